@@ -1,0 +1,103 @@
+package record
+
+import (
+	"cmp"
+	"time"
+	"unsafe"
+)
+
+// Offset is a place in one server's log. Offsets of different origins do not compare.
+type Offset struct {
+	// Txn grows from one transaction to the next.
+	Txn uint64 `json:"txn"`
+	// Row grows within a transaction, with gaps, whatever tables a task selects.
+	// Row 0 is the boundary before the transaction; no change has it.
+	Row uint64 `json:"row,omitempty"`
+}
+
+// Compare orders two offsets.
+func (o Offset) Compare(other Offset) int {
+	return cmp.Or(cmp.Compare(o.Txn, other.Txn), cmp.Compare(o.Row, other.Row))
+}
+
+// Before reports whether o comes earlier in the log.
+func (o Offset) Before(other Offset) bool {
+	return o.Txn < other.Txn || o.Txn == other.Txn && o.Row < other.Row
+}
+
+// Max returns the later of two offsets.
+func (o Offset) Max(other Offset) Offset {
+	if o.Before(other) {
+		return other
+	}
+	return o
+}
+
+// Next returns the first offset after o.
+func (o Offset) Next() Offset { return Offset{Txn: o.Txn, Row: o.Row + 1} }
+
+// IsBoundary reports whether o lies between two transactions.
+func (o Offset) IsBoundary() bool { return o.Row == 0 }
+
+// Span is the offsets from From up to, but not including, To.
+type Span struct{ From, To Offset }
+
+// Position is a point from which a source can go on.
+type Position struct {
+	// Origin identifies the server whose log Next counts in.
+	Origin string `json:"origin"`
+	// Next is the first offset that lies after this position.
+	Next Offset `json:"next"`
+	// Resume is the source's own token. It may point before Next; the source skips the difference.
+	Resume string `json:"resume"`
+	// Label is the position as an operator knows it, such as "binlog.000007:1543".
+	Label string `json:"label"`
+}
+
+// Op is the kind of a change.
+type Op uint8
+
+// The kinds of change.
+const (
+	Insert Op = iota + 1
+	Update
+	Delete
+)
+
+// Change is one row's change. An insert has no Before, and a delete no After.
+type Change struct {
+	Table  *Table
+	Before Row
+	After  Row
+	At     Offset
+	Op     Op
+	// ChecksOff is set when the source had foreign key checks off, so that nothing cascaded.
+	ChecksOff bool
+}
+
+// Complete reports whether the change has full row images.
+func (c *Change) Complete() bool { return c.Before.Complete() && c.After.Complete() }
+
+// Size estimates the memory that the change holds, in bytes.
+func (c *Change) Size() int { return int(unsafe.Sizeof(*c)) + c.Before.Size() + c.After.Size() }
+
+// Batch is a run of the log. It may be empty and only move the position, and it may end inside a
+// transaction. A batch with a DDL or a Recopy has no changes.
+type Batch struct {
+	Changes []Change
+	DDL     *DDL
+	Recopy  *Recopy
+	// End is the position after the batch.
+	End Position
+	// Bytes is the memory that the batch holds.
+	Bytes int
+	// Committed is when the source committed the batch's first transaction, on this machine's clock.
+	// It is zero when the batch only says that the source has nothing more.
+	Committed time.Time
+}
+
+// Recopy asks for tables to be imported again, because the log does not say what happened to them.
+type Recopy struct {
+	Tables []TableName
+	Reason string
+}

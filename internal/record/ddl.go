@@ -1,0 +1,54 @@
+package record
+
+import "time"
+
+// DDLKind classifies a schema change.
+type DDLKind string
+
+// The kinds of DDL.
+const (
+	CreateTable   DDLKind = "create"
+	AlterTable    DDLKind = "alter" // also CREATE INDEX and DROP INDEX
+	RenameTable   DDLKind = "rename"
+	TruncateTable DDLKind = "truncate"
+	DropTable     DDLKind = "drop"
+	AlterDatabase DDLKind = "database" // changes only the defaults of a database
+)
+
+// TableChange is what one statement does to one table. Before is nil for a table that it creates,
+// and After is nil for one that it drops or moves out of the task.
+type TableChange struct{ Before, After *Table }
+
+// DDL is one schema change of selected tables.
+type DDL struct {
+	Kind DDLKind
+	// Changes lists the steps in the statement's order, so a three-way rename has three.
+	Changes []TableChange
+	// Children holds other tables whose foreign keys follow a renamed table or column.
+	Children []*Table
+	// MovesRows is set when rows appear or vanish with no row events, as with a dropped partition.
+	MovesRows bool
+	// Defaults is every selected database's default collation after the statement.
+	Defaults map[string]string
+	// SQL is the statement in the source's dialect, in UTF-8.
+	SQL     string
+	Session Session
+}
+
+// Session is the part of the source's session that decides what a statement does.
+type Session struct {
+	Flavor   string // "mysql" or "mariadb"
+	Version  int    // 80402 for 8.4.2; decides which version comments ran
+	Database string
+	SQLMode  []string
+	TimeZone string
+	Time     time.Time
+	// ImplicitTimestampDefaults is set when explicit_defaults_for_timestamp was off.
+	ImplicitTimestampDefaults bool
+	// ServerCollation is the default of a new database.
+	ServerCollation string
+	// UTF8MB4Collation is what a bare "CHARSET utf8mb4" means; empty for the flavor's own default.
+	UTF8MB4Collation string
+	// LowerCaseNames is set when the server folds database and table names to lower case.
+	LowerCaseNames bool
+}

@@ -1,0 +1,190 @@
+package record
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// Type says how to read a column's values. Its text is part of the stored format.
+type Type string
+
+// The column types, each with the payload of its non-NULL values.
+const (
+	TypeInt       Type = "int"       // KindInt, or KindUint when the column is unsigned
+	TypeFloat     Type = "float"     // KindFloat, widened from 32 bits
+	TypeDouble    Type = "double"    // KindFloat
+	TypeDecimal   Type = "decimal"   // "-12.50": no leading zeros, exactly Scale digits after the point
+	TypeBit       Type = "bit"       // KindUint
+	TypeYear      Type = "year"      // KindUint: 0, or 1901 to 2155
+	TypeDate      Type = "date"      // "2006-01-02"; any part may be zero
+	TypeTime      Type = "time"      // "-838:59:59.000": at least two digits of hours, Scale of fraction
+	TypeDateTime  Type = "datetime"  // "2006-01-02 15:04:05.000", with Scale digits of fraction
+	TypeTimestamp Type = "timestamp" // as TypeDateTime, in UTC
+	TypeText      Type = "text"      // bytes in the column's Charset; CHAR has no trailing spaces
+	TypeBinary    Type = "binary"    // bytes; BINARY(n) keeps its padding
+	TypeEnum      Type = "enum"      // KindUint: 1 is the first label, 0 the empty error value
+	TypeSet       Type = "set"       // KindUint: bit 0 is the first label
+	TypeJSON      Type = "json"      // UTF-8 text as MySQL prints it
+	TypeGeometry  Type = "geometry"  // a little-endian SRID of four bytes, then WKB
+	TypeUUID      Type = "uuid"      // canonical text
+	TypeInet      Type = "inet"      // an IPv4 or IPv6 address as text
+)
+
+// Generation says whether the source computes a column.
+type Generation string
+
+// The ways a column gets its value; the empty Generation is an ordinary column.
+const (
+	Stored   Generation = "stored"
+	Virtual  Generation = "virtual"
+	RowStart Generation = "rowStart" // of a system-versioned table
+	RowEnd   Generation = "rowEnd"
+)
+
+// Column describes one column, invisible ones included.
+type Column struct {
+	Name string `json:"name"`
+	Type Type   `json:"type"`
+	// Native is the source's own type name in lower case, with no length: "mediumint", "varchar", "point".
+	Native string `json:"native"`
+	// Length counts the characters, bytes, bits or decimal digits of a type that declares them.
+	Length int `json:"length,omitempty"`
+	// Scale counts the digits after the point of a decimal or a time.
+	Scale         int        `json:"scale,omitempty"`
+	Unsigned      bool       `json:"unsigned,omitempty"`
+	Nullable      bool       `json:"nullable,omitempty"`
+	Charset       string     `json:"charset,omitempty"`
+	Collation     string     `json:"collation,omitempty"`
+	Labels        []string   `json:"labels,omitempty"` // of an ENUM or SET, in UTF-8
+	Generated     Generation `json:"generated,omitempty"`
+	AutoIncrement bool       `json:"autoIncrement,omitempty"`
+	// Default is nil when the column has none, or has NULL.
+	Default *Default `json:"default,omitempty"`
+}
+
+// Default is a column's default: a constant's text with no quotes, or an expression.
+type Default struct {
+	Text       string `json:"text"`
+	Expression bool   `json:"expression,omitempty"`
+}
+
+// IndexPart is one column or expression of an index.
+type IndexPart struct {
+	Column     string `json:"column,omitempty"` // empty for an expression
+	Prefix     int    `json:"prefix,omitempty"` // leading characters or bytes indexed; 0 for all
+	Descending bool   `json:"descending,omitempty"`
+}
+
+// Index is a primary key, a unique key or a plain index.
+type Index struct {
+	Name    string      `json:"name"`
+	Primary bool        `json:"primary,omitempty"`
+	Unique  bool        `json:"unique,omitempty"` // also set on a primary key
+	Method  string      `json:"method,omitempty"` // "fulltext", "spatial", "hash" (a long unique key) or empty
+	Parts   []IndexPart `json:"parts"`
+}
+
+// Action is what a foreign key does to child rows. The empty Action changes none.
+type Action string
+
+// The actions that change child rows.
+const (
+	Cascade Action = "cascade"
+	SetNull Action = "setNull"
+)
+
+// ForeignKey ties a table's columns to a parent's.
+type ForeignKey struct {
+	Name          string    `json:"name"`
+	Columns       []string  `json:"columns"`
+	Parent        TableName `json:"parent"`
+	ParentColumns []string  `json:"parentColumns"`
+	OnDelete      Action    `json:"onDelete,omitempty"`
+	OnUpdate      Action    `json:"onUpdate,omitempty"`
+}
+
+// Cascades reports whether a change of the parent can change child rows.
+func (f ForeignKey) Cascades() bool { return f.OnDelete != "" || f.OnUpdate != "" }
+
+// TableName names a table at the source.
+type TableName struct {
+	DB   string `json:"db"`
+	Name string `json:"name"`
+}
+
+// String returns "db.table" for messages. It is not safe in SQL, nor unique.
+func (n TableName) String() string { return n.DB + "." + n.Name }
+
+// Compare orders names by database, then table.
+func (n TableName) Compare(other TableName) int {
+	return cmp.Or(cmp.Compare(n.DB, other.DB), cmp.Compare(n.Name, other.Name))
+}
+
+// Table is one version of a table's schema. It is immutable once shared: DDL makes a new Table.
+type Table struct {
+	TableName
+	Columns     []Column     `json:"columns"`
+	Indexes     []Index      `json:"indexes,omitempty"`
+	ForeignKeys []ForeignKey `json:"foreignKeys,omitempty"`
+	Collation   string       `json:"collation,omitempty"` // the default for new columns
+	Engine      string       `json:"engine,omitempty"`    // in lower case
+	Versioned   bool         `json:"versioned,omitempty"` // MariaDB's system versioning
+	// Definition is the source's own CREATE statement. It is empty once DDL has changed the table.
+	Definition string `json:"definition,omitempty"`
+}
+
+// ColumnIndex returns the position of the named column, ignoring case, or -1.
+func (t *Table) ColumnIndex(name string) int {
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+// ColumnIndexes returns the ColumnIndex of each name.
+func (t *Table) ColumnIndexes(names []string) []int {
+	columns := make([]int, len(names))
+	for i, name := range names {
+		columns[i] = t.ColumnIndex(name)
+	}
+	return columns
+}
+
+// KeyIndex returns the index that identifies rows: the primary key, or else the first unique key
+// whose columns are all NOT NULL and stored. It returns nil for a table with no key.
+func (t *Table) KeyIndex() *Index {
+	var key *Index
+	for i := range t.Indexes {
+		index := &t.Indexes[i]
+		if index.Primary {
+			return index
+		}
+		if key == nil && index.Unique && !slices.ContainsFunc(index.Parts, t.unfitForKey) {
+			key = index
+		}
+	}
+	return key
+}
+
+func (t *Table) unfitForKey(part IndexPart) bool {
+	c := t.ColumnIndex(part.Column)
+	return c < 0 || t.Columns[c].Nullable || t.Columns[c].Generated == Virtual
+}
+
+// Key returns the positions of the columns that identify a current row, or nil if none do.
+func (t *Table) Key() []int {
+	index := t.KeyIndex()
+	if index == nil {
+		return nil
+	}
+	var key []int
+	for _, part := range index.Parts {
+		if c := t.ColumnIndex(part.Column); t.Columns[c].Generated != RowEnd {
+			key = append(key, c)
+		}
+	}
+	return key
+}
+
+// UniqueIndexes returns the primary key and every unique key.
+func (t *Table) UniqueIndexes() []Index {
+	return slices.DeleteFunc(slices.Clone(t.Indexes), func(i Index) bool { return !i.Unique })
+}

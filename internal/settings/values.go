@@ -1,0 +1,29 @@
+// Package settings holds the one table of a task's settings, and their live values.
+package settings
+
+import "time"
+
+// Values is every tunable setting at one moment. It is never changed once published.
+type Values struct {
+	SourceWorkers  int // source.workerNum
+	SliceBatchSize int
+	ReadQueueSize  int
+	SplitThreshold int
+	// RecopyUnsupported imports a table again, where the task would stop at a statement that it cannot follow.
+	RecopyUnsupported bool
+
+	SinkWorkers int // sink.workerNum
+
+	HotKeyMerge       bool
+	BridgeQueueSize   int
+	MaxRecordCapacity int
+	MinBatchSize      int
+	MaxBatchSize      int
+	FlushInterval     time.Duration
+	BucketSize        int
+	BucketMaxInFlight int
+	MemoryBound       int64 // bytes
+	MemoryLimit       int64 // bytes
+	RecordsPerSecond  int64 // 0 for no cap
+	BytesPerSecond    int64 // 0 for no cap
+}
