@@ -1,0 +1,112 @@
+package connector
+
+import (
+	"context"
+	"errors"
+
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// SinkConfig describes a sink.
+type SinkConfig struct {
+	Env
+	URL string
+	// Bookkeeping names the database, or the table prefix, that holds checkpoints.
+	Bookkeeping string
+}
+
+// Sink is an open sink. Opening one changes nothing in it.
+type Sink interface {
+	Store
+	Writer
+	Schemas
+	Inspector
+	Close() error
+}
+
+// ErrFenced says that another process has taken the task over.
+var ErrFenced = errors.New("another process has taken over this task")
+
+// Store keeps a task's checkpoint.
+type Store interface {
+	// Load returns the checkpoint, or nil before a task's first Save.
+	Load(ctx context.Context) (*Checkpoint, error)
+	// Acquire makes the caller the only writer: once it returns, no earlier owner's write can commit.
+	// A caller that restarts passes the epoch it had, and gets ErrFenced if another came in between.
+	Acquire(ctx context.Context, previous int64) (epoch int64, err error)
+	// Save stores an update atomically, and drops the marks that its position has passed.
+	Save(ctx context.Context, update Update) error
+	// Forget removes the task's checkpoint, and leaves its tables.
+	Forget(ctx context.Context) error
+}
+
+// Update is a change to a checkpoint.
+type Update struct {
+	Head   *Head // nil leaves it as it is
+	Put    []*TableState
+	Remove []record.TableName
+	// DropMarks drops every mark, whatever its offset.
+	DropMarks bool
+}
+
+// Write is one sink transaction. Its parts apply in the order of the fields.
+type Write struct {
+	// Deletes remove rows by key, and Upserts put rows in place of any that share a unique value.
+	// Neither enforces foreign keys, and a row that is missing is no error.
+	Deletes, Upserts []Rows
+	// Changes apply one by one, each to exactly one row, with the cascades that the source performed.
+	Changes []record.Change
+	// Lenient holds the tables in which a change may find its row missing, or there already.
+	Lenient map[record.TableName]bool
+	Mark    Mark
+}
+
+// Rows are full row images of one table.
+type Rows struct {
+	Table *record.Table
+	Rows  []record.Row
+}
+
+// RecopyError says that the sink cannot reproduce a change, and needs these tables imported again.
+type RecopyError struct{ record.Recopy }
+
+func (e *RecopyError) Error() string { return e.Reason }
+
+// Writer writes rows. It is safe for concurrent use. A nil error means that the write is durable,
+// and that the caller was still the owner; any other leaves the outcome to the next Load.
+type Writer interface {
+	Write(ctx context.Context, write *Write) error
+	// Import adds copied rows by the fastest path. In a keyed table it evicts, as an upsert does.
+	Import(ctx context.Context, rows Rows) error
+}
+
+// Schemas changes a sink's tables. Every method but Apply may be repeated.
+type Schemas interface {
+	// Create makes a table unless it exists. With later set, it may leave plain indexes to Finish.
+	Create(ctx context.Context, table *record.Table, defaults map[string]string, later bool) error
+	Finish(ctx context.Context, table *record.Table) error
+	Empty(ctx context.Context, name record.TableName) error
+	Drop(ctx context.Context, name record.TableName) error
+	// Apply follows a DDL, or returns a RecopyError.
+	Apply(ctx context.Context, ddl *record.DDL) error
+}
+
+// Content is what a sink holds under a table's name.
+type Content uint8
+
+// The kinds of content.
+const (
+	NoTable Content = iota
+	NoRows
+	HasRows
+)
+
+// Inspector looks at a sink and changes nothing.
+type Inspector interface {
+	Content(ctx context.Context, name record.TableName) (Content, error)
+	// Fingerprint returns a text that differs whenever the definitions of the named tables differ.
+	Fingerprint(ctx context.Context, names []record.TableName) (string, error)
+	// Check reports all that would keep the sink from holding the plan's tables exactly.
+	Check(ctx context.Context, plan Plan) []*fault.Problem
+}

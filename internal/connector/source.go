@@ -1,0 +1,107 @@
+// Package connector states what the engine asks of a source and of a sink.
+//
+// Every method returns an error marked with fault.Transient when a restart may cure it.
+// No error holds a password.
+package connector
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"millrace/internal/fault"
+	"millrace/internal/metrics"
+	"millrace/internal/record"
+	"millrace/internal/settings"
+)
+
+// Env is what a task lends to its connectors.
+type Env struct {
+	Task     string
+	Settings *settings.Live
+	Metrics  *metrics.Task
+	Log      *slog.Logger
+}
+
+// SourceConfig describes a source.
+type SourceConfig struct {
+	Env
+	URL              string
+	Include, Exclude []string
+	// Bookkeeping names a database that is never selected, since a sink may keep its checkpoint there.
+	Bookkeeping string
+	// ServerID is the reader's replica id; 0 picks one.
+	ServerID uint32
+	// SpoolDir takes transactions that must wait for their outcome. Nothing in it outlives the process.
+	SpoolDir string
+}
+
+// Source is an open source.
+type Source interface {
+	Log
+	Catalog
+	Snapshotter
+	Close() error
+}
+
+// Log is a source's stream of changes.
+type Log interface {
+	// Begin returns the first checkpoint of a new task. An empty start means now, and leaves the tables
+	// to the import. Otherwise start is a position or a time, and the checkpoint has the schemas there.
+	Begin(ctx context.Context, start string) (*Checkpoint, error)
+	// Relocate returns the position in the terms of the server that answers now. It returns it unchanged
+	// unless another server has taken over, and fails if that one cannot go on from there.
+	Relocate(ctx context.Context, position record.Position) (record.Position, error)
+	// Now returns the end of the log.
+	Now(ctx context.Context) (record.Offset, error)
+	// Stream emits, in order, all that follows the checkpoint. Emit takes over the batch and may block.
+	// Stream returns nil after a batch with a Recopy, or one that reaches until, if that is not nil.
+	// Changes that were rolled back, or that lie before their table's From, are never emitted.
+	Stream(ctx context.Context, from *Checkpoint, until *record.Offset, emit func(*record.Batch) error) error
+}
+
+// Catalog describes a source as it is now.
+type Catalog interface {
+	Selection() Selection
+	// Tables lists the selected tables.
+	Tables(ctx context.Context) ([]record.TableName, error)
+	// Describe returns a table's schema, or nil if there is no such table.
+	Describe(ctx context.Context, name record.TableName) (*record.Table, error)
+	// Check reports all that would keep the source from serving the plan.
+	Check(ctx context.Context, plan Plan) []*fault.Problem
+}
+
+// Plan is what preflight is asked about.
+type Plan struct {
+	// Tables holds every selected table.
+	Tables []*record.Table
+	// Imports holds those that are yet to be copied, and Exact those of them that need an exact snapshot.
+	Imports, Exact []*record.Table
+	// SourceOrigin identifies the source's server, so that a sink can refuse to write onto it.
+	SourceOrigin string
+}
+
+// ErrSchemaMoved says that a table no longer has the schema that its copy began with.
+var ErrSchemaMoved = errors.New("the table's schema changed")
+
+// Snapshotter reads tables in full.
+type Snapshotter interface {
+	// Snapshot prepares to copy tables. All that was logged before its From can be read through it.
+	// An exact snapshot also shows nothing later. It fails with ErrSchemaMoved if a schema is outdated.
+	Snapshot(ctx context.Context, tables []*record.Table, exact bool) (Snapshot, error)
+	// Estimate guesses a table's rows.
+	Estimate(ctx context.Context, table *record.Table) (int64, error)
+	// PartialImages reports whether the source logs partial row images by default.
+	PartialImages() bool
+}
+
+// Snapshot reads rows. An exact one serves one call at a time; any other is safe for concurrent use.
+type Snapshot interface {
+	From() record.Offset
+	// Split returns a cursor about n rows past after, or "" if the table ends sooner or cannot be split.
+	// The empty cursor, as after, is the table's start.
+	Split(ctx context.Context, table *record.Table, after string, n int) (string, error)
+	// Read emits the rows past one cursor and up to another, a few megabytes at most at a time.
+	Read(ctx context.Context, table *record.Table, after, upTo string, emit func(rows []record.Row, bytes int) error) error
+	Close() error
+}

@@ -1,0 +1,49 @@
+// Package taskfile reads and checks a task's description.
+package taskfile
+
+import "millrace/internal/settings"
+
+// Mode says which halves of the work a task does.
+type Mode string
+
+// The modes.
+const (
+	FullIncremental Mode = "full+incremental"
+	Full            Mode = "full"
+	Incremental     Mode = "incremental"
+)
+
+// NotEmpty says what a first run does with a sink table that has rows.
+type NotEmpty string
+
+// The choices for sink.onNotEmpty.
+const (
+	Fail     NotEmpty = "fail"
+	Keep     NotEmpty = "keep"
+	Truncate NotEmpty = "truncate"
+)
+
+// Spec is a valid task, with every default filled in.
+type Spec struct {
+	Name     string
+	Mode     Mode
+	Source   Source
+	Sink     Sink
+	Settings settings.Values
+}
+
+// Source is the source section of a task file.
+type Source struct {
+	URL      string
+	Tables   []string
+	Exclude  []string
+	Start    string
+	ServerID uint32
+}
+
+// Sink is the sink section of a task file.
+type Sink struct {
+	URL         string
+	Bookkeeping string
+	OnNotEmpty  NotEmpty
+}
