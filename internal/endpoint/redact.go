@@ -1,0 +1,77 @@
+package endpoint
+
+import (
+	"log/slog"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const mask = "***"
+
+var secretOption = regexp.MustCompile(`(?i)pass|pwd|secret|token`)
+
+// String returns the URL with its password, and any option that holds a secret, masked.
+func (u URL) String() string {
+	if u.IsFile() {
+		return u.Scheme + ":" + u.Path + u.redactedQuery()
+	}
+	shown := url.URL{Host: u.Host}
+	if strings.Contains(u.Host, ":") {
+		shown.Host = "[" + u.Host + "]"
+	}
+	if u.Port != "" {
+		shown.Host += ":" + u.Port
+	}
+	if u.Path != "" {
+		shown.Path = "/" + u.Path
+	}
+	credentials := url.User(u.User).String()
+	if u.Password != "" {
+		credentials += ":" + mask
+	}
+	if credentials != "" {
+		credentials += "@"
+	}
+	address := strings.ReplaceAll(strings.TrimPrefix(shown.String(), "//"), "@", "%40")
+	return u.Scheme + "://" + credentials + address + u.redactedQuery()
+}
+
+// GoString keeps the password out of %#v.
+func (u URL) GoString() string { return u.String() }
+
+// LogValue keeps the password out of logs.
+func (u URL) LogValue() slog.Value { return slog.StringValue(u.String()) }
+
+// HasSecret reports whether String leaves out something that a connection needs.
+func (u URL) HasSecret() bool {
+	return u.Password != "" || slices.ContainsFunc(slices.Collect(maps.Keys(u.Query)), secretOption.MatchString)
+}
+
+// Redact returns raw with its secrets masked. It shows nothing of a text that does not parse.
+func Redact(raw string) string {
+	u, err := Parse(raw)
+	if err != nil {
+		return "(invalid URL)"
+	}
+	return u.String()
+}
+
+func (u URL) redactedQuery() string {
+	var options []string
+	for _, name := range slices.Sorted(maps.Keys(u.Query)) {
+		for _, value := range u.Query[name] {
+			value = url.QueryEscape(value)
+			if secretOption.MatchString(name) {
+				value = mask
+			}
+			options = append(options, url.QueryEscape(name)+"="+value)
+		}
+	}
+	if len(options) == 0 {
+		return ""
+	}
+	return "?" + strings.Join(options, "&")
+}

@@ -1,0 +1,153 @@
+// Package endpoint reads the URLs of sources and sinks, and keeps their passwords out of sight.
+//
+// It is more lenient than net/url, because people paste passwords as they are: the credentials
+// end at the last "@", and the user ends at the first ":".
+package endpoint
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// URL is the address of a source or a sink, with every part decoded.
+type URL struct {
+	Scheme   string // lower case
+	User     string
+	Password string
+	Host     string // an IPv6 address has no brackets
+	Port     string
+	Path     string // the database, or the file of sqlite:PATH
+	Query    url.Values
+}
+
+// fileSchemes are followed by a path on this machine, not by a host.
+var fileSchemes = []string{"sqlite"}
+
+var (
+	schemePattern = regexp.MustCompile(`^[a-z][a-z0-9+.-]*$`)
+	hostPattern   = regexp.MustCompile(`^[\pL\pN_.-]+$`)
+)
+
+// Parse reads scheme://user:password@host:port/database?options, or sqlite:PATH.
+// Its errors quote nothing of raw, since any part of a malformed URL may be a password.
+func Parse(raw string) (URL, error) {
+	scheme, rest, _ := strings.Cut(strings.TrimSpace(raw), ":")
+	u := URL{Scheme: strings.ToLower(scheme)}
+	rest, slashes := strings.CutPrefix(rest, "//")
+	var err error
+	switch {
+	case u.IsFile():
+		err = u.parseFile(rest)
+	case slashes && schemePattern.MatchString(u.Scheme):
+		err = u.parseServer(rest)
+	default:
+		err = errors.New("the URL must read scheme://user:password@host:port/database, or sqlite:PATH")
+	}
+	if err != nil {
+		return URL{}, err
+	}
+	return u, nil
+}
+
+// IsFile reports whether Path is a file on this machine.
+func (u URL) IsFile() bool { return slices.Contains(fileSchemes, u.Scheme) }
+
+// Address returns host:port for dialling.
+func (u URL) Address(defaultPort string) string {
+	return net.JoinHostPort(u.Host, cmp.Or(u.Port, defaultPort))
+}
+
+func (u *URL) parseFile(rest string) error {
+	path, query, _ := strings.Cut(rest, "?")
+	if path == "" {
+		return fmt.Errorf("the URL names no file, as in %s:PATH", u.Scheme)
+	}
+	u.Path = path
+	return u.parseQuery(query)
+}
+
+func (u *URL) parseServer(rest string) error {
+	if at := strings.LastIndex(rest, "@"); at >= 0 {
+		user, password, _ := strings.Cut(rest[:at], ":")
+		u.User, u.Password, rest = decode(user), decode(password), rest[at+1:]
+	}
+	rest, query, _ := strings.Cut(rest, "?")
+	address, path, _ := strings.Cut(rest, "/")
+	u.Path = decode(strings.TrimSuffix(path, "/"))
+	if err := u.parseAddress(address); err != nil {
+		return err
+	}
+	return u.parseQuery(query)
+}
+
+func (u *URL) parseAddress(address string) error {
+	var hasPort bool
+	if inside, bracketed := strings.CutPrefix(address, "["); bracketed {
+		host, after, closed := strings.Cut(inside, "]")
+		u.Host = strings.Replace(host, "%25", "%", 1)
+		u.Port, hasPort = strings.CutPrefix(after, ":")
+		if _, err := netip.ParseAddr(u.Host); err != nil || !closed || (after != "" && !hasPort) {
+			return errors.New("the URL's host is not a valid IPv6 address, such as [::1]")
+		}
+	} else {
+		u.Host, u.Port, hasPort = strings.Cut(address, ":")
+		switch {
+		case strings.Contains(u.Port, ":"):
+			return errors.New("the URL takes one host, and an IPv6 address needs brackets, as in [::1]:3306")
+		case u.Host == "":
+			return errors.New("the URL names no host")
+		case !hostPattern.MatchString(u.Host):
+			return errors.New("the URL's host is not a valid name or address")
+		}
+	}
+	if port, err := strconv.ParseUint(u.Port, 10, 16); hasPort && (err != nil || port == 0) {
+		return errors.New("the URL's port must be a number from 1 to 65535")
+	}
+	return nil
+}
+
+func (u *URL) parseQuery(query string) error {
+	var err error
+	if u.Query, err = url.ParseQuery(query); err != nil {
+		return errors.New("the URL's options must read ?name=value&name=value")
+	}
+	return nil
+}
+
+// decode undoes percent-encoding. It keeps as typed a text that no encoder would have written.
+func decode(text string) string {
+	decoded, err := url.PathUnescape(text)
+	if err != nil || (utf8.ValidString(text) && !utf8.ValidString(decoded)) {
+		return text
+	}
+	return decoded
+}
+
+// Expand applies substitute to the parts of a URL that holds variables. What it puts into the user
+// or the password is taken literally, whatever characters it has.
+func Expand(template string, substitute func(string) string) string {
+	scheme, rest, _ := strings.Cut(template, "://")
+	at := strings.LastIndex(rest, "@")
+	if at < 0 || (URL{Scheme: strings.ToLower(scheme)}).IsFile() {
+		return substitute(template)
+	}
+	user, password, hasPassword := strings.Cut(rest[:at], ":")
+	literal := func(text string) string { return strings.ReplaceAll(substitute(decode(text)), "%", "%25") }
+	credentials := literal(user)
+	switch {
+	case hasPassword:
+		credentials = strings.ReplaceAll(credentials, ":", "%3A") + ":" + literal(password)
+	case substitute(user) == user:
+		credentials = user // only a variable may bring a password along with the user
+	}
+	return substitute(scheme) + "://" + credentials + substitute(rest[at:])
+}

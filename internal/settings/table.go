@@ -1,0 +1,175 @@
+package settings
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	mebibyte = 1 << 20
+	gibibyte = 1 << 30
+	tebibyte = 1 << 40
+)
+
+// The keys that rules between settings refer to.
+const (
+	keyMinBatch    = "coordinator.shuffleMinBatchSize"
+	keyMaxBatch    = "coordinator.shuffleMaxBatchSize"
+	keyMemoryBound = "coordinator.throttleMemoryBound"
+	keyMemoryLimit = "coordinator.memoryLimit"
+)
+
+// Setting is one row of the table. Every value, whatever its Kind, is handled as an int64.
+type Setting struct {
+	Key      string
+	Kind     Kind
+	Min, Max int64
+	// Choices names the values of a Choice, from 0 up.
+	Choices []string
+	Default int64
+	// Derived stands for Default where that depends on the machine or on another setting.
+	Derived string
+	Meaning string
+
+	field func(*Values) any // a pointer to the setting's place
+}
+
+var table = []Setting{
+	{
+		Key: "source.workerNum", Min: 1, Max: 256, Default: 4,
+		Meaning: "Parallel readers of a full import.",
+		field:   func(v *Values) any { return &v.SourceWorkers },
+	},
+	{
+		Key: "source.sliceBatchSize", Min: 1, Max: 10_000_000, Default: 16384,
+		Meaning: "Rows in one chunk of a full import.",
+		field:   func(v *Values) any { return &v.SliceBatchSize },
+	},
+	{
+		Key: "source.readQueueSize", Min: 1, Max: 10_000_000, Default: 4096,
+		Meaning: "Records in ReadQ, the queue behind the reader.",
+		field:   func(v *Values) any { return &v.ReadQueueSize },
+	},
+	{
+		Key: "source.splitThreshold", Min: 1, Max: 100_000_000, Default: 4096,
+		Meaning: "Rows above which a transaction is applied in pieces.",
+		field:   func(v *Values) any { return &v.SplitThreshold },
+	},
+	{
+		Key: "source.onUnsupported", Kind: Choice, Choices: []string{"fail", "recopy"},
+		Meaning: "At a statement that cannot be followed: stop the task, or import its tables again.",
+		field:   func(v *Values) any { return &v.RecopyUnsupported },
+	},
+	{
+		Key: "sink.workerNum", Min: 1, Max: 256, Default: 4,
+		Meaning: "Parallel writers.",
+		field:   func(v *Values) any { return &v.SinkWorkers },
+	},
+	{
+		Key: "coordinator.hotKeyMerge", Kind: Switch, Default: 1,
+		Meaning: "Fold the changes to each key into one write. A reader of the sink may then briefly see " +
+			"part of a source transaction. With `false`, transactions are applied whole.",
+		field: func(v *Values) any { return &v.HotKeyMerge },
+	},
+	{
+		Key: "coordinator.bridgeQueueSize", Min: 1, Max: 65536, Default: 256,
+		Meaning: "Batches between two stages.",
+		field:   func(v *Values) any { return &v.BridgeQueueSize },
+	},
+	{
+		Key: "coordinator.maxRecordCapacity", Min: 1, Max: 100_000_000, Default: 65536,
+		Meaning: "Records in the dispatcher.",
+		field:   func(v *Values) any { return &v.MaxRecordCapacity },
+	},
+	{
+		Key: keyMinBatch, Min: 1, Max: 1_000_000, Default: 64,
+		Meaning: "Records that a write waits for, up to the flush interval.",
+		field:   func(v *Values) any { return &v.MinBatchSize },
+	},
+	{
+		Key: keyMaxBatch, Min: 1, Max: 1_000_000, Default: 1024,
+		Meaning: "Most records in one write.",
+		field:   func(v *Values) any { return &v.MaxBatchSize },
+	},
+	{
+		Key: "coordinator.shuffleFlushIntervalMs", Kind: Milliseconds, Max: 600_000, Default: 10,
+		Meaning: "Longest wait for a batch to fill.",
+		field:   func(v *Values) any { return &v.FlushInterval },
+	},
+	{
+		Key: "coordinator.shuffleBucketSize", Min: 1, Max: 65536, Default: 128,
+		Meaning: "Hash buckets. For a SQL sink, buckets times batches per bucket caps the stream's writes in flight.",
+		field:   func(v *Values) any { return &v.BucketSize },
+	},
+	{
+		Key: "coordinator.shuffleBucketMaxInFlightBatchSize", Min: 1, Max: 1024, Default: 1,
+		Meaning: "Unacknowledged batches per bucket.",
+		field:   func(v *Values) any { return &v.BucketMaxInFlight },
+	},
+	{
+		Key: keyMemoryBound, Kind: Size, Min: 1024, Max: tebibyte, Derived: "a quarter of `memoryLimit`",
+		Meaning: "Bytes of buffered data. The reader waits while they are used up.",
+		field:   func(v *Values) any { return &v.MemoryBound },
+	},
+	{
+		Key: "coordinator.throttleRps", Max: 1_000_000_000,
+		Meaning: "Cap on records per second; 0 for none.",
+		field:   func(v *Values) any { return &v.RecordsPerSecond },
+	},
+	{
+		Key: "coordinator.throttleIOPS", Kind: Size, Max: tebibyte,
+		Meaning: "Cap on bytes per second; 0 for none.",
+		field:   func(v *Values) any { return &v.BytesPerSecond },
+	},
+	{
+		Key: keyMemoryLimit, Kind: Size, Min: 32 * mebibyte, Max: 4 * tebibyte,
+		Derived: "the cgroup's limit, else the machine's memory up to 2GiB",
+		Meaning: "Resident size that the process aims to stay under.",
+		field:   func(v *Values) any { return &v.MemoryLimit },
+	},
+}
+
+// Table returns every setting, in the order of the manual.
+func Table() []Setting { return slices.Clone(table) }
+
+// Lookup returns the setting that a key or an older name stands for.
+func Lookup(key string) (Setting, bool) {
+	if alias, ok := findAlias(key); ok {
+		key = alias.Key
+	}
+	i := slices.IndexFunc(table, func(s Setting) bool { return s.Key == key })
+	if i < 0 {
+		return Setting{}, false
+	}
+	return table[i], true
+}
+
+// Get returns the setting's value in values.
+func (s Setting) Get(values *Values) int64 {
+	switch field := s.field(values).(type) {
+	case *int:
+		return int64(*field)
+	case *int64:
+		return *field
+	case *time.Duration:
+		return field.Milliseconds()
+	case *bool:
+		if *field {
+			return 1
+		}
+	}
+	return 0
+}
+
+func (s Setting) put(values *Values, value int64) {
+	switch field := s.field(values).(type) {
+	case *int:
+		*field = int(value)
+	case *int64:
+		*field = value
+	case *time.Duration:
+		*field = time.Duration(value) * time.Millisecond
+	case *bool:
+		*field = value != 0
+	}
+}
