@@ -45,9 +45,18 @@ func (u URL) GoString() string { return u.String() }
 // LogValue keeps the password out of logs.
 func (u URL) LogValue() slog.Value { return slog.StringValue(u.String()) }
 
-// HasSecret reports whether String leaves out something that a connection needs.
-func (u URL) HasSecret() bool {
-	return u.Password != "" || slices.ContainsFunc(slices.Collect(maps.Keys(u.Query)), secretOption.MatchString)
+// HasSecret reports whether raw holds a password or a secret option. It need not be a whole URL.
+func HasSecret(raw string) bool {
+	credentials := raw[:max(strings.LastIndex(raw, "@"), 0)]
+	if _, afterScheme, ok := strings.Cut(credentials, "://"); ok {
+		credentials = afterScheme
+	}
+	_, password, _ := strings.Cut(credentials, ":")
+	_, query, _ := strings.Cut(raw, "?")
+	return password != "" || slices.ContainsFunc(strings.Split(query, "&"), func(option string) bool {
+		name, value, _ := strings.Cut(option, "=")
+		return value != "" && secretOption.MatchString(decode(name))
+	})
 }
 
 // Redact returns raw with its secrets masked. It shows nothing of a text that does not parse.

@@ -30,6 +30,8 @@ type Spec struct {
 	Source   Source
 	Sink     Sink
 	Settings settings.Values
+	// Pinned holds the settings that the user gave.
+	Pinned settings.Pins
 }
 
 // Source is the source section of a task file.

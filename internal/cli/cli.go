@@ -1,0 +1,155 @@
+// Package cli is the millrace command line: one file per command.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/metrics"
+	"millrace/internal/settings"
+	"millrace/internal/task"
+	"millrace/internal/taskfile"
+)
+
+// The exit statuses.
+const (
+	exitOK     = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// engine is what the commands ask of a task.
+type engine interface {
+	Check(ctx context.Context) []*fault.Problem
+	Run(ctx context.Context, untilCaughtUp bool) error
+	Reset(ctx context.Context) error
+}
+
+// app is what every command shares.
+type app struct {
+	connectors     task.Connectors
+	engine         func(*task.Task) engine
+	stdout, stderr io.Writer
+
+	stateDir string
+	json     bool
+}
+
+// Main runs the command that args name, and returns the process's exit status.
+func Main(args []string, connectors task.Connectors) int {
+	a := &app{
+		connectors: connectors, engine: func(t *task.Task) engine { return t },
+		stdout: os.Stdout, stderr: os.Stderr,
+	}
+	ctx, release := interruptible(a.stderr, os.Exit)
+	defer release()
+	return a.execute(ctx, args)
+}
+
+// usageError is a wrong call.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+func (a *app) execute(ctx context.Context, args []string) int {
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
+	// All that cobra refuses by itself is a wrong call, and it refuses before this hook.
+	var accepted bool
+	root.PersistentPreRun = func(*cobra.Command, []string) { accepted = true }
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitOK
+	}
+	if !accepted {
+		fmt.Fprintf(a.stderr, "millrace: %s\nSee '%s --help'.\n",
+			hideSecrets(strings.TrimSpace(err.Error()), args), command.CommandPath())
+		return exitUsage
+	}
+	if invalid, ok := errors.AsType[*taskfile.Error](err); ok {
+		fmt.Fprintln(a.stderr, invalid)
+		return exitUsage
+	}
+	fmt.Fprintln(a.stderr, "millrace:", err)
+	if _, ok := errors.AsType[usageError](err); ok {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "millrace",
+		Short: "Copy a live database, then follow its changes",
+		Example: "  millrace run --from mysql://user@host/shop --to mysql://user@other/shop\n" +
+			"  millrace init shop.yaml && millrace check shop.yaml && millrace run shop.yaml",
+		Version:       buildVersion().Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.PersistentFlags().StringVar(&a.stateDir, "state", ".millrace", "`DIR` with one folder per task")
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as JSON")
+	root.AddCommand(a.runCommand(), a.checkCommand(), a.statusCommand(), a.resetCommand(), a.initCommand(),
+		a.versionCommand(), a.completionCommand())
+	return root
+}
+
+// hideSecrets takes out of a message the arguments that may be misplaced URLs. Cobra quotes what it refuses.
+func hideSecrets(message string, args []string) string {
+	for _, arg := range args {
+		_, value, _ := strings.Cut(arg, "=")
+		for _, text := range []string{arg, value} {
+			if mayHoldSecret(text) {
+				quoted := fmt.Sprintf("%q", text)
+				message = strings.NewReplacer(text, "(a URL)", quoted[1:len(quoted)-1], "(a URL)").Replace(message)
+			}
+		}
+	}
+	return message
+}
+
+func mayHoldSecret(arg string) bool {
+	return strings.Contains(arg, "://") || (strings.Contains(arg, ":") && strings.Contains(arg, "@"))
+}
+
+func (a *app) schemes() taskfile.Schemes {
+	return taskfile.Schemes{
+		Sources: slices.Sorted(maps.Keys(a.connectors.Sources)),
+		Sinks:   slices.Sorted(maps.Keys(a.connectors.Sinks)),
+	}
+}
+
+func (a *app) newTask(spec *taskfile.Spec, spoolDir string, log *slog.Logger) *task.Task {
+	return &task.Task{
+		Spec: spec, Connectors: a.connectors, SpoolDir: spoolDir,
+		Env: connector.Env{
+			Task: spec.Name, Settings: settings.NewLive(spec.Settings), Metrics: new(metrics.Task), Log: log,
+		},
+	}
+}
+
+// report prints a command's result: value under --json, and otherwise text.
+func (a *app) report(value any, text string) error {
+	if !a.json {
+		_, err := io.WriteString(a.stdout, text)
+		return err
+	}
+	encoder := json.NewEncoder(a.stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

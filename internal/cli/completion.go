@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"millrace/internal/state"
+	"millrace/internal/taskfile"
+)
+
+// completionCommand stands in for cobra's own, which exits 0 for a shell that it does not know.
+func (a *app) completionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:       "completion bash|zsh|fish|powershell",
+		Short:     "Print a shell's completion script",
+		Example:   "  source <(millrace completion bash)",
+		ValidArgs: []string{"bash", "zsh", "fish", "powershell"},
+		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
+		RunE: func(command *cobra.Command, args []string) error {
+			switch root := command.Root(); args[0] {
+			case "bash":
+				return root.GenBashCompletionV2(a.stdout, true)
+			case "zsh":
+				return root.GenZshCompletion(a.stdout)
+			case "fish":
+				return root.GenFishCompletion(a.stdout, true)
+			default:
+				return root.GenPowerShellCompletionWithDesc(a.stdout)
+			}
+		},
+	}
+}
+
+// completeTask offers the tasks' names. Where none fits, the shell offers files.
+func (a *app) completeTask(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	names, _ := state.List(a.stateDir)
+	fitting := slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) })
+	return fitting, cobra.ShellCompDirectiveDefault
+}
+
+func completeFlag(command *cobra.Command, flag string, choices []string, directive cobra.ShellCompDirective) {
+	cobra.CheckErr(command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, directive)))
+}
+
+func assignableKeys() []string {
+	keys := taskfile.Keys()
+	for i := range keys {
+		keys[i] += "="
+	}
+	return keys
+}

@@ -1,0 +1,188 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"millrace/internal/fault"
+	"millrace/internal/state"
+	"millrace/internal/taskfile"
+)
+
+// keyFlags are the flags that stand for a key of the task file.
+var keyFlags = []struct {
+	name, key, usage string
+	list             bool
+}{
+	{name: "from", key: taskfile.KeySourceURL, usage: "the source's `URL`"},
+	{name: "to", key: taskfile.KeySinkURL, usage: "the sink's `URL` (default sqlite:NAME.db)"},
+	{name: "tables", key: taskfile.KeyTables, usage: "tables to take, as `GLOBS` with commas (default all)", list: true},
+	{name: "exclude", key: taskfile.KeyExclude, usage: "tables to leave out, as `GLOBS` with commas", list: true},
+	{name: "name", key: taskfile.KeyName, usage: "the task's `NAME` (default the source's database)"},
+	{name: "mode", key: taskfile.KeyMode, usage: "`MODE`: full+incremental (default), full or incremental"},
+	{name: "start", key: taskfile.KeyStart, usage: "`POSITION` or time at which an incremental task begins (default now)"},
+}
+
+var taskFileExtensions = []string{".yaml", ".yml", ".json"}
+
+// target is the task that a command line names.
+type target struct {
+	// known is the name of a task in the state folder. Without one, input is the whole task.
+	known string
+	input taskfile.Input
+}
+
+// taskCommand makes command take a TASK or the flags that describe one, and hands that to run.
+func (a *app) taskCommand(command *cobra.Command, run func(*cobra.Command, target) error) *cobra.Command {
+	flags := command.Flags()
+	flags.SortFlags = false
+	values := make([]*[]string, len(keyFlags))
+	for i, flag := range keyFlags {
+		values[i] = flags.StringArray(flag.name, nil, flag.usage)
+	}
+	assignments := flags.StringArray("set", nil, "give any key of the task file, as `KEY=VALUE`; may be repeated")
+	completeFlag(command, "set", assignableKeys(), cobra.ShellCompDirectiveNoSpace)
+	completeFlag(command, "mode", []string{
+		string(taskfile.FullIncremental), string(taskfile.Full), string(taskfile.Incremental),
+	}, cobra.ShellCompDirectiveNoFileComp)
+	command.Args = cobra.MaximumNArgs(1)
+	command.ValidArgsFunction = a.completeTask
+	command.RunE = func(command *cobra.Command, args []string) error {
+		overrides, err := readOverrides(values, *assignments)
+		if err != nil {
+			return usageError{err}
+		}
+		found, err := a.findTarget(args, overrides)
+		if err != nil {
+			return usageError{err}
+		}
+		return run(command, found)
+	}
+	return command
+}
+
+func readOverrides(values []*[]string, assignments []string) ([]taskfile.Override, error) {
+	var overrides []taskfile.Override
+	for i, flag := range keyFlags {
+		given := *values[i]
+		if len(given) > 1 && !flag.list {
+			return nil, fmt.Errorf("--%s is given twice", flag.name)
+		}
+		if len(given) > 0 {
+			overrides = append(overrides,
+				taskfile.Override{Flag: "--" + flag.name, Key: flag.key, Value: strings.Join(given, ",")})
+		}
+	}
+	for _, assignment := range assignments {
+		key, value, ok := strings.Cut(assignment, "=")
+		if !ok {
+			return nil, fault.New("--set", "takes KEY=VALUE, as in --set sink.workerNum=8")
+		}
+		overrides = append(overrides, taskfile.Override{Flag: "--set", Key: strings.TrimSpace(key), Value: value})
+	}
+	return overrides, nil
+}
+
+func (a *app) findTarget(args []string, overrides []taskfile.Override) (target, error) {
+	found := target{input: taskfile.Input{Overrides: overrides}}
+	given := map[string]string{}
+	for _, override := range overrides {
+		given[override.Key] = override.Value
+	}
+	if _, described := given[taskfile.KeySourceURL]; described && len(args) == 0 {
+		return found, nil
+	}
+	if len(args) > 0 && mayHoldSecret(args[0]) {
+		return found, fault.New("", "TASK is a task file or a task's name, not a URL").
+			WithFix("pass URLs with --from and --to")
+	}
+	// A folder that cannot be listed holds no task to name, and is no obstacle to a task file.
+	names, _ := state.List(a.stateDir)
+	if len(args) > 0 && isTaskFile(args[0], names) {
+		found.input.File = args[0]
+		return found, nil
+	}
+	name, named := given[taskfile.KeyName]
+	if len(args) > 0 {
+		if named && name != args[0] {
+			return found, fault.New("--name", "differs from the task's name").WithFix("give one of the two")
+		}
+		name, named = args[0], true
+	}
+	switch {
+	case named && slices.Contains(names, name):
+		found.known = name
+	case !named && len(names) == 1:
+		found.known = names[0]
+	default:
+		return found, a.noTarget(name, names)
+	}
+	return found, nil
+}
+
+// isTaskFile tells a file from a name. A file wins only if it looks like a task file or no task has the name.
+func isTaskFile(arg string, names []string) bool {
+	info, err := os.Stat(arg)
+	exists := err == nil && !info.IsDir()
+	looksIt := slices.Contains(taskFileExtensions, strings.ToLower(filepath.Ext(arg))) || !taskfile.ValidName(arg)
+	if slices.Contains(names, arg) {
+		return exists && looksIt
+	}
+	return exists || looksIt
+}
+
+func (a *app) noTarget(name string, names []string) error {
+	problem := fault.New("", "no task is named, and %s holds %d", a.stateDir, len(names))
+	if taskfile.ValidName(name) {
+		problem = fault.New("", "there is no file %s, and no task of that name in %s", name, a.stateDir)
+	}
+	if len(names) > 0 {
+		return problem.WithFix("pass a task file, or one of: %s", strings.Join(names, ", "))
+	}
+	return problem.WithFix("pass a task file (millrace init writes one) or --from URL, or point --state elsewhere")
+}
+
+// folder returns the target's state folder, and needs no password for that.
+func (a *app) folder(t target) (*state.Folder, error) {
+	name := t.known
+	if name == "" {
+		var err error
+		if name, err = taskfile.Name(t.input, a.schemes()); err != nil {
+			return nil, err
+		}
+	}
+	return state.Open(a.stateDir, name)
+}
+
+// load returns the target's description, and the input that finds it again from any directory.
+func (a *app) load(t target) (*taskfile.Spec, taskfile.Input, error) {
+	input := t.input
+	if t.known != "" {
+		folder, err := a.folder(t)
+		if err != nil {
+			return nil, input, err
+		}
+		if input, err = folder.Input(); err != nil {
+			return nil, input, usageError{err}
+		}
+		// The name holds even if the file now gives another.
+		name := taskfile.Override{Flag: "--name", Key: taskfile.KeyName, Value: t.known}
+		input.Overrides = slices.Concat(input.Overrides, t.input.Overrides, []taskfile.Override{name})
+		if slices.ContainsFunc(t.input.Overrides, func(o taskfile.Override) bool { return o.Key == taskfile.KeySinkURL }) {
+			input.Dir = ""
+		}
+	}
+	spec, err := taskfile.Load(input, a.schemes())
+	if err != nil {
+		return nil, input, err
+	}
+	if input.Dir, err = filepath.Abs(input.Dir); err == nil && input.File != "" {
+		input.File, err = filepath.Abs(input.File)
+	}
+	return spec, input, err
+}

@@ -1,0 +1,124 @@
+// Package state keeps a task's folder on this machine: its lock, status, log, and how it was started.
+//
+// Nothing here is needed to resume. The checkpoint lives in the sink, and the sink's fence keeps two
+// runs apart, so a folder that is deleted, damaged or full loses no data.
+package state
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"millrace/internal/fault"
+	"millrace/internal/taskfile"
+)
+
+// FormatVersion is the version of the folder's layout and files.
+const FormatVersion = 1
+
+const (
+	versionFile = "version"
+	inputFile   = "task.json"
+	statusFile  = "status.json"
+	pidFile     = "task.pid"
+	logFile     = "task.log"
+	spoolDir    = "spool"
+	// ownerLock is taken by whoever would change the task, and never by a reader.
+	ownerLock = "owner.lock"
+	// aliveLock is held by a running task, and is the one that readers probe.
+	aliveLock = "alive.lock"
+)
+
+// Folder is one task's folder, which need not exist yet.
+type Folder struct {
+	name string
+	dir  string
+}
+
+// Open returns a task's folder under root, and creates nothing. It refuses one of a newer format.
+func Open(root, name string) (*Folder, error) {
+	if !taskfile.ValidName(name) {
+		return nil, errors.New("not a valid task name")
+	}
+	folder := &Folder{name: name, dir: filepath.Join(root, name)}
+	// A version that is missing or damaged is written anew by the next run.
+	if version := folder.readNumber(versionFile); version > FormatVersion {
+		return nil, fault.New(folder.dir, "the state folder has format %d, and this millrace reads up to %d",
+			version, FormatVersion).
+			WithFix("upgrade millrace, or delete the folder: the checkpoint is in the sink")
+	}
+	return folder, nil
+}
+
+// List returns, sorted, the names of the tasks that have been run under root.
+func List(root string) ([]string, error) {
+	entries, err := os.ReadDir(root)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("list tasks: %w", err)
+	}
+	var names []string
+	for _, entry := range entries {
+		_, err := os.Stat(filepath.Join(root, entry.Name(), versionFile))
+		if err == nil && taskfile.ValidName(entry.Name()) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, nil
+}
+
+// Input returns how the task was last started, without its passwords.
+func (f *Folder) Input() (taskfile.Input, error) {
+	var input taskfile.Input
+	if err := f.readJSON(inputFile, &input); err != nil {
+		return taskfile.Input{}, fault.New(f.path(inputFile), "cannot tell how task %s was started: %v", f.name, err).
+			WithFix("pass the task file, or the flags")
+	}
+	return input, nil
+}
+
+// SpoolDir returns the folder for temporary files. Each run starts with it empty.
+func (f *Folder) SpoolDir() string { return f.path(spoolDir) }
+
+func (f *Folder) path(file string) string { return filepath.Join(f.dir, file) }
+
+// readNumber returns 0 for a file that is missing or damaged.
+func (f *Folder) readNumber(file string) int {
+	data, _ := os.ReadFile(f.path(file))
+	number, _ := strconv.Atoi(strings.TrimSpace(string(data)))
+	return number
+}
+
+func (f *Folder) writeNumber(file string, number int) error {
+	return f.write(file, fmt.Appendln(nil, number))
+}
+
+func (f *Folder) readJSON(file string, into any) error {
+	data, err := os.ReadFile(f.path(file))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, into)
+}
+
+func (f *Folder) writeJSON(file string, value any) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	return f.write(file, append(data, '\n'))
+}
+
+// write replaces a file in one step. It does not sync: readers put up with what a power cut leaves.
+func (f *Folder) write(file string, data []byte) error {
+	next := f.path(file + ".next")
+	if err := os.WriteFile(next, data, 0o644); err != nil {
+		os.Remove(next)
+		return err
+	}
+	return os.Rename(next, f.path(file))
+}

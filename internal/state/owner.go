@@ -1,0 +1,113 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/gofrs/flock"
+	"gopkg.in/natefinch/lumberjack.v2"
+
+	"millrace/internal/fault"
+	"millrace/internal/taskfile"
+)
+
+const (
+	logFileMegabytes = 10
+	oldLogFiles      = 3
+	// probePatience is how long a starting run waits for readers to let go of aliveLock.
+	probePatience = 2 * time.Second
+)
+
+// RunningError says that another process has the task.
+type RunningError struct {
+	Name string
+	PID  int // 0 if unknown
+}
+
+func (e *RunningError) Error() string {
+	if e.PID == 0 {
+		return fmt.Sprintf("task %s is already running", e.Name)
+	}
+	return fmt.Sprintf("task %s is already running (pid %d)", e.Name, e.PID)
+}
+
+// Owner is the one process that may run or reset a task. Only an Owner writes to the folder.
+type Owner struct {
+	folder      *Folder
+	lock, alive *flock.Flock
+	log         *lumberjack.Logger
+}
+
+// Lock creates the folder and takes the task, or returns a *RunningError. On a disk too full for the
+// lock file it goes on without one, and leaves it to the sink's fence to keep runs apart.
+func (f *Folder) Lock() (*Owner, error) {
+	owner := &Owner{
+		folder: f,
+		lock:   flock.New(f.path(ownerLock)),
+		alive:  flock.New(f.path(aliveLock), flock.SetPermissions(0o644)),
+		log:    &lumberjack.Logger{Filename: f.path(logFile), MaxSize: logFileMegabytes, MaxBackups: oldLogFiles},
+	}
+	var locked bool
+	err := os.MkdirAll(f.dir, 0o755)
+	if err == nil {
+		locked, err = owner.lock.TryLock()
+	}
+	switch {
+	case locked, errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return owner, nil
+	case err != nil:
+		return nil, fault.New(f.dir, "cannot use the state folder: %v", err).
+			WithFix("pass --state with a folder that you can write to")
+	default:
+		return nil, &RunningError{Name: f.name, PID: f.readNumber(pidFile)}
+	}
+}
+
+// Start records that this process runs the task, and how it was started. It does all that it can,
+// and an error is no reason to stop the task.
+func (o *Owner) Start(input taskfile.Input) error {
+	ctx, cancel := context.WithTimeout(context.Background(), probePatience)
+	defer cancel()
+	f := o.folder
+	errs := []error{
+		f.writeNumber(pidFile, os.Getpid()),
+		o.ForgetStatus(),
+		f.writeJSON(inputFile, input.Storable()),
+		f.writeNumber(versionFile, FormatVersion),
+		os.RemoveAll(f.SpoolDir()),
+		os.Mkdir(f.SpoolDir(), 0o700),
+	}
+	_, err := o.alive.TryLockContext(ctx, time.Millisecond)
+	return errors.Join(append(errs, err)...)
+}
+
+// Log returns the task's log file, which is rotated by size.
+func (o *Owner) Log() io.Writer { return o.log }
+
+// ForgetStatus removes what the last run said of itself.
+func (o *Owner) ForgetStatus() error {
+	if err := os.Remove(o.folder.path(statusFile)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Close lets go of the task.
+func (o *Owner) Close() error {
+	os.Remove(o.folder.path(pidFile))
+	return errors.Join(o.log.Close(), o.alive.Close(), o.lock.Close())
+}
+
+// running reports whether a process runs the task. A pid would not tell, since pids are used again.
+func (f *Folder) running() bool {
+	probe := flock.New(f.path(aliveLock), flock.SetFlag(os.O_RDONLY))
+	defer probe.Close()
+	free, err := probe.TryRLock()
+	return err == nil && !free
+}

@@ -1,0 +1,114 @@
+package state
+
+import (
+	"log/slog"
+	"os"
+	"reflect"
+	"sync"
+	"time"
+
+	"millrace/internal/metrics"
+)
+
+const (
+	publishEvery = 200 * time.Millisecond
+	// refreshEvery paces a status in which nothing but the stage timers has moved.
+	refreshEvery = time.Second
+)
+
+// Status is what a task last said of itself.
+type Status struct {
+	Name string `json:"name"`
+	metrics.Status
+	PID int `json:"pid,omitempty"` // while it runs
+	// Source and Sink are URLs without their passwords.
+	Source    string    `json:"source,omitempty"`
+	Sink      string    `json:"sink,omitempty"`
+	Error     string    `json:"error,omitempty"`
+	StartedAt time.Time `json:"startedAt,omitzero"`
+	UpdatedAt time.Time `json:"updatedAt,omitzero"`
+}
+
+// Status returns the task's status. A task whose process is gone is stopped, unless it said that it
+// failed. A status file that is missing or torn gives no figures.
+func (f *Folder) Status() Status {
+	running := f.running()
+	var status Status
+	if err := f.readJSON(statusFile, &status); err != nil || status.State == "" {
+		status = Status{Status: metrics.Status{State: metrics.Disconnected}, PID: f.readNumber(pidFile)}
+	}
+	status.Name = f.name
+	if !running {
+		status.PID = 0
+		if status.State != metrics.Failed {
+			status.State = metrics.Stopped
+		}
+	}
+	return status
+}
+
+// Publisher keeps a running task's status file fresh.
+type Publisher struct {
+	folder  *Folder
+	figures *metrics.Task
+	log     *slog.Logger
+	last    Status
+	failing bool
+	stop    chan struct{}
+	done    sync.WaitGroup
+}
+
+// Publish writes the figures to the status file until Finish. Source and sink must be redacted.
+// A write that fails is logged once, and tried again.
+func (o *Owner) Publish(source, sink string, figures *metrics.Task, log *slog.Logger) *Publisher {
+	p := &Publisher{
+		folder: o.folder, figures: figures, log: log, stop: make(chan struct{}),
+		last: Status{Name: o.folder.name, PID: os.Getpid(), Source: source, Sink: sink, StartedAt: time.Now()},
+	}
+	p.write(figures.Status())
+	p.done.Go(p.follow)
+	return p
+}
+
+// Finish writes and returns the last status: failed with cause, or stopped if that is nil.
+func (p *Publisher) Finish(cause error) Status {
+	close(p.stop)
+	p.done.Wait()
+	figures := p.figures.Status()
+	figures.State, p.last.PID = metrics.Stopped, 0
+	if cause != nil {
+		figures.State, p.last.Error = metrics.Failed, cause.Error()
+	}
+	p.write(figures)
+	return p.last
+}
+
+func (p *Publisher) follow() {
+	ticker := time.NewTicker(publishEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-p.stop:
+			return
+		case <-ticker.C:
+			figures := p.figures.Status()
+			if !alike(figures, p.last.Status) || time.Since(p.last.UpdatedAt) >= refreshEvery {
+				p.write(figures)
+			}
+		}
+	}
+}
+
+func (p *Publisher) write(figures metrics.Status) {
+	p.last.Status, p.last.UpdatedAt = figures, time.Now()
+	err := p.folder.writeJSON(statusFile, p.last)
+	if err != nil && !p.failing {
+		p.log.Warn("cannot write the status file; the task goes on", "error", err)
+	}
+	p.failing = err != nil
+}
+
+func alike(a, b metrics.Status) bool {
+	a.StageSeconds, b.StageSeconds = nil, nil
+	return reflect.DeepEqual(a, b)
+}

@@ -1,0 +1,185 @@
+package taskfile
+
+import (
+	"cmp"
+	"math"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/endpoint"
+	"millrace/internal/settings"
+)
+
+const (
+	defaultName        = "millrace"
+	defaultBookkeeping = "_millrace"
+	nameRule           = `up to 64 letters, digits, "_", "-" and ".", and not start with "-" or "."`
+)
+
+var (
+	namePattern        = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.-]{0,63}$`)
+	bookkeepingPattern = regexp.MustCompile(`^[A-Za-z_]\w{0,47}$`)
+)
+
+// ValidName reports whether a task may have the name, which is also that of its folder.
+func ValidName(name string) bool { return namePattern.MatchString(name) }
+
+func (l *loader) build() *Spec {
+	spec := &Spec{Name: l.name(), Mode: choose(l, KeyMode, FullIncremental, Full, Incremental)}
+	spec.Source = Source{
+		URL:      l.sourceURL(),
+		Tables:   l.patterns(KeyTables),
+		Exclude:  l.patterns(KeyExclude),
+		Start:    l.start(spec.Mode),
+		ServerID: l.serverID(),
+	}
+	spec.Sink = Sink{
+		URL:         cmp.Or(l.url(KeySinkURL, l.schemes.Sinks), "sqlite:"+spec.Name+".db"),
+		Bookkeeping: l.bookkeeping(),
+		OnNotEmpty:  choose(l, KeyOnNotEmpty, Fail, Keep, Truncate),
+	}
+	spec.Sink.URL = anchor(spec.Sink.URL, l.input.Dir)
+	spec.Settings, spec.Pinned = l.settings()
+	return spec
+}
+
+// name returns "" if the name, or the URL that it comes from, has a problem.
+func (l *loader) name() string {
+	if _, given := l.entries[KeyName]; given {
+		e, name := l.single(KeyName)
+		if name != "" && !ValidName(name) {
+			l.reject(e, "must have %s", nameRule)
+			return ""
+		}
+		return name
+	}
+	source := l.entries[KeySourceURL]
+	if len(source.values) != 1 {
+		return ""
+	}
+	// A variable that is not set does no harm here unless it stands for the database.
+	raw, unset := expand(KeySourceURL, source.values[0])
+	u, err := endpoint.Parse(raw)
+	if err != nil || (len(unset) > 0 && strings.Contains(u.Path+u.Host, "${")) {
+		return ""
+	}
+	name := u.Path
+	if name == "" && l.input.File != "" {
+		name = strings.TrimSuffix(filepath.Base(l.input.File), filepath.Ext(l.input.File))
+	}
+	if name = cmp.Or(name, defaultName); !ValidName(name) {
+		l.fail(source.place, KeyName, "is needed: that of the database or the file is not safe for a folder").
+			WithFix("set name, or pass --name; it must have %s", nameRule)
+		return ""
+	}
+	return name
+}
+
+func (l *loader) sourceURL() string {
+	if _, given := l.entries[KeySourceURL]; !given {
+		l.fail(l.sections["source"], KeySourceURL, "is missing").
+			WithFix("add it, as in mysql://user:password@host:3306/database")
+	}
+	return l.url(KeySourceURL, l.schemes.Sources)
+}
+
+func (l *loader) url(key string, schemes []string) string {
+	e, raw := l.single(key)
+	if raw == "" {
+		return ""
+	}
+	u, err := endpoint.Parse(raw)
+	if err != nil {
+		problem := l.reject(e, "is not valid: %v", err)
+		if e.line > 0 {
+			problem.WithFix(`if the password holds " #", put the URL in single quotes`)
+		}
+	} else if !slices.Contains(schemes, u.Scheme) {
+		closest, _ := nearest(u.Scheme, schemes)
+		l.reject(e, "has the scheme %q, and must have %s", u.Scheme, strings.Join(schemes, " or ")).
+			WithFix("did you mean %s?", closest)
+	}
+	return raw
+}
+
+// anchor makes the relative path of a file's URL start at dir.
+func anchor(raw, dir string) string {
+	u, err := endpoint.Parse(raw)
+	if err != nil || dir == "" || !u.IsFile() || filepath.IsAbs(u.Path) {
+		return raw
+	}
+	anchored := u.Scheme + ":" + filepath.Join(dir, u.Path)
+	if len(u.Query) > 0 {
+		anchored += "?" + u.Query.Encode()
+	}
+	return anchored
+}
+
+func (l *loader) patterns(key string) []string {
+	e, patterns, ok := l.several(key)
+	if ok && key == KeyTables && len(patterns) == 0 {
+		l.reject(e, "names no table").WithFix("leave it out to take every table")
+	}
+	for i, pattern := range patterns {
+		if _, err := path.Match(pattern, ""); err != nil {
+			l.reject(e, "has a malformed pattern as its item %d", i+1).
+				WithFix(`close each [ with ], and write \[ or \\ for the plain character`)
+		}
+	}
+	return patterns
+}
+
+func (l *loader) start(mode Mode) string {
+	e, start := l.single(KeyStart)
+	if mode == Incremental {
+		return cmp.Or(start, connector.StartNow)
+	}
+	if start != "" && mode != "" {
+		l.reject(e, "needs mode %s, and the mode is %s", Incremental, mode).
+			WithFix("set the mode to %s, or leave the start out: an import finds its own", Incremental)
+	}
+	return ""
+}
+
+func (l *loader) serverID() uint32 {
+	e, text := l.single(KeyServerID)
+	id, err := strconv.ParseUint(text, 10, 32)
+	if text != "" && (err != nil || id == 0) {
+		l.reject(e, "must be a whole number from 1 to %d", uint32(math.MaxUint32))
+	}
+	return uint32(id)
+}
+
+func (l *loader) bookkeeping() string {
+	e, name := l.single(KeyBookkeeping)
+	if name != "" && !bookkeepingPattern.MatchString(name) {
+		l.reject(e, `must have up to 48 ASCII letters, digits and "_", and not start with a digit`)
+	}
+	return cmp.Or(name, defaultBookkeeping)
+}
+
+func (l *loader) settings() (settings.Values, settings.Pins) {
+	pins := settings.Pins{}
+	for _, setting := range settings.Table() {
+		e, text := l.single(setting.Key)
+		if text == "" {
+			continue
+		}
+		if err := pins.Set(e.key, text); err != nil {
+			problem := l.reject(e, "%v", err)
+			if word, _ := nearest(text, setting.Choices); word != "" {
+				problem.WithFix("did you mean %s?", word)
+			}
+		}
+	}
+	values, conflicts := pins.Resolve()
+	for _, conflict := range conflicts {
+		l.reject(l.entries[conflict.Key], "of %s", conflict.What).WithFix("lower the first, or raise the second")
+	}
+	return values, pins
+}

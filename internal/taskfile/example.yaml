@@ -1,0 +1,23 @@
+# A millrace task. Only source.url is required. ${NAME} in a value reads the environment.
+# Try it with "millrace check FILE", then start it with "millrace run FILE".
+
+# name: shop                  # defaults to the source's database
+mode: full+incremental        # or full, or incremental
+
+source:
+  # With a password: mysql://sync:${SOURCE_PASSWORD}@db1:3306/shop
+  url: mysql://root@127.0.0.1:3306/shop
+  tables: ["*"]               # globs; "db.table" when the URL names no database
+  # exclude: ["tmp_*"]
+  # onUnsupported: fail       # or recopy: import a table again where a statement cannot be followed
+
+sink:
+  # Left out, the sink is the SQLite file NAME.db.
+  # url: mysql://etl@db2:3306/shop
+  # onNotEmpty: fail          # or keep, or truncate: for a table that has rows before the first run
+  # workerNum: 8              # parallel writers
+
+coordinator:
+  # hotKeyMerge: true         # false applies each source transaction whole
+  # memoryLimit: 1GiB
+  # throttleRps: 50000        # cap on records per second

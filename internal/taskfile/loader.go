@@ -1,0 +1,93 @@
+package taskfile
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"millrace/internal/fault"
+)
+
+// maxProblems keeps a file that is no task file at all from filling the screen.
+const maxProblems = 50
+
+// place is where a key was given: a line of the file, or a flag.
+type place struct {
+	line int
+	flag string
+}
+
+// entry is one known key with its value as typed.
+type entry struct {
+	place
+	key    string // may be an older name
+	values []string
+	list   bool
+	// unusable marks an entry whose problem has been reported.
+	unusable bool
+	withheld bool
+}
+
+type placedProblem struct {
+	place
+	*fault.Problem
+}
+
+// loader turns an Input into entries, and those into a Spec. It goes on after a problem, to find them all.
+type loader struct {
+	input    Input
+	schemes  Schemes
+	entries  map[string]entry // by canonical key
+	sections map[string]place
+	problems []placedProblem
+}
+
+// read fills the entries. It returns false if the file is past reading.
+func (l *loader) read() bool {
+	l.entries, l.sections = map[string]entry{}, map[string]place{}
+	if l.input.File != "" && !l.readFile() {
+		return false
+	}
+	for _, override := range l.input.Overrides {
+		at := place{flag: override.Flag}
+		if !isKey(override.Key) {
+			l.unknownKey(at, override.Key)
+			continue
+		}
+		l.entries[canonical(override.Key)] = entry{
+			place: at, key: override.Key, values: []string{override.Value}, withheld: override.Withheld,
+		}
+	}
+	return true
+}
+
+// fail records a problem with a key, or with the file if key is empty.
+func (l *loader) fail(at place, key, format string, args ...any) *fault.Problem {
+	where := cmp.Or(at.flag, l.input.File)
+	if at.line > 0 {
+		where = fmt.Sprintf("%s:%d", where, at.line)
+	}
+	problem := fault.New(where, "%s", strings.TrimSpace(key+" "+fmt.Sprintf(format, args...)))
+	l.problems = append(l.problems, placedProblem{at, problem})
+	return problem
+}
+
+// reject records a problem with an entry's value.
+func (l *loader) reject(e entry, format string, args ...any) *fault.Problem {
+	return l.fail(e.place, e.key, format, args...)
+}
+
+func (l *loader) err() error {
+	order := func(p placedProblem) int { return cmp.Or(p.line, math.MaxInt) }
+	slices.SortStableFunc(l.problems, func(a, b placedProblem) int { return cmp.Compare(order(a), order(b)) })
+	err := new(Error)
+	for _, problem := range l.problems[:min(len(l.problems), maxProblems)] {
+		err.Problems = append(err.Problems, problem.Problem)
+	}
+	if more := len(l.problems) - maxProblems; more > 0 {
+		err.Problems = append(err.Problems, fault.New(l.input.File, "and %d more problems", more))
+	}
+	return err
+}

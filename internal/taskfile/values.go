@@ -1,0 +1,130 @@
+package taskfile
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"millrace/internal/endpoint"
+)
+
+// variable matches the escape $${, a whole ${NAME}, or the start of a broken one.
+var variable = regexp.MustCompile(`\$\$\{|\$\{(?:[A-Za-z_]\w*\})?`)
+
+// substitute replaces each ${NAME} once: what a variable holds is not searched for more.
+// One that is not set stays as it is.
+func substitute(text string, lookup func(string) (string, bool)) (string, []error) {
+	var errs []error
+	return variable.ReplaceAllStringFunc(text, func(match string) string {
+		switch match {
+		case "$${":
+			return "${"
+		case "${":
+			errs = append(errs, errors.New("has a ${ that does not start a ${NAME}; write $${ for the plain characters"))
+			return match
+		}
+		name := match[2 : len(match)-1]
+		value, set := lookup(name)
+		if !set {
+			errs = append(errs, fmt.Errorf("needs the environment variable %s, which is not set", name))
+			return match
+		}
+		return value
+	}), errs
+}
+
+// expand puts the environment into one value of a key.
+func expand(key, text string) (string, []error) {
+	text = strings.TrimSpace(text)
+	if !isURLKey(key) {
+		value, errs := substitute(text, os.LookupEnv)
+		return strings.TrimSpace(value), errs
+	}
+	_, errs := substitute(text, os.LookupEnv)
+	return endpoint.Expand(text, func(part string) string {
+		value, _ := substitute(part, os.LookupEnv)
+		return value
+	}), errs
+}
+
+// expanded returns a key's entry with the environment put in. It returns false for a key that is
+// left out, or has a problem.
+func (l *loader) expanded(key string) (entry, bool) {
+	e, given := l.entries[key]
+	if !given || e.unusable {
+		return e, false
+	}
+	if e.withheld {
+		l.reject(e, "held a password, which millrace does not store").
+			WithFix("pass %s again, or the task file; a password written as ${NAME} is read anew each time", e.flag)
+		return e, false
+	}
+	e.values = slices.Clone(e.values)
+	for i, text := range e.values {
+		var errs []error
+		e.values[i], errs = expand(key, text)
+		for _, err := range errs {
+			l.reject(e, "%v", err)
+			e.unusable = true
+		}
+	}
+	return e, !e.unusable
+}
+
+// single returns the one value of a key, or "" for a key that is left out or has a problem.
+func (l *loader) single(key string) (entry, string) {
+	e, ok := l.expanded(key)
+	switch {
+	case !ok:
+	case e.list:
+		l.reject(e, "takes one value, not a list")
+	case e.values[0] == "":
+		l.reject(e, "has no value").WithFix("give it one, or leave the key out")
+	default:
+		return e, e.values[0]
+	}
+	return e, ""
+}
+
+// several returns the values of a key that takes a list. A single text is split at its commas.
+func (l *loader) several(key string) (entry, []string, bool) {
+	e, ok := l.expanded(key)
+	if !ok {
+		return e, nil, false
+	}
+	items := e.values
+	if !e.list {
+		items = strings.Split(e.values[0], ",")
+	}
+	var values []string
+	for _, item := range items {
+		if item = strings.TrimSpace(item); item != "" {
+			values = append(values, item)
+		}
+	}
+	return e, values, true
+}
+
+// choose returns a key's value among choices, whose first is the default. It returns "" after a problem.
+func choose[T ~string](l *loader, key string, choices ...T) T {
+	if _, given := l.entries[key]; !given {
+		return choices[0]
+	}
+	e, text := l.single(key)
+	if text == "" {
+		return ""
+	}
+	words := make([]string, len(choices))
+	for i, choice := range choices {
+		words[i] = string(choice)
+	}
+	word, distance := nearest(text, words)
+	if distance > 0 {
+		l.reject(e, "must be %s", strings.Join(words, " or ")).WithFix("did you mean %s?", word)
+		return ""
+	}
+	return T(word)
+}

@@ -1,0 +1,162 @@
+package taskfile
+
+import (
+	"errors"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+)
+
+const (
+	maxNesting = 16
+	maxKeys    = 1000
+)
+
+const quoteHint = "put a value in single quotes if it starts with a sign such as * or !, holds \": \" or \" #\", " +
+	"or has a ${NAME} inside [] or {}"
+
+// readFile turns the file into entries. It walks the syntax tree, which keeps lines and spellings.
+func (l *loader) readFile() bool {
+	text, ok := l.readText()
+	if !ok {
+		return false
+	}
+	tokens := lexer.Tokenize(text)
+	if !l.checkLimits(tokens) {
+		return false
+	}
+	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
+	if err != nil {
+		// The error's own text quotes the lines around it, passwords included.
+		at, cause := place{}, "syntax error"
+		if syntax, ok := errors.AsType[yaml.Error](err); ok {
+			at, cause = placeOf(syntax.GetToken()), syntax.GetMessage()
+		}
+		l.fail(at, "", "not valid YAML: %s", cause).WithFix("check the indentation, and %s", quoteHint)
+		return false
+	}
+	var bodies []ast.Node
+	for _, document := range file.Docs {
+		if document.Body != nil && document.Body.Type() != ast.DirectiveType {
+			bodies = append(bodies, document.Body)
+		}
+	}
+	if len(bodies) > 1 {
+		l.fail(placeOf(bodies[1].GetToken()), "", "a second YAML document starts here").WithFix("keep one task in a file")
+		return false
+	}
+	return len(bodies) == 0 || l.readSection(placeOf(bodies[0].GetToken()), "", bodies[0])
+}
+
+// checkLimits refuses what would take the parser long.
+func (l *loader) checkLimits(tokens token.Tokens) bool {
+	var brackets, dashes, keys int
+	for _, t := range tokens {
+		if t.Prev != nil && t.Prev.Position.Line != t.Position.Line {
+			dashes = 0
+		}
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			brackets++
+		case token.SequenceEndType, token.MappingEndType:
+			brackets = max(0, brackets-1)
+		case token.SequenceEntryType, token.MappingKeyType:
+			dashes++
+		case token.MappingValueType, token.TagType, token.AnchorType, token.DocumentHeaderType:
+			keys++
+		default:
+		}
+		switch {
+		case brackets+dashes > maxNesting:
+			l.fail(placeOf(t), "", "a task file may nest at most %d levels deep", maxNesting)
+			return false
+		case keys > maxKeys:
+			l.fail(placeOf(t), "", "a task file may hold at most %d keys", maxKeys)
+			return false
+		}
+	}
+	return true
+}
+
+// readSection reads the keys under a section, or with an empty name those of the whole file.
+func (l *loader) readSection(at place, section string, node ast.Node) bool {
+	mapping, ok := node.(*ast.MappingNode)
+	switch {
+	case !ok && node.Type() == ast.NullType:
+		return true
+	case !ok && section == "":
+		l.fail(at, "", `a task file must hold "key: value" lines`).WithFix("millrace init writes an example")
+		return false
+	case !ok:
+		l.fail(at, section, "is a section, and takes keys").WithFix(`indent "key: value" lines under it`)
+		return false
+	}
+	for _, pair := range mapping.Values {
+		at, path := placeOf(pair.Key.GetToken()), pair.Key.GetToken().Value
+		if section != "" {
+			path = section + "." + path
+		}
+		switch {
+		case isKey(path):
+			l.readEntry(entry{place: at, key: path}, pair.Value)
+		case isSection(path):
+			if first, repeated := l.sections[path]; repeated {
+				l.fail(at, path, "is given twice").WithFix("merge it with line %d", first.line)
+			}
+			l.sections[path] = at
+			l.readSection(at, path, pair.Value)
+		case mapping.IsFlowStyle && pair.Value.Type() == ast.NullType:
+			l.strayText(at) // a comma in a password leaves such a key
+		default:
+			l.unknownKey(at, path)
+		}
+	}
+	return true
+}
+
+func (l *loader) readEntry(e entry, node ast.Node) {
+	if first, repeated := l.entries[canonical(e.key)]; repeated {
+		l.reject(e, "is given twice").WithFix("keep either this, or %s on line %d", first.key, first.line)
+		return
+	}
+	items := []ast.Node{node}
+	if sequence, ok := node.(*ast.SequenceNode); ok {
+		items, e.list = sequence.Values, true
+	}
+	for _, item := range items {
+		value, ok := l.readScalar(e, item)
+		if !ok {
+			e.unusable = true
+			break
+		}
+		e.values = append(e.values, value)
+	}
+	l.entries[canonical(e.key)] = e
+}
+
+// readScalar returns a value as it was typed, so that a table named 007 keeps its zeros.
+func (l *loader) readScalar(e entry, node ast.Node) (string, bool) {
+	switch node := node.(type) {
+	case *ast.NullNode:
+		return "", true
+	case *ast.LiteralNode:
+		return node.Value.Value, true
+	case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.InfinityNode, *ast.NanNode:
+		return node.GetToken().Value, true
+	case *ast.AliasNode, *ast.AnchorNode, *ast.TagNode:
+		l.reject(e, "holds a YAML alias, anchor or tag, which a task file does not take").WithFix("%s", quoteHint)
+	default:
+		l.reject(e, "holds nested keys or lists where a value should be").WithFix("%s", quoteHint)
+	}
+	return "", false
+}
+
+func placeOf(t *token.Token) place {
+	if t == nil {
+		return place{}
+	}
+	return place{line: t.Position.Line}
+}
