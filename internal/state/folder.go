@@ -74,8 +74,8 @@ func List(root string) ([]string, error) {
 // Input returns how the task was last started, without its passwords.
 func (f *Folder) Input() (taskfile.Input, error) {
 	var input taskfile.Input
-	if err := f.readJSON(inputFile, &input); err != nil {
-		return taskfile.Input{}, fault.New(f.path(inputFile), "cannot tell how task %s was started: %v", f.name, err).
+	if err := f.readJSON(inputFile, &input); err != nil || (input.File == "" && len(input.Overrides) == 0) {
+		return taskfile.Input{}, fault.New(f.path(inputFile), "cannot be read, so how task %s was started is unknown", f.name).
 			WithFix("pass the task file, or the flags")
 	}
 	return input, nil

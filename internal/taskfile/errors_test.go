@@ -1,0 +1,92 @@
+package taskfile
+
+import (
+	"errors"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestProblemsNameLineKeyAndFix(t *testing.T) {
+	for _, c := range []struct{ text, want string }{
+		{"", "task.yaml: source.url is missing"},
+		{"source:\n  tables: a", "task.yaml:1: source.url is missing"},
+		{"mysql://u:hunter2@db/shop", `:1: a task file must hold "key: value" lines`},
+		{"source: mysql://u:hunter2@db/shop", ":1: source is a section"},
+		{"source:\n  url:mysql://u:hunter2@db/shop", ":1: source is a section"},
+		{"source:\n  mysql://u:hunter2: @db/shop", ":2: "},
+		{"source:\n  mysql://u:hunter2: x@db/shop", ":2: found other text where a key should be"},
+		{"source: {url: mysql://u:a,hunter2,b@db/shop}", ":1: found other text"},
+		{"source:\n  url: mysql://u:hunter2 #x@db/shop", "put the URL in single quotes"},
+		{"source:\n  url: 'mysql://u:hunter2@db/shop", ":2: not valid YAML"},
+		{"source:\n  url: mysq://u:hunter2@db", ":2: source.url has the scheme \"mysq\", and must have mysql\n  fix: did you mean mysql?"},
+		{"source:\n  url: mysql://u:${UNSET}@db", ":2: source.url needs the environment variable UNSET"},
+		{"source:\n  url: mysql://u:${hunter2@db", ":2: source.url has a ${ that does not start"},
+		{"source:\n  url: mysql://db/a%2Fb", ":2: name is needed"},
+		{"source:\n\turl: mysql://u:hunter2@db", ":2: the line is indented with a tab"},
+		{"source:\n\u00a0\u00a0url: mysql://db", ":2: the line is indented with a no-break"},
+		{"s\x00o\x00", ":1: the line is not UTF-8"},
+		{minimal + "  password: hunter2", ":3: unknown key \"source.password\"\n  fix: put it in the url"},
+		{minimal + "  tabels: a", ":3: unknown key \"source.tabels\"\n  fix: did you mean source.tables?"},
+		{minimal + "snik:\n  url: sqlite:a", "did you mean sink?"},
+		{minimal + "sink:\n  workers: 1", "did you mean sink.workerNum?"},
+		{minimal + "  hotKeyMerge: true", "did you mean coordinator.hotKeyMerge?"},
+		{minimal + "worker_num: 1", "did you mean sink.workerNum?"},
+		{minimal + "workerNum: 1", "did you mean source.workerNum or sink.workerNum?"},
+		{minimal + "  url: mysql://u:hunter2@other", ":3: source.url is given twice\n  fix: keep either this, or source.url on line 2"},
+		{minimal + "source:\n  tables: a", ":3: source is given twice"},
+		{minimal + "sink.workerNum: 1\nJDBCWriter.worker_num: 2", ":4: JDBCWriter.worker_num is given twice"},
+		{minimal + "mode: incremntal", "did you mean incremental?"},
+		{minimal + "mode: [full]", ":3: mode takes one value"},
+		{minimal + "mode:\nname: a", ":3: mode has no value"},
+		{minimal + "name: ../up", ":3: name must have"},
+		{minimal + "name: mysql://u:hunter2@db", ":3: name must have"},
+		{minimal + "  start: now", ":3: source.start needs mode incremental"},
+		{minimal + "  serverId: 4294967296", ":3: source.serverId must be a whole number"},
+		{minimal + "  tables: [a, 'b[']", ":3: source.tables has a malformed pattern as its item 2"},
+		{minimal + "  tables: []", ":3: source.tables names no table"},
+		{minimal + "  tables: *_log", "single quotes"},
+		{minimal + "  tables: [*]", "single quotes"},
+		{minimal + "  tables: {a: b}", ":3: source.tables holds nested keys"},
+		{minimal + "  onUnsupported: recpy", "did you mean recopy?"},
+		{minimal + "sink.bookkeeping: a`b", ":3: sink.bookkeeping must have"},
+		{minimal + "sink.workerNum: 0", ":3: sink.workerNum must be a whole number from 1 to"},
+		{minimal + "coordinator:\n  shuffleMinBatchSize: 9\n  shuffleMaxBatchSize: 8", ":4: coordinator.shuffleMinBatchSize of 9 is above"},
+		{minimal + "---\nname: b", ":4: a second YAML document"},
+		{strings.Repeat("[", 100_000), "nest at most"},
+		{strings.Repeat("- ", 100_000), "nest at most"},
+		{strings.Repeat("a: b\n", 10_000), "at most 1000 keys"},
+		{strings.Repeat("a: b\n", 100), "more problems"},
+		{strings.Repeat("#", maxFileSize+1), "at most 256 KiB"},
+	} {
+		_, err := Load(file(t, c.text), schemes)
+		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%.100q:\ngot  %v\nwant %s", c.text, err, c.want)
+		}
+	}
+}
+
+func TestAllProblemsComeAtOnceInOrder(t *testing.T) {
+	input := file(t, "sink:\n  workerNum: x\n  ur: a\nmode: ful\n"+minimal)
+	input.Overrides = flags("sink.onNotEmty=keep")
+	_, err := Load(input, schemes)
+	invalid, ok := errors.AsType[*Error](err)
+	if !ok {
+		t.Fatalf("got %v", err)
+	}
+	var places []string
+	for _, problem := range invalid.Problems {
+		places = append(places, filepath.Base(problem.Where))
+	}
+	if got := strings.Join(places, " "); got != "task.yaml:2 task.yaml:3 task.yaml:4 --set" {
+		t.Errorf("got %s:\n%v", got, err)
+	}
+}
+
+func TestUnreadableFile(t *testing.T) {
+	for _, path := range []string{t.TempDir(), filepath.Join(t.TempDir(), "none.yaml")} {
+		if _, err := Load(Input{File: path}, schemes); err == nil || !strings.HasPrefix(err.Error(), path+": cannot read") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
