@@ -50,7 +50,7 @@ type rowsAt struct {
 // pace measures an import's recent rate, so that rows copied by an earlier run do not count.
 type pace struct{ samples []rowsAt }
 
-// describe takes a sample, and returns the progress with its rate and the time left.
+// describe takes a sample, and returns the rate and the time left, as far as they are known, to follow a text.
 func (p *pace) describe(totals importTotals, now time.Time) string {
 	for len(p.samples) > 1 && now.Sub(p.samples[0].at) > rateWindow {
 		p.samples = p.samples[1:]
@@ -59,12 +59,12 @@ func (p *pace) describe(totals importTotals, now time.Time) string {
 		p.samples = nil // a table has started over
 	}
 	p.samples = append(p.samples, rowsAt{totals.rows, now})
-	first, text := p.samples[0], totals.String()
+	first := p.samples[0]
 	if !now.After(first.at) {
-		return text
+		return ""
 	}
 	rate := float64(totals.rows-first.rows) / now.Sub(first.at).Seconds()
-	text += ", " + humanize.Comma(int64(rate)) + " rows/s"
+	text := ", " + humanize.Comma(int64(rate)) + " rows/s"
 	if left := totals.expected - totals.rows; left > 0 && rate >= 1 {
 		text += fmt.Sprintf(", %s left", time.Duration(max(1, float64(left)/rate))*time.Second)
 	}

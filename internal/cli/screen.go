@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/lmittmann/tint"
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
@@ -20,7 +21,7 @@ import (
 const (
 	redrawEvery    = 200 * time.Millisecond
 	plainLineEvery = 3 * time.Second
-	barWidth       = 30
+	barWidth       = 20
 )
 
 // screen shares stderr between the log and the import's progress.
@@ -43,7 +44,7 @@ func newScreen(out io.Writer) *screen {
 }
 
 func (s *screen) logHandler(level slog.Level) slog.Handler {
-	return tint.NewHandler(s, &tint.Options{
+	return tint.NewTextHandler(s, &tint.Options{
 		Level: level, TimeFormat: time.DateTime, NoColor: !s.terminal || os.Getenv("NO_COLOR") != "",
 	})
 }
@@ -89,15 +90,15 @@ func (s *screen) show(totals importTotals, now time.Time) {
 		s.removeBar()
 		return
 	}
-	caption := s.pace.describe(totals, now)
+	speed := s.pace.describe(totals, now)
 	switch {
 	case s.terminal:
-		s.drawBar(totals, caption)
+		s.drawBar(totals, humanize.Comma(totals.rows)+" rows"+speed)
 	case s.lastLine.IsZero():
 		s.lastLine = now
 	case now.Sub(s.lastLine) >= plainLineEvery:
 		s.lastLine = now
-		fmt.Fprintln(s, "importing:", caption)
+		fmt.Fprintf(s, "importing: %s%s\n", totals, speed)
 	}
 }
 

@@ -56,6 +56,7 @@ func (s Setting) read(text string) (value int64, ok bool) {
 		}
 	case Count:
 	}
+	text = strings.TrimSuffix(text, ".0") // as some JSON writers put a whole number
 	value, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, 64)
 	return value, err == nil
 }

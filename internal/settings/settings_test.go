@@ -53,6 +53,7 @@ func TestSpellings(t *testing.T) {
 		"coordinator.memoryLimit=1.5gib":                          3 << 29,
 		"coordinator.throttleMemoryBound=4294967296":              4 << 30,
 		"coordinator.throttleRps=10_000":                          10000,
+		"sink.workerNum=16.0":                                     16,
 		"sink.workerNum=010":                                      10,
 		"coordinator.shuffleFlushIntervalMs=2s":                   2000,
 		"coordinator.hotKeyMerge=Off":                             0,

@@ -74,7 +74,7 @@ func (l *loader) name() string {
 	}
 	if name = cmp.Or(name, defaultName); !ValidName(name) {
 		l.fail(source.place, KeyName, "is needed: that of the database or the file is not safe for a folder").
-			WithFix("set name, or pass --name; it must have %s", nameRule)
+			suggest("set name, or pass --name; it must have %s", nameRule)
 		return ""
 	}
 	return name
@@ -83,7 +83,7 @@ func (l *loader) name() string {
 func (l *loader) sourceURL() string {
 	if _, given := l.entries[KeySourceURL]; !given {
 		l.fail(l.sections["source"], KeySourceURL, "is missing").
-			WithFix("add it, as in mysql://user:password@host:3306/database")
+			suggest("add it, as in mysql://user:password@host:3306/database")
 	}
 	return l.url(KeySourceURL, l.schemes.Sources)
 }
@@ -97,12 +97,12 @@ func (l *loader) url(key string, schemes []string) string {
 	if err != nil {
 		problem := l.reject(e, "is not valid: %v", err)
 		if e.line > 0 {
-			problem.WithFix(`if the password holds " #", put the URL in single quotes`)
+			problem.suggest(`if the password holds " #", put the URL in single quotes`)
 		}
 	} else if !slices.Contains(schemes, u.Scheme) {
 		closest, _ := nearest(u.Scheme, schemes)
 		l.reject(e, "has the scheme %q, and must have %s", u.Scheme, strings.Join(schemes, " or ")).
-			WithFix("did you mean %s?", closest)
+			suggest("did you mean %s?", closest)
 	}
 	return raw
 }
@@ -123,12 +123,12 @@ func anchor(raw, dir string) string {
 func (l *loader) patterns(key string) []string {
 	e, patterns, ok := l.several(key)
 	if ok && key == KeyTables && len(patterns) == 0 {
-		l.reject(e, "names no table").WithFix("leave it out to take every table")
+		l.reject(e, "names no table").suggest("leave it out to take every table")
 	}
 	for i, pattern := range patterns {
 		if _, err := path.Match(pattern, ""); err != nil {
 			l.reject(e, "has a malformed pattern as its item %d", i+1).
-				WithFix(`close each [ with ], and write \[ or \\ for the plain character`)
+				suggest(`close each [ with ], and write \[ or \\ for the plain character`)
 		}
 	}
 	return patterns
@@ -141,7 +141,7 @@ func (l *loader) start(mode Mode) string {
 	}
 	if start != "" && mode != "" {
 		l.reject(e, "needs mode %s, and the mode is %s", Incremental, mode).
-			WithFix("set the mode to %s, or leave the start out: an import finds its own", Incremental)
+			suggest("set the mode to %s, or leave the start out: an import finds its own", Incremental)
 	}
 	return ""
 }
@@ -173,13 +173,13 @@ func (l *loader) settings() (settings.Values, settings.Pins) {
 		if err := pins.Set(e.key, text); err != nil {
 			problem := l.reject(e, "%v", err)
 			if word, _ := nearest(text, setting.Choices); word != "" {
-				problem.WithFix("did you mean %s?", word)
+				problem.suggest("did you mean %s?", word)
 			}
 		}
 	}
 	values, conflicts := pins.Resolve()
 	for _, conflict := range conflicts {
-		l.reject(l.entries[conflict.Key], "of %s", conflict.What).WithFix("lower the first, or raise the second")
+		l.reject(l.entries[conflict.Key], "of %s", conflict.What).suggest("lower the first, or raise the second")
 	}
 	return values, pins
 }

@@ -75,15 +75,15 @@ func (l *loader) unknownKey(at place, path string) {
 	}
 	problem := l.fail(at, "", "unknown key %q", path)
 	if slices.Contains(urlParts, lastPart(path)) {
-		problem.WithFix("put it in the url, as in mysql://user:password@host:3306/database")
+		problem.suggest("put it in the url, as in mysql://user:password@host:3306/database")
 		return
 	}
-	problem.WithFix("did you mean %s?", strings.Join(nearestKeys(path), " or "))
+	problem.suggest("did you mean %s?", strings.Join(nearestKeys(path), " or "))
 }
 
 func (l *loader) strayText(at place) {
 	l.fail(at, "", "found other text where a key should be").
-		WithFix(`write "key: value" with a space after the colon, and put a URL in single quotes`)
+		suggest(`write "key: value" with a space after the colon, and put a URL in single quotes`)
 }
 
 // nearestKeys returns the keys that path may have meant: the same word in another section, or else

@@ -30,10 +30,14 @@ type entry struct {
 	withheld bool
 }
 
-type placedProblem struct {
+// mistake is a problem at its place.
+type mistake struct {
 	place
-	*fault.Problem
+	problem *fault.Problem
 }
+
+// suggest says how to mend the mistake.
+func (m mistake) suggest(format string, args ...any) { m.problem.Fix = fmt.Sprintf(format, args...) }
 
 // loader turns an Input into entries, and those into a Spec. It goes on after a problem, to find them all.
 type loader struct {
@@ -41,7 +45,7 @@ type loader struct {
 	schemes  Schemes
 	entries  map[string]entry // by canonical key
 	sections map[string]place
-	problems []placedProblem
+	problems []mistake
 }
 
 // read fills the entries. It returns false if the file is past reading.
@@ -64,27 +68,27 @@ func (l *loader) read() bool {
 }
 
 // fail records a problem with a key, or with the file if key is empty.
-func (l *loader) fail(at place, key, format string, args ...any) *fault.Problem {
+func (l *loader) fail(at place, key, format string, args ...any) mistake {
 	where := cmp.Or(at.flag, l.input.File)
 	if at.line > 0 {
 		where = fmt.Sprintf("%s:%d", where, at.line)
 	}
-	problem := fault.New(where, "%s", strings.TrimSpace(key+" "+fmt.Sprintf(format, args...)))
-	l.problems = append(l.problems, placedProblem{at, problem})
-	return problem
+	m := mistake{at, fault.New(where, "%s", strings.TrimSpace(key+" "+fmt.Sprintf(format, args...)))}
+	l.problems = append(l.problems, m)
+	return m
 }
 
 // reject records a problem with an entry's value.
-func (l *loader) reject(e entry, format string, args ...any) *fault.Problem {
+func (l *loader) reject(e entry, format string, args ...any) mistake {
 	return l.fail(e.place, e.key, format, args...)
 }
 
 func (l *loader) err() error {
-	order := func(p placedProblem) int { return cmp.Or(p.line, math.MaxInt) }
-	slices.SortStableFunc(l.problems, func(a, b placedProblem) int { return cmp.Compare(order(a), order(b)) })
+	order := func(p mistake) int { return cmp.Or(p.line, math.MaxInt) }
+	slices.SortStableFunc(l.problems, func(a, b mistake) int { return cmp.Compare(order(a), order(b)) })
 	err := new(Error)
-	for _, problem := range l.problems[:min(len(l.problems), maxProblems)] {
-		err.Problems = append(err.Problems, problem.Problem)
+	for _, m := range l.problems[:min(len(l.problems), maxProblems)] {
+		err.Problems = append(err.Problems, m.problem)
 	}
 	if more := len(l.problems) - maxProblems; more > 0 {
 		err.Problems = append(err.Problems, fault.New(l.input.File, "and %d more problems", more))

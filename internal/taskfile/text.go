@@ -29,7 +29,7 @@ func (l *loader) readText() (string, bool) {
 	}
 	if len(data) > maxFileSize {
 		l.fail(place{}, "", "a task file may hold at most %d KiB", maxFileSize>>10).
-			WithFix("select tables with patterns, such as 'order_*'")
+			suggest("select tables with patterns, such as 'order_*'")
 		return "", false
 	}
 	if decoded, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), data); err == nil {
@@ -60,11 +60,11 @@ func (l *loader) checkLine(at place, line string) bool {
 	case strings.HasPrefix(strings.TrimLeft(line, " \t"), "#"):
 		return true
 	case strings.ContainsFunc(line, isBinary):
-		l.fail(at, "", "the line is not UTF-8 text").WithFix("save the file as UTF-8")
+		l.fail(at, "", "the line is not UTF-8 text").suggest("save the file as UTF-8")
 	case strings.Contains(indent, "\t"):
-		l.fail(at, "", "the line is indented with a tab").WithFix("indent with spaces")
+		l.fail(at, "", "the line is indented with a tab").suggest("indent with spaces")
 	case strings.Trim(indent, " ") != "":
-		l.fail(at, "", "the line is indented with a no-break or wide space").WithFix("indent with plain spaces")
+		l.fail(at, "", "the line is indented with a no-break or wide space").suggest("indent with plain spaces")
 	default:
 		return true
 	}

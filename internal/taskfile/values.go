@@ -59,7 +59,7 @@ func (l *loader) expanded(key string) (entry, bool) {
 	}
 	if e.withheld {
 		l.reject(e, "held a password, which millrace does not store").
-			WithFix("pass %s again, or the task file; a password written as ${NAME} is read anew each time", e.flag)
+			suggest("pass %s again, or the task file; a password written as ${NAME} is read anew each time", e.flag)
 		return e, false
 	}
 	e.values = slices.Clone(e.values)
@@ -82,7 +82,7 @@ func (l *loader) single(key string) (entry, string) {
 	case e.list:
 		l.reject(e, "takes one value, not a list")
 	case e.values[0] == "":
-		l.reject(e, "has no value").WithFix("give it one, or leave the key out")
+		l.reject(e, "has no value").suggest("give it one, or leave the key out")
 	default:
 		return e, e.values[0]
 	}
@@ -123,7 +123,7 @@ func choose[T ~string](l *loader, key string, choices ...T) T {
 	}
 	word, distance := nearest(text, words)
 	if distance > 0 {
-		l.reject(e, "must be %s", strings.Join(words, " or ")).WithFix("did you mean %s?", word)
+		l.reject(e, "must be %s", strings.Join(words, " or ")).suggest("did you mean %s?", word)
 		return ""
 	}
 	return T(word)

@@ -35,7 +35,7 @@ func (l *loader) readFile() bool {
 		if syntax, ok := errors.AsType[yaml.Error](err); ok {
 			at, cause = placeOf(syntax.GetToken()), syntax.GetMessage()
 		}
-		l.fail(at, "", "not valid YAML: %s", cause).WithFix("check the indentation, and %s", quoteHint)
+		l.fail(at, "", "not valid YAML: %s", cause).suggest("check the indentation, and %s", quoteHint)
 		return false
 	}
 	var bodies []ast.Node
@@ -45,7 +45,7 @@ func (l *loader) readFile() bool {
 		}
 	}
 	if len(bodies) > 1 {
-		l.fail(placeOf(bodies[1].GetToken()), "", "a second YAML document starts here").WithFix("keep one task in a file")
+		l.fail(placeOf(bodies[1].GetToken()), "", "a second YAML document starts here").suggest("keep one task in a file")
 		return false
 	}
 	return len(bodies) == 0 || l.readSection(placeOf(bodies[0].GetToken()), "", bodies[0])
@@ -88,10 +88,10 @@ func (l *loader) readSection(at place, section string, node ast.Node) bool {
 	case !ok && node.Type() == ast.NullType:
 		return true
 	case !ok && section == "":
-		l.fail(at, "", `a task file must hold "key: value" lines`).WithFix("millrace init writes an example")
+		l.fail(at, "", `a task file must hold "key: value" lines`).suggest("millrace init writes an example")
 		return false
 	case !ok:
-		l.fail(at, section, "is a section, and takes keys").WithFix(`indent "key: value" lines under it`)
+		l.fail(at, section, "is a section, and takes keys").suggest(`indent "key: value" lines under it`)
 		return false
 	}
 	for _, pair := range mapping.Values {
@@ -104,7 +104,7 @@ func (l *loader) readSection(at place, section string, node ast.Node) bool {
 			l.readEntry(entry{place: at, key: path}, pair.Value)
 		case isSection(path):
 			if first, repeated := l.sections[path]; repeated {
-				l.fail(at, path, "is given twice").WithFix("merge it with line %d", first.line)
+				l.fail(at, path, "is given twice").suggest("merge it with line %d", first.line)
 			}
 			l.sections[path] = at
 			l.readSection(at, path, pair.Value)
@@ -119,7 +119,7 @@ func (l *loader) readSection(at place, section string, node ast.Node) bool {
 
 func (l *loader) readEntry(e entry, node ast.Node) {
 	if first, repeated := l.entries[canonical(e.key)]; repeated {
-		l.reject(e, "is given twice").WithFix("keep either this, or %s on line %d", first.key, first.line)
+		l.reject(e, "is given twice").suggest("keep either this, or %s on line %d", first.key, first.line)
 		return
 	}
 	items := []ast.Node{node}
@@ -147,9 +147,9 @@ func (l *loader) readScalar(e entry, node ast.Node) (string, bool) {
 	case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.InfinityNode, *ast.NanNode:
 		return node.GetToken().Value, true
 	case *ast.AliasNode, *ast.AnchorNode, *ast.TagNode:
-		l.reject(e, "holds a YAML alias, anchor or tag, which a task file does not take").WithFix("%s", quoteHint)
+		l.reject(e, "holds a YAML alias, anchor or tag, which a task file does not take").suggest("%s", quoteHint)
 	default:
-		l.reject(e, "holds nested keys or lists where a value should be").WithFix("%s", quoteHint)
+		l.reject(e, "holds nested keys or lists where a value should be").suggest("%s", quoteHint)
 	}
 	return "", false
 }
