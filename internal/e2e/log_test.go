@@ -1,0 +1,145 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"millrace/internal/testserver"
+)
+
+func TestPurgedLogStopsTheTask(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor string) {
+		source, sink := newDatabase(t, testserver.Start(t, flavor), items), newSink(t, flavor, "")
+		task := newTask(t, source, sink)
+		task.sync(t)
+		source.exec(t, "INSERT INTO item VALUES (4, 'lost'); FLUSH BINARY LOGS; INSERT INTO item VALUES (5, 'after')")
+		// A server keeps a file while a departed reader's thread, or its own recovery, still needs it.
+		eventually(t, func() error {
+			newest, _ := source.logEnd(t)
+			source.exec(t, "FLUSH BINARY LOGS; PURGE BINARY LOGS TO '"+newest+"'")
+			if oldest := source.Server.Rows(t, "", "SHOW BINARY LOGS")[0][0]; oldest != newest {
+				return fmt.Errorf("%s is still there", oldest)
+			}
+			return nil
+		})
+		task.refuses(t, "purged")
+		task.refuses(t, "purged")
+		sink.expect(t, "SELECT id FROM item ORDER BY id", "1, 2, 3")
+		if state := task.status(t).State; state != "failed" {
+			t.Errorf("the state is %s, want failed", state)
+		}
+	})
+}
+
+func TestStatementFormatWrite(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor string) {
+		source, sink := newSource(t, flavor, items+"CREATE TABLE skipped (n INT)"), newSink(t, flavor, "")
+		source.Selected = func(table string) bool { return table == "item" }
+		task := newTask(t, source, sink).set("source.exclude", []string{"skipped"})
+		task.sync(t)
+
+		source.exec(t, "SET binlog_format = STATEMENT; INSERT INTO skipped SELECT COUNT(*) FROM item")
+		task.sync(t)
+
+		source.exec(t, "SET binlog_format = STATEMENT; UPDATE item SET name = UPPER(name)")
+		source.exec(t, "INSERT INTO item VALUES (4, 'after')")
+		task.refuses(t, "statement", "item")
+		task.refuses(t, "statement", "item")
+		sink.expect(t, "SELECT name FROM item ORDER BY id", "one, two, three")
+
+		task.set("source.onUnsupported", "recopy").sync(t)
+		source.exec(t, "DELETE FROM item WHERE id = 1")
+		task.sync(t)
+	})
+}
+
+func TestUnloggedSchemaChangeStopsTheTask(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor string) {
+		source, sink := newSource(t, flavor, items), newSink(t, flavor, "")
+		task := newTask(t, source, sink)
+		task.sync(t)
+		source.exec(t, "SET sql_log_bin = 0; ALTER TABLE item ADD COLUMN n INT AFTER id")
+		source.exec(t, "INSERT INTO item VALUES (4, 40, 'four')")
+		task.refuses(t, "item")
+		task.refuses(t, "item")
+		sink.expect(t, "SELECT COUNT(*) FROM item", "3")
+	})
+}
+
+func TestPreparedXATransactionOutlivesARun(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor string) {
+		// A private server, since an open XA transaction holds up every import.
+		source := newDatabase(t, testserver.Start(t, flavor), items+"CREATE TABLE loose (n INT)")
+		var tasks []*task
+		for _, r := range routes {
+			tasks = append(tasks, r.newTask(t, source))
+		}
+		for _, script := range []string{
+			"DO 0",
+			"XA START 'kept'; INSERT INTO loose VALUES (1); DELETE FROM item WHERE id = 1; XA END 'kept'; XA PREPARE 'kept'",
+			"INSERT INTO loose VALUES (2); FLUSH BINARY LOGS; XA START 'undone'; DELETE FROM item WHERE id = 2; XA END 'undone'; XA PREPARE 'undone'",
+			"INSERT INTO loose VALUES (3); XA COMMIT 'kept'",
+			"XA ROLLBACK 'undone'; INSERT INTO loose VALUES (4)",
+		} {
+			source.execAndLeave(t, script)
+			for _, task := range tasks {
+				task.sync(t)
+			}
+		}
+	})
+}
+
+var replication = map[string]struct {
+	options []string
+	follow  string
+}{
+	"mysql": {
+		[]string{"--gtid-mode=ON", "--enforce-gtid-consistency=ON"},
+		"CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = %d, SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1",
+	},
+	"mariadb": {
+		[]string{"--log-slave-updates"},
+		"CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = %d, MASTER_USER = 'root', MASTER_USE_GTID = slave_pos",
+	},
+}
+
+func TestFailoverToAReplica(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor string) {
+		setup := replication[flavor]
+		primary := newDatabase(t, testserver.Start(t, flavor, setup.options...), items+"CREATE TABLE loose (n INT)")
+		replica := primary
+		replica.Server = testserver.Start(t, flavor, setup.options...)
+		// The flushes make one transaction's file and position differ between the two.
+		replica.Server.Exec(t, "", "FLUSH BINARY LOGS; FLUSH BINARY LOGS;"+fmt.Sprintf(setup.follow, primary.Server.Port)+"; START REPLICA")
+
+		task := newTask(t, primary, newSink(t, flavor, ""))
+		task.sync(t)
+		primary.exec(t, "INSERT INTO loose VALUES (1), (1)")
+		task.sync(t)
+		primary.exec(t, "INSERT INTO loose VALUES (2); ALTER TABLE item ADD COLUMN n INT; UPDATE item SET n = id")
+		eventually(t, func() error { return replica.differsFrom(primary) })
+		replica.exec(t, "STOP REPLICA; INSERT INTO loose VALUES (3); DELETE FROM item WHERE id = 1")
+		primary.Server.Stop(t)
+
+		task.source = replica
+		task.set("source.url", replica.url()).sync(t)
+		replica.exec(t, "INSERT INTO loose VALUES (4)")
+		task.sync(t)
+	})
+}
+
+func TestUnrelatedServerIsRefused(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor string) {
+		source, sink := newSource(t, flavor, items), newSink(t, flavor, "")
+		task := newTask(t, source, sink)
+		task.sync(t)
+		stranger := source
+		stranger.Server = testserver.Start(t, flavor)
+		stranger.Server.Exec(t, "", "CREATE DATABASE "+source.Name)
+		stranger.exec(t, items+"UPDATE item SET name = 'stranger'")
+		task.set("source.url", stranger.url()).refuses(t, "fix:")
+		if err := sink.differsFrom(source); err != nil {
+			t.Fatal(err)
+		}
+	})
+}

@@ -1,0 +1,12 @@
+-- Keys spread over the whole range take a few chunks, not one for each gap.
+-- set: source.sliceBatchSize = 10
+CREATE TABLE t (id BIGINT PRIMARY KEY, n INT);
+CREATE TABLE u (id BIGINT UNSIGNED PRIMARY KEY, n INT);
+INSERT INTO t WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 62) SELECT 1 << i, i FROM n;
+INSERT INTO u SELECT 18446744073709551615 - n, n FROM t;
+INSERT INTO u SELECT id, n FROM t;
+INSERT INTO t SELECT -id, n FROM t;
+INSERT INTO t VALUES (-9223372036854775808,0),(9223372036854775807,0);
+-- stream
+DELETE FROM t WHERE n % 7 = 0;
+UPDATE u SET n = -1 WHERE n % 7 = 0;

@@ -1,0 +1,9 @@
+-- Old rows are converted as the source converted them, and new ones are read by the new types.
+CREATE TABLE t (id INT PRIMARY KEY, n TINYINT, d DECIMAL(6,3), s VARCHAR(9), e ENUM('a','b'), at DATETIME(3));
+INSERT INTO t VALUES (1,100,1.255,'042','b','2020-01-01 10:00:00.25');
+-- stream
+INSERT INTO t VALUES (2,5,-2.5,'7','a',NULL);
+ALTER TABLE t MODIFY n TINYINT UNSIGNED, MODIFY id BIGINT;
+INSERT INTO t VALUES (5000000000,200,0,'0','a',NULL);
+ALTER TABLE t MODIFY d DECIMAL(8,1), MODIFY s INT, MODIFY e ENUM('c','b','a'), MODIFY at DATETIME(6);
+INSERT INTO t VALUES (4,255,1234567.8,-1,'c','2020-01-01 10:00:00.000001');
