@@ -1,0 +1,27 @@
+.PHONY: build test servers lint demo-mysql
+
+# The concurrent core. The race detector needs cgo, which the product does not.
+CORE := dispatch pipeline importer task
+RACE := $(addprefix ./internal/,$(addsuffix /...,$(CORE)))
+REST  = $(filter-out $(shell go list $(RACE)),$(shell go list ./...))
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o millrace ./cmd/millrace
+
+# CI=true turns a skip for want of a server into a failure. Tests mostly wait on servers, hence -parallel.
+test: servers lint
+	CGO_ENABLED=0 go build ./...
+	CI=true go test -count=1 -race $(RACE)
+	CI=true go test -count=1 -parallel 4 $(REST)
+
+servers:
+	@scripts/install.sh mariadb mysql
+
+lint:
+	@scripts/install.sh golangci-lint shellcheck
+	go vet ./...
+	scripts/lint.sh
+
+demo-mysql: build
+	@scripts/install.sh any-server
+	@go run ./tools/demo -millrace ./millrace

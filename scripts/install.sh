@@ -1,0 +1,61 @@
+#!/bin/sh
+# Installs each named tool unless it is there: mariadb, mysql, any-server, golangci-lint, shellcheck.
+set -eu
+cd "$(dirname "$0")/.."
+. scripts/paths.sh
+
+lint_version=2.15.0
+mysql_prefix=${MYSQL_PREFIX:-$cache/mysql-8.4}
+
+have() { command -v "$1" >/dev/null; }
+
+fail() {
+	printf '%s\n  fix: %s\n' "$1" "$2" >&2
+	exit 1
+}
+
+# from_debian PROGRAM PACKAGE
+from_debian() {
+	have "$1" && return
+	have apt-get || fail "$1 is missing, and there is no apt-get to install it" "install $2, and put $1 on PATH"
+	echo "installing $2" >&2
+	sudo=
+	[ "$(id -u)" = 0 ] || sudo=sudo
+	$sudo apt-get update -qq
+	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$2" >/dev/null
+}
+
+mysql_from_conda() {
+	have "$mysql_prefix/bin/mysqld" && return
+	have micromamba || fail "MySQL 8.4 is not in $mysql_prefix, and there is no micromamba to install it" \
+		"install micromamba, or set MYSQL_PREFIX to a folder that holds MySQL 8.4's bin/mysqld"
+	echo "installing MySQL 8.4 in $mysql_prefix" >&2
+	micromamba create -y -q -p "$mysql_prefix" -c conda-forge mysql-server=8.4 mysql-client=8.4
+}
+
+linter_from_source() {
+	golangci-lint version 2>/dev/null | grep -qF "version $lint_version " && return
+	echo "installing golangci-lint $lint_version in $cache/bin" >&2
+	GOBIN=$cache/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version"
+}
+
+any_server() {
+	if have mariadbd || have "$mysql_prefix/bin/mysqld"; then
+		return
+	elif have apt-get; then
+		from_debian mariadbd mariadb-server
+	else
+		mysql_from_conda
+	fi
+}
+
+for tool; do
+	case $tool in
+	mariadb) from_debian mariadbd mariadb-server ;;
+	mysql) mysql_from_conda ;;
+	any-server) any_server ;;
+	golangci-lint) linter_from_source ;;
+	shellcheck) from_debian shellcheck shellcheck ;;
+	*) fail "unknown tool $tool" "name mariadb, mysql, any-server, golangci-lint or shellcheck" ;;
+	esac
+done
