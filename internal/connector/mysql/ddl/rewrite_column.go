@@ -1,0 +1,143 @@
+package ddl
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"millrace/internal/record"
+)
+
+// mySQLTypes holds the text types that stand in for MariaDB's own.
+var mySQLTypes = map[string]string{
+	"uuid": "CHAR(36) CHARACTER SET ascii", "inet4": "VARCHAR(15) CHARACTER SET ascii", "inet6": "VARCHAR(45) CHARACTER SET ascii",
+}
+
+func (r *rewriter) column(ts tokens) (tokens, error) {
+	text, err := splitColumn(ts)
+	if err != nil {
+		return nil, err
+	}
+	at := r.after.ColumnIndex(text.name)
+	if at < 0 {
+		return ts, nil // a later clause of the statement renames it
+	}
+	c := &r.after.Columns[at]
+	dataType, respelled := r.dataType(text, c)
+	result := append(tokens{asName(text.name)}, dataType...)
+	for _, a := range text.attributes {
+		if a.kind == encodingAttribute && respelled {
+			continue
+		}
+		if part := r.attribute(a, c); len(part) > 0 {
+			result = append(result, verbatim(part.String()))
+		}
+	}
+	return result, nil
+}
+
+// dataType returns the column's type, and whether that includes its character set and collation.
+func (r *rewriter) dataType(text columnText, c *record.Column) (tokens, bool) {
+	written := tokens{verbatim(text.dataType.String())}
+	encoded := slices.ContainsFunc(text.attributes, func(a attribute) bool { return a.kind == encodingAttribute })
+	isJSON := text.dataType.startsWith("JSON")
+	switch {
+	case !r.crossing && (c.Charset != utf8mb4 || isJSON):
+		return written, false
+	case mySQLTypes[c.Native] != "":
+		return tokens{verbatim(mySQLTypes[c.Native])}, true
+	case c.Native == "geomcollection":
+		return tokens{verbatim("GEOMETRYCOLLECTION")}, false
+	case c.Native == "vector":
+		return tokens{verbatim("BLOB")}, false
+	case c.Collation == "":
+		return written, false
+	case text.dataType.startsWith("NATIONAL", "NCHAR", "NVARCHAR"):
+		return tokens{verbatim(fmt.Sprintf("%s(%d)", c.Native, c.Length)), r.encodingClause("", c.Collation)}, true
+	case r.crossing && largeObjectBytes(c.Native) > 0: // MariaDB's JSON is text, kept as it was written
+		written, encoded = tokens{verbatim(c.Native)}, encoded || isJSON
+	}
+	if encoded {
+		written = append(written, r.encodingClause("", c.Collation))
+	}
+	return written, encoded
+}
+
+// attribute rewrites one attribute of a column. An empty result leaves it out.
+func (r *rewriter) attribute(a attribute, c *record.Column) tokens {
+	switch {
+	case a.kind == defaultAttribute:
+		if value := r.defaultValue(a.text[1:], c); len(value) > 0 {
+			return tokens{verbatim("DEFAULT " + value.String())}
+		}
+		return nil
+	case a.kind == referenceAttribute:
+		if !keepsForeignKeys(r.after.Engine) || r.crossing && r.target.Flavor == mariaDB && r.session.Version < 90000 {
+			return nil // the source ignored it
+		}
+		return r.qualifyAfter(a.text, "REFERENCES", r.table.DB)
+	case !r.crossing:
+		return a.text
+	}
+	switch a.kind {
+	case flavorAttribute, checkAttribute, versioningAttribute:
+		return nil
+	case rowTimeAttribute:
+		return tokens{verbatim("NULL")}
+	case storageAttribute:
+		return tokens{verbatim(strings.ToUpper(string(c.Generated)))}
+	case generatedAttribute:
+		return withoutArrows(a.text)
+	default:
+		if r.target.Flavor == mariaDB && lacksOnMariaDB(a, c) {
+			return nil
+		}
+		return a.text
+	}
+}
+
+func lacksOnMariaDB(a attribute, c *record.Column) bool {
+	if c.Generated != "" {
+		return a.text.startsWith("NULL", "NOT NULL")
+	}
+	return a.text.startsWith("INVISIBLE") && !c.Nullable && c.Default == nil && !c.AutoIncrement
+}
+
+// defaultValue rewrites a default. An empty result means none.
+func (r *rewriter) defaultValue(value tokens, c *record.Column) tokens {
+	_, constant := readLiteral(value)
+	large := largeObjectBytes(c.Native) > 0 || c.Type == record.TypeGeometry
+	temporal := c.Type == record.TypeDateTime || c.Type == record.TypeTimestamp
+	switch {
+	case usesSequence(value):
+		return nil // sequences are not copied, and every row brings its value
+	case !r.crossing, value.startsWith("NULL"):
+		return value
+	case r.target.Flavor == mariaDB:
+		return withoutArrows(value)
+	case temporal && isClock(value):
+		return tokens{verbatim(clockDefault(c).Text)}
+	case constant && !large, len(value) == 1 && value[0].kind == groupToken:
+		return value
+	}
+	return tokens{group(value)}
+}
+
+// withoutArrows spells MySQL's column->'path' and column->>'path' as the calls that MariaDB needs.
+func withoutArrows(ts tokens) tokens {
+	var result tokens
+	for len(ts) > 0 {
+		t := ts.next()
+		t.inner = withoutArrows(t.inner)
+		if t.isName() && ts.accept("- >") {
+			unquote := ts.accept(">")
+			call := "JSON_EXTRACT(" + t.raw + ", " + ts.next().raw + ")"
+			if unquote {
+				call = "JSON_UNQUOTE(" + call + ")"
+			}
+			t = verbatim(call)
+		}
+		result = append(result, t)
+	}
+	return result
+}
