@@ -55,7 +55,7 @@ func (f *field) read(c *cursor, s *slabs) (record.Value, error) {
 	case wireDouble:
 		return record.Float(math.Float64frombits(c.little(8))), nil
 	case wireDecimal:
-		text, ok := packed.AppendDecimal(s.room(f.length+len("-0.")+10), c.take(f.size), f.length, f.scale)
+		text, ok := packed.AppendDecimal(s.room(f.length+len("-0.")), c.take(f.size), f.length, f.scale)
 		if !ok {
 			return record.Value{}, errDecimal
 		}

@@ -53,9 +53,12 @@ func (s *slabs) keep(text []byte) record.Value {
 
 // keepScratch returns text that was appended to s.scratch, whose size could not be known before.
 func (s *slabs) keepScratch(text []byte) record.Value {
-	if cap(text) <= maxScratch {
-		s.scratch = text[:0]
+	if len(text) > maxScratch {
+		s.scratch = nil // text may have fitted in it
+		s.pin(len(text))
+		return record.Borrow(text)
 	}
+	s.scratch = text[:0]
 	if len(text) > maxSlabText/4 {
 		s.pin(len(text))
 		return record.String(string(text))
