@@ -56,6 +56,9 @@ func (s *Statement) altered(before *record.Table, catalog Catalog) (*record.Tabl
 	if err != nil {
 		return nil, nil, err
 	}
+	if s.session.Flavor == mariaDB && len(s.renames) > 0 && slices.ContainsFunc(e.keys, func(k keyDef) bool { return k.foreign != nil }) {
+		return nil, nil, unknown("MariaDB can lose foreign keys of %s when one statement adds one and renames the table", s.table)
+	}
 	for _, c := range columns {
 		added := c.origin == ""
 		if added && (c.def.volatile || isVolatile(e.defaults[strings.ToLower(c.Name)])) {

@@ -146,6 +146,7 @@ func (s *Statement) newTable(catalog Catalog) (*record.Table, error) {
 		return copyOf(source, s.table), nil
 	}
 	e := newEdit(&record.Table{TableName: s.table, Engine: innoDB}, s.session)
+	e.shown = s.shown
 	for _, definition := range s.clauses {
 		if err := e.define(definition, false); err != nil {
 			return nil, err
@@ -208,5 +209,6 @@ func classifyDefinition(db, create string, session record.Session) (*Statement, 
 	if s.verb != createTable || !s.whole || s.like != nil {
 		return nil, fmt.Errorf("%.60q is not the definition of a table", create)
 	}
+	s.shown = true
 	return s, nil
 }

@@ -51,7 +51,10 @@ func (g grammar) column(ts tokens, table record.TableName) (*columnDef, error) {
 	if len(create.Cols) == 0 || !def.readType(create.Cols[0].Tp, g.session) {
 		return nil, unreadable(ts)
 	}
-	def.readOptions(create.Cols[0].Options)
+	def.readOptions(create.Cols[0].Options, g.session.Flavor)
+	if g.shown && def.AutoIncrement {
+		def.Nullable = masked.index("NOT NULL") < 0
+	}
 	return def, nil
 }
 
@@ -98,7 +101,7 @@ func (d *columnDef) readEncoding(ts tokens) {
 	}
 }
 
-func (d *columnDef) readOptions(options []*ast.ColumnOption) {
+func (d *columnDef) readOptions(options []*ast.ColumnOption, flavor string) {
 	var primary, unique bool
 	for _, o := range options {
 		switch o.Tp {
@@ -115,7 +118,7 @@ func (d *columnDef) readOptions(options []*ast.ColumnOption) {
 		default:
 		}
 	}
-	if unique {
+	if unique && (!primary || flavor != mariaDB) {
 		d.keys = slices.Insert(d.keys, 0, d.ownKey(false))
 	}
 	if primary {

@@ -127,7 +127,7 @@ func (l literal) storedIn(c *record.Column, session record.Session) string {
 	case record.TypeEnum, record.TypeSet:
 		return l.labels(c)
 	case record.TypeUUID:
-		if id, err := uuid.Parse(l.text); err == nil {
+		if id, err := uuid.Parse(strings.ReplaceAll(l.text, "-", "")); err == nil {
 			return id.String()
 		}
 		return l.text

@@ -22,6 +22,14 @@ func automaticNumber(name, table string) int {
 	return 0
 }
 
+func lastAutomaticNumber(table *record.Table) int {
+	last := 0
+	for _, key := range table.ForeignKeys {
+		last = max(last, automaticNumber(key.Name, table.Name))
+	}
+	return last
+}
+
 // keepsForeignKeys reports whether an engine stores foreign keys. The others make only the index.
 func keepsForeignKeys(engine string) bool {
 	return engine == innoDB || engine == "" || strings.HasPrefix(engine, "ndb")
@@ -31,9 +39,8 @@ func (e *edit) buildForeignKeys(table *record.Table, columns layout, known map[r
 	if !keepsForeignKeys(table.Engine) {
 		return
 	}
-	last := 0
+	last := lastAutomaticNumber(e.old)
 	for _, key := range e.old.ForeignKeys {
-		last = max(last, automaticNumber(key.Name, table.Name))
 		if containsFold(e.droppedForeignKeys, key.Name) {
 			continue
 		}

@@ -16,6 +16,7 @@ import (
 type grammar struct {
 	session record.Session
 	parser  *parser.Parser
+	shown   bool // the text is the server's own, which leaves no NOT NULL implied
 }
 
 func newGrammar(session record.Session) grammar {
@@ -23,7 +24,7 @@ func newGrammar(session record.Session) grammar {
 	if hasMode(session, "REAL_AS_FLOAT") {
 		p.SetSQLMode(mysql.ModeRealAsFloat)
 	}
-	return grammar{session, p}
+	return grammar{session: session, parser: p}
 }
 
 // parse reads one column or key as the only definition of a table.

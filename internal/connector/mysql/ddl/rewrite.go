@@ -24,7 +24,7 @@ type rewriter struct {
 	crossing      bool // the target is of the other flavor
 	toInnoDB      bool // the table's engine is replaced
 	parser        grammar
-	offered       []string // the indexes already written in place of ignored foreign keys
+	claimed       []string // automatic index names already matched to a definition
 }
 
 func newRewriter(s *Statement, step record.TableChange, target Target) *rewriter {
@@ -158,6 +158,13 @@ func (r *rewriter) alterSQL() (string, error) {
 	if r.encodingChanges() {
 		clauses = slices.Insert(clauses, 0, r.encodingClause("DEFAULT", r.after.Collation).raw)
 	}
+	if slices.Contains(replacedEngines, r.after.Engine) && !r.toInnoDB && fitsInnoDB(r.before) {
+		clauses = slices.Insert(clauses, 0, r.engineClause().raw) // the sink's table was InnoDB until now
+	}
+	if r.target.Flavor == mariaDB && r.addsAnotherAutomaticKey() {
+		// In place, MariaDB numbers from 1 again if it also adds a column, and fails on the duplicate.
+		clauses = slices.Insert(clauses, 0, "ALGORITHM=COPY")
+	}
 	sql := "ALTER TABLE " + r.qualified(r.table)
 	if r.before.Versioned && !r.crossing {
 		sql = "SET STATEMENT system_versioning_alter_history=KEEP FOR " + sql
@@ -168,6 +175,11 @@ func (r *rewriter) alterSQL() (string, error) {
 		}
 	}
 	return sql, nil
+}
+
+func (r *rewriter) addsAnotherAutomaticKey() bool {
+	last := lastAutomaticNumber(r.before)
+	return last > 0 && lastAutomaticNumber(r.after) > last
 }
 
 // rewriteAll returns the text of each item that the rewrite does not leave empty.

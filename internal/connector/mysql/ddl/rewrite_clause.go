@@ -31,7 +31,7 @@ func (r *rewriter) clause(ts tokens) (tokens, error) {
 	case ts.startsWith("DROP FOREIGN KEY") && !keepsForeignKeys(r.before.Engine):
 		return nil, nil
 	case r.crossing:
-		return r.crossClause(ts), nil
+		return r.quoteNames(r.crossClause(ts)), nil
 	}
 	return ts, nil
 }
@@ -50,7 +50,7 @@ func (r *rewriter) definingClause(ts tokens) (tokens, error) {
 	}
 	head, items := ts.since(start), []tokens{ts}
 	if r.crossing {
-		head = head.without("IF EXISTS", "IF NOT EXISTS")
+		head = r.quoteNames(head.without("IF EXISTS", "IF NOT EXISTS"))
 	}
 	listed := ts.first().kind == groupToken
 	if listed {
@@ -75,7 +75,7 @@ func (r *rewriter) setDefault(ts tokens) tokens {
 	if column < 0 && head.index("IF EXISTS") >= 0 {
 		return nil
 	}
-	head = head.without("IF EXISTS")
+	head = r.quoteNames(head.without("IF EXISTS"))
 	if column >= 0 {
 		ts = r.defaultValue(ts, &r.after.Columns[column])
 	}
@@ -120,4 +120,28 @@ func (r *rewriter) crossClause(ts tokens) tokens {
 func (r *rewriter) hasOnTarget(name string) bool {
 	index := findIndex(r.before, name)
 	return index != nil && !slices.Contains(partColumns(index.Parts), "")
+}
+
+// quoteNames quotes the table's column and index names, since the flavors reserve different words.
+func (r *rewriter) quoteNames(ts tokens) tokens {
+	ts = slices.Clone(ts)
+	for i, t := range ts {
+		known := r.before.ColumnIndex(t.text) >= 0 || r.after.ColumnIndex(t.text) >= 0 ||
+			findIndex(r.before, t.text) != nil || findIndex(r.after, t.text) != nil
+		if i > 0 && t.kind == wordToken && known && !t.is("COLUMN", "INDEX", "KEY", "PRIMARY", "TO", "DROP", "DEFAULT") {
+			ts[i] = asName(t.text)
+		}
+	}
+	return ts
+}
+
+// quoteLists quotes the column lists of a foreign key.
+func quoteLists(ts tokens) tokens {
+	ts = slices.Clone(ts)
+	for i, t := range ts {
+		if t.kind == groupToken {
+			ts[i] = new(keyDef).maskParts(t.inner)
+		}
+	}
+	return ts
 }

@@ -13,6 +13,9 @@ var mySQLTypes = map[string]string{
 	"uuid": "CHAR(36) CHARACTER SET ascii", "inet4": "VARCHAR(15) CHARACTER SET ascii", "inet6": "VARCHAR(45) CHARACTER SET ascii",
 }
 
+// respelledTypes are those whose constants the flavors take in different forms.
+var respelledTypes = []record.Type{record.TypeDate, record.TypeTime, record.TypeDateTime, record.TypeUUID, record.TypeInet}
+
 func (r *rewriter) column(ts tokens) (tokens, error) {
 	text, err := splitColumn(ts)
 	if err != nil {
@@ -32,6 +35,9 @@ func (r *rewriter) column(ts tokens) (tokens, error) {
 		if part := r.attribute(a, c); len(part) > 0 {
 			result = append(result, verbatim(part.String()))
 		}
+		if r.shown && c.Nullable && a.text.startsWith("AUTO_INCREMENT") {
+			result = append(result, verbatim("NULL"))
+		}
 	}
 	return result, nil
 }
@@ -41,6 +47,9 @@ func (r *rewriter) dataType(text columnText, c *record.Column) (tokens, bool) {
 	written := tokens{verbatim(text.dataType.String())}
 	encoded := slices.ContainsFunc(text.attributes, func(a attribute) bool { return a.kind == encodingAttribute })
 	isJSON := text.dataType.startsWith("JSON")
+	if r.crossing && (hasMode(r.session, "ORACLE") || text.dataType.at(1).is(".")) {
+		written = nativeType(text.dataType, c)
+	}
 	switch {
 	case !r.crossing && (c.Charset != utf8mb4 || isJSON):
 		return written, false
@@ -63,6 +72,17 @@ func (r *rewriter) dataType(text columnText, c *record.Column) (tokens, bool) {
 	return written, encoded
 }
 
+// nativeType replaces the name of a type in one of MariaDB's dialects with what it stands for.
+func nativeType(written tokens, c *record.Column) tokens {
+	if written.at(1).is(".") && len(written) > 2 {
+		written = written[2:]
+	}
+	if name := written.first().lower(); oracleTypes[name] != "" || name == "blob" {
+		return append(tokens{verbatim(c.Native)}, written[1:]...)
+	}
+	return tokens{verbatim(written.String())}
+}
+
 // attribute rewrites one attribute of a column. An empty result leaves it out.
 func (r *rewriter) attribute(a attribute, c *record.Column) tokens {
 	switch {
@@ -82,6 +102,8 @@ func (r *rewriter) attribute(a attribute, c *record.Column) tokens {
 	switch a.kind {
 	case flavorAttribute, checkAttribute, versioningAttribute:
 		return nil
+	case positionAttribute:
+		return r.quoteNames(a.text)
 	case rowTimeAttribute:
 		return tokens{verbatim("NULL")}
 	case storageAttribute:
@@ -113,6 +135,8 @@ func (r *rewriter) defaultValue(value tokens, c *record.Column) tokens {
 		return nil // sequences are not copied, and every row brings its value
 	case !r.crossing, value.startsWith("NULL"):
 		return value
+	case constant && c.Default != nil && slices.Contains(respelledTypes, c.Type):
+		return tokens{verbatim("'" + c.Default.Text + "'")}
 	case r.target.Flavor == mariaDB:
 		return withoutArrows(value)
 	case temporal && isClock(value):

@@ -40,7 +40,7 @@ func (r *rewriter) key(ts tokens) (tokens, error) {
 		if r.crossing && key.foreign.Name != "" && !ts.startsWith("CONSTRAINT") {
 			ts = append(tokens{verbatim("CONSTRAINT " + Quote(key.foreign.Name))}, ts...)
 		}
-		return r.qualifyAfter(ts, "REFERENCES", r.table.DB), nil
+		return r.qualifyAfter(quoteLists(ts), "REFERENCES", r.table.DB), nil
 	case r.crossing:
 		return r.crossIndex(ts, key), nil
 	case r.toInnoDB && r.after.Engine == "memory":
@@ -60,8 +60,9 @@ func (r *rewriter) hadKey(key keyDef) bool {
 	return e.hasKey(key)
 }
 
-// added returns the index that the statement made from a definition, or nil if there is none.
-func (r *rewriter) added(key keyDef) *record.Index {
+// claim returns the index that the statement made from a definition, or nil if there is none.
+// Definitions with no name each get a different one.
+func (r *rewriter) claim(key keyDef) *record.Index {
 	if key.Primary {
 		key.Name = primaryName
 	}
@@ -71,9 +72,13 @@ func (r *rewriter) added(key keyDef) *record.Index {
 	for i, index := range r.after.Indexes {
 		columns := partColumns(index.Parts)
 		old := findIndex(r.before, index.Name)
-		if index.Unique == key.Unique && !index.Primary && len(columns) >= len(key.Parts) &&
+		automatic := strings.HasPrefix(index.Name, columns[0]+"_") || index.Name == columns[0]
+		alike := index.Unique == key.Unique && (index.Method == fulltextMethod) == (key.Method == fulltextMethod)
+		if automatic && alike && !slices.Contains(r.claimed, index.Name) && len(columns) >= len(key.Parts) &&
+			(len(columns) == len(key.Parts) || key.period != "" || r.after.Versioned) &&
 			slices.EqualFunc(columns[:len(key.Parts)], partColumns(key.Parts), strings.EqualFold) &&
 			(old == nil || !slices.Equal(old.Parts, index.Parts)) {
+			r.claimed = append(r.claimed, index.Name)
 			return &r.after.Indexes[i]
 		}
 	}
@@ -82,11 +87,10 @@ func (r *rewriter) added(key keyDef) *record.Index {
 
 // indexInPlaceOf returns all that the source's engine made of a foreign key, which InnoDB would enforce.
 func (r *rewriter) indexInPlaceOf(key keyDef) tokens {
-	index := r.added(key)
-	if index == nil || findIndex(r.before, index.Name) != nil || slices.Contains(r.offered, index.Name) || r.declaresIndexFor(key) {
+	index := r.claim(key)
+	if index == nil || findIndex(r.before, index.Name) != nil || r.declaresIndexFor(key) {
 		return nil
 	}
-	r.offered = append(r.offered, index.Name)
 	return tokens{verbatim("KEY " + Quote(index.Name)), partList(index.Parts)}
 }
 
@@ -102,7 +106,7 @@ func (r *rewriter) declaresIndexFor(foreign keyDef) bool {
 
 // crossIndex writes an index anew from what the source made of it, with only its comment kept.
 func (r *rewriter) crossIndex(ts tokens, key keyDef) tokens {
-	index := *cmp.Or(r.added(key), &key.Index)
+	index := *cmp.Or(r.claim(key), &key.Index)
 	if slices.Contains(partColumns(index.Parts), "") {
 		return nil
 	}

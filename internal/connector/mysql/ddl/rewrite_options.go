@@ -48,14 +48,25 @@ func (r *rewriter) tableOptions(ts tokens) tokens {
 
 func (r *rewriter) option(o option) tokens {
 	switch {
-	case o.key == "engine" && r.toInnoDB:
-		return tokens{verbatim("ENGINE=InnoDB")}
+	case o.key == "engine" && slices.Contains(replacedEngines, r.after.Engine):
+		return tokens{r.engineClause()}
 	case o.key == "charset", o.key == "collate", slices.Contains(localOptions, o.key),
 		r.toInnoDB && slices.Contains(engineOptions, o.key),
 		r.crossing && !slices.Contains(sharedOptions, o.key):
 		return nil
 	}
 	return o.text
+}
+
+// engineClause names the sink's engine for a table in one of the replacedEngines.
+func (r *rewriter) engineClause() token {
+	switch {
+	case r.toInnoDB:
+		return verbatim("ENGINE=InnoDB")
+	case r.crossing:
+		return verbatim("ENGINE=MyISAM")
+	}
+	return verbatim("ENGINE=" + r.after.Engine)
 }
 
 // encodingChanges reports whether an ALTER has an option that sets the table's default collation.

@@ -61,6 +61,7 @@ type Statement struct {
 	sql     string
 	session record.Session
 	whole   bool // the lexer found nothing left open
+	shown   bool // the text is from SHOW CREATE TABLE
 	verb    verb
 
 	orReplace, ifExists, ifNotExists, ignore bool

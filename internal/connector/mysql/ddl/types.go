@@ -99,6 +99,9 @@ func (d *columnDef) readType(field *types.FieldType, session record.Session) boo
 		if d.Length = length; d.Native == "char" && field.GetFlen() < 0 {
 			d.Length = 1
 		}
+		if d.Native == "text" && field.GetFlen() == 0 && field.GetCharset() != binaryCharset && session.Flavor != mariaDB {
+			d.Native = "tinytext"
+		}
 		if field.GetCharset() == binaryCharset {
 			d.encoding.charset = binaryCharset
 		}
