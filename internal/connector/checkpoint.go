@@ -1,6 +1,11 @@
 package connector
 
-import "millrace/internal/record"
+import (
+	"maps"
+	"slices"
+
+	"millrace/internal/record"
+)
 
 // FormatVersion is the version of the Checkpoint that sinks store.
 const FormatVersion = 1
@@ -68,8 +73,73 @@ type TableState struct {
 	// Ordered is set while the conflict dispatcher has the table.
 	Ordered bool `json:"ordered,omitempty"`
 	// PartialImages is set when the log has lately held partial row images for the table.
-	PartialImages bool   `json:"partialImages,omitempty"`
-	Tenure        Tenure `json:"tenure,omitempty"`
+	PartialImages bool `json:"partialImages,omitempty"`
+	// Unimported is set when the stream began with no copy, so that the sink may lack rows.
+	Unimported bool   `json:"unimported,omitempty"`
+	Tenure     Tenure `json:"tenure,omitempty"`
+}
+
+// Commit changes the checkpoint as Save changes the stored one.
+func (c *Checkpoint) Commit(update Update) {
+	if update.Head != nil {
+		c.Head = *update.Head
+	}
+	for _, name := range update.Remove {
+		delete(c.Tables, name)
+	}
+	for _, state := range update.Put {
+		c.Tables[state.Name] = state
+	}
+	c.Marks = slices.DeleteFunc(c.Marks, func(m Mark) bool {
+		return update.DropMarks || !c.Position.Next.Before(m.End)
+	})
+}
+
+// States returns every table's state, in the order of their names.
+func (c *Checkpoint) States() []*TableState {
+	return slices.SortedFunc(maps.Values(c.Tables), func(a, b *TableState) int { return a.Name.Compare(b.Name) })
+}
+
+// Schemas returns the schema of every table that has one, in the order of their names.
+func (c *Checkpoint) Schemas() []*record.Table {
+	var tables []*record.Table
+	for _, state := range c.States() {
+		if state.Table != nil {
+			tables = append(tables, state.Table)
+		}
+	}
+	return tables
+}
+
+// AfterDDL returns the tables' states after a statement. A renamed table keeps its state.
+func AfterDDL(before map[record.TableName]*TableState, ddl *record.DDL) map[record.TableName]*TableState {
+	after := maps.Clone(before)
+	for _, change := range ddl.Changes {
+		state := TableState{Stage: Ready, Tenure: Owned}
+		if change.Before != nil {
+			state = *after[change.Before.TableName]
+			delete(after, change.Before.TableName)
+		}
+		if change.After != nil {
+			state.Name, state.Table = change.After.TableName, change.After
+			after[state.Name] = &state
+		}
+	}
+	for _, child := range ddl.Children {
+		state := *after[child.TableName]
+		state.Table = child
+		after[state.Name] = &state
+	}
+	return after
+}
+
+// Restart returns the state that makes the import copy the named table from nothing.
+func (c *Checkpoint) Restart(name record.TableName) *TableState {
+	state := &TableState{Name: name, Stage: Pending}
+	if old := c.Tables[name]; old != nil {
+		state.Table, state.Tenure, state.PartialImages = old.Table, old.Tenure, old.PartialImages
+	}
+	return state
 }
 
 // Tenure says whose rows a sink table holds.
@@ -79,6 +149,8 @@ type Tenure string
 const (
 	// Owned tables hold only what the task wrote, so it may empty them and copy them again.
 	Owned Tenure = "owned"
-	// Shared tables may hold other rows, or lack some of the source's. The task never empties them.
+	// Adopted tables were made by the user and were empty. The task adds no index to them.
+	Adopted Tenure = "adopted"
+	// Shared tables had rows that the user chose to keep. The task never empties them for a copy.
 	Shared Tenure = "shared"
 )

@@ -59,7 +59,15 @@ type Write struct {
 	Changes []record.Change
 	// Lenient holds the tables in which a change may find its row missing, or there already.
 	Lenient map[record.TableName]bool
-	Mark    Mark
+	// Cascades holds, by parent, the foreign keys that change child rows.
+	Cascades map[record.TableName][]Reference
+	Mark     Mark
+}
+
+// Reference is a foreign key, seen from its parent.
+type Reference struct {
+	Child *record.Table
+	Key   record.ForeignKey
 }
 
 // Rows are full row images of one table.
@@ -72,6 +80,18 @@ type Rows struct {
 type RecopyError struct{ record.Recopy }
 
 func (e *RecopyError) Error() string { return e.Reason }
+
+// Recopy returns a RecopyError.
+func Recopy(reason string, tables ...record.TableName) error {
+	return &RecopyError{record.Recopy{Tables: tables, Reason: reason}}
+}
+
+// CannotRecopy is the error for a Shared table that would have to be emptied.
+func CannotRecopy(name record.TableName, reason string) error {
+	return fault.New("table "+name.String(),
+		"it must be imported again (%s), but the sink's table also holds rows that the task was told to keep", reason).
+		WithFix("save those rows, run `millrace reset`, and run again with sink.onNotEmpty: truncate")
+}
 
 // Writer writes rows. It is safe for concurrent use. A nil error means that the write is durable,
 // and that the caller was still the owner; any other leaves the outcome to the next Load.

@@ -44,14 +44,18 @@ type Source interface {
 	Close() error
 }
 
+// StartNow is the start of a task that has no import and names no position.
+const StartNow = "now"
+
 // Log is a source's stream of changes.
 type Log interface {
-	// Begin returns the first checkpoint of a new task. An empty start means now, and leaves the tables
-	// to the import. Otherwise start is a position or a time, and the checkpoint has the schemas there.
+	// Begin returns the first checkpoint of a new task. An empty start leaves every table Pending.
+	// Any other is StartNow, a position or a time, and gives Ready tables with their schemas there.
 	Begin(ctx context.Context, start string) (*Checkpoint, error)
 	// Relocate returns the position in the terms of the server that answers now. It returns it unchanged
 	// unless another server has taken over, and fails if that one cannot go on from there.
-	Relocate(ctx context.Context, position record.Position) (record.Position, error)
+	// Unless the result is exact, the stream repeats some changes from before the position.
+	Relocate(ctx context.Context, position record.Position) (moved record.Position, exact bool, err error)
 	// Now returns the end of the log.
 	Now(ctx context.Context) (record.Offset, error)
 	// Stream emits, in order, all that follows the checkpoint. Emit takes over the batch and may block.
@@ -63,6 +67,8 @@ type Log interface {
 // Catalog describes a source as it is now.
 type Catalog interface {
 	Selection() Selection
+	// Instance identifies the running server, whatever address reaches it.
+	Instance() string
 	// Tables lists the selected tables.
 	Tables(ctx context.Context) ([]record.TableName, error)
 	// Describe returns a table's schema, or nil if there is no such table.
@@ -73,12 +79,14 @@ type Catalog interface {
 
 // Plan is what preflight is asked about.
 type Plan struct {
-	// Tables holds every selected table.
+	Selection Selection
+	FirstRun  bool
+	// Tables holds the selected tables whose schemas are known.
 	Tables []*record.Table
 	// Imports holds those that are yet to be copied, and Exact those of them that need an exact snapshot.
 	Imports, Exact []*record.Table
-	// SourceOrigin identifies the source's server, so that a sink can refuse to write onto it.
-	SourceOrigin string
+	// SourceInstance identifies the source, so that a sink can refuse to write onto it.
+	SourceInstance string
 }
 
 // ErrSchemaMoved says that a table no longer has the schema that its copy began with.

@@ -1,6 +1,9 @@
 package record
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // DDLKind classifies a schema change.
 type DDLKind string
@@ -51,4 +54,18 @@ type Session struct {
 	UTF8MB4Collation string
 	// LowerCaseNames is set when the server folds database and table names to lower case.
 	LowerCaseNames bool
+}
+
+// Names returns every table name that the statement reads or leaves behind, once each and in order.
+func (d *DDL) Names() []TableName {
+	var names []TableName
+	for _, change := range d.Changes {
+		for _, table := range [2]*Table{change.Before, change.After} {
+			if table != nil {
+				names = append(names, table.TableName)
+			}
+		}
+	}
+	slices.SortFunc(names, TableName.Compare)
+	return slices.Compact(names)
 }

@@ -63,6 +63,11 @@ type Column struct {
 	Default *Default `json:"default,omitempty"`
 }
 
+// PadsSpaces reports whether the column's collation ignores trailing spaces.
+func (c *Column) PadsSpaces() bool {
+	return !strings.Contains(c.Collation, "_0900_") && !strings.Contains(c.Collation, "_nopad_")
+}
+
 // Default is a column's default: a constant's text with no quotes, or an expression.
 type Default struct {
 	Text       string `json:"text"`
@@ -130,8 +135,10 @@ type Table struct {
 	Collation   string       `json:"collation,omitempty"` // the default for new columns
 	Engine      string       `json:"engine,omitempty"`    // in lower case
 	Versioned   bool         `json:"versioned,omitempty"` // MariaDB's system versioning
-	// Definition is the source's own CREATE statement. It is empty once DDL has changed the table.
+	// Definition is the source's own CREATE statement, in the dialect of Flavor.
+	// It is empty once DDL has changed the table.
 	Definition string `json:"definition,omitempty"`
+	Flavor     string `json:"flavor,omitempty"`
 }
 
 // ColumnIndex returns the position of the named column, ignoring case, or -1.

@@ -4,7 +4,9 @@ package record
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math"
+	"strconv"
 	"strings"
 	"unsafe"
 )
@@ -115,4 +117,36 @@ func (r Row) Size() int {
 		size += len(r[i].text)
 	}
 	return size
+}
+
+// Payload counts the row's data in bytes, with eight for a number.
+func (r Row) Payload() int {
+	size := 0
+	for i := range r {
+		switch r[i].kind {
+		case KindInt, KindUint, KindFloat:
+			size += 8
+		default:
+			size += len(r[i].text)
+		}
+	}
+	return size
+}
+
+// String shows the value in a message, cut short if it is long.
+func (v Value) String() string {
+	switch v.kind {
+	case KindNull:
+		return "NULL"
+	case KindInt:
+		return strconv.FormatInt(v.Int(), 10)
+	case KindUint:
+		return strconv.FormatUint(v.Uint(), 10)
+	case KindFloat:
+		return strconv.FormatFloat(v.Float(), 'g', -1, 64)
+	case KindBytes:
+		return fmt.Sprintf("%.64q", v.text)
+	default:
+		return "?"
+	}
 }

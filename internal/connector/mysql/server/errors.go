@@ -1,0 +1,106 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+
+	replication "github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-sql-driver/mysql"
+
+	"millrace/internal/fault"
+)
+
+// The server's error numbers that the connectors act on.
+const (
+	DatabaseDenied  = 1044
+	LoginDenied     = 1045
+	NoSuchDatabase  = 1049
+	NoSuchThread    = 1094
+	TableDenied     = 1142
+	ColumnDenied    = 1143
+	NoSuchTable     = 1146
+	LockWaitTimeout = 1205
+	Deadlock        = 1213
+	PrivilegeNeeded = 1227
+	BinlogUnread    = 1236
+	InsecureRefused = 3159
+)
+
+// passing are errors that say nothing about the request: too many connections, a shutdown, a broken or
+// killed connection, a lock, or a server that is read-only for now.
+var passing = []uint16{
+	1040, 1053, 1152, 1158, 1159, 1160, 1161, 1180, 1203, LockWaitTimeout, Deadlock, 1226, 1290, 1317, 1412,
+	1792, 1836, 1927, 3169, 4031,
+}
+
+// Number returns the server's number for err, or 0 if the server did not send it.
+func Number(err error) uint16 {
+	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return e.Number
+	}
+	if e, ok := errors.AsType[*replication.MyError](err); ok {
+		return e.Code
+	}
+	return 0
+}
+
+// Is reports whether err is one of the server's errors with these numbers.
+func Is(err error, numbers ...uint16) bool {
+	return err != nil && slices.Contains(numbers, Number(err))
+}
+
+// Wrap says where and in what operation err arose, and marks it if a restart may cure it.
+func (s *Server) Wrap(operation string, err error) error {
+	if _, explained := errors.AsType[*fault.Problem](err); err == nil || explained {
+		return err
+	}
+	wrapped := fmt.Errorf("%s: %s: %w", s.Where, operation, err)
+	if Is(err, passing...) || isBrokenConnection(err) {
+		return fault.Transient(wrapped)
+	}
+	return wrapped
+}
+
+func isBrokenConnection(err error) bool {
+	_, network := errors.AsType[net.Error](err)
+	return network || slices.ContainsFunc([]error{
+		driver.ErrBadConn, mysql.ErrInvalidConn, sql.ErrConnDone, replication.ErrBadConn, io.EOF, io.ErrUnexpectedEOF,
+	}, func(broken error) bool { return errors.Is(err, broken) })
+}
+
+func (s *Server) explainLogin(err error) error {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	problem := fault.New(s.Where, "cannot connect: %v", err)
+	switch {
+	case errors.Is(err, context.Canceled):
+		return err
+	case Is(err, LoginDenied):
+		return problem.WithFix("check the user and the password in the URL; an account with REQUIRE SSL also needs ?tls=true")
+	case Is(err, InsecureRefused):
+		return problem.WithFix("add ?tls=true to the URL")
+	case untrusted:
+		return problem.WithFix("name the server's certificate authority with ?tls-ca=FILE, or use ?tls=skip-verify")
+	case errors.Is(err, mysql.ErrNoTLS):
+		return problem.WithFix("turn TLS on at the server, or take tls out of the URL")
+	case fault.IsTransient(s.Wrap("connect", err)):
+		return fault.Transient(problem.WithFix("check the host and the port, and that the server is up"))
+	default:
+		return problem
+	}
+}
+
+// timedConnector bounds the whole login; the driver's own time-out covers only the dial.
+type timedConnector struct{ driver.Connector }
+
+func (c timedConnector) Connect(ctx context.Context) (driver.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, ConnectTimeout)
+	defer cancel()
+	return c.Connector.Connect(ctx)
+}

@@ -1,0 +1,232 @@
+// Package server holds what the MySQL source and sink share: connecting, errors, and values as SQL.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"database/sql"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"millrace/internal/connector/mysql/ddl"
+	"millrace/internal/connector/sqlconn"
+	"millrace/internal/endpoint"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// The two flavors of server.
+const (
+	MySQL   = "mysql"
+	MariaDB = "mariadb"
+)
+
+// ConnectTimeout bounds dialling and logging in.
+const ConnectTimeout = 10 * time.Second
+
+// Server is one MySQL or MariaDB server.
+type Server struct {
+	// DB gives text exactly as it is stored, and times in UTC.
+	DB  *sql.DB
+	URL endpoint.URL
+	// Where opens every error: "source db1:3306".
+	Where   string
+	Address string
+	// TLS is nil when connections are not encrypted.
+	TLS     *tls.Config
+	Flavor  string
+	Version int
+	// Account is the logged-in account, quoted for GRANT.
+	Account string
+
+	config    *mysql.Config
+	variables map[string]string
+}
+
+// Open connects. The role, "source" or "sink", appears in errors.
+func Open(ctx context.Context, role, rawURL string) (*Server, error) {
+	url, err := endpoint.Parse(rawURL)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{URL: url, Address: url.Address("3306"), config: mysql.NewConfig()}
+	s.Where = role + " " + s.Address
+	if err := s.configure(); err != nil {
+		return nil, err
+	}
+	if err := s.identify(ctx); err != nil {
+		return nil, s.explainLogin(err)
+	}
+	session := map[string]string{"sql_mode": "''", "sql_quote_show_create": "1", "autocommit": "1", "net_write_timeout": "86400"}
+	for name, value := range map[string]string{
+		"max_execution_time": "0", "max_statement_time": "0", "information_schema_stats_expiry": "0",
+		"show_gipk_in_create_table_and_information_schema": "ON", "sql_select_limit": "18446744073709551615",
+	} {
+		if s.Variable(name) != "" {
+			session[name] = value
+		}
+	}
+	s.DB, err = s.Pool(session, false)
+	return s, err
+}
+
+func (s *Server) configure() error {
+	c := s.config
+	c.Net, c.Addr, c.User, c.Passwd = "tcp", s.Address, s.URL.User, s.URL.Password
+	c.Timeout, c.InterpolateParams, c.ClientFoundRows = ConnectTimeout, true, true
+	c.Logger, c.MaxAllowedPacket, c.Collation = &mysql.NopLogger{}, 1<<30, "utf8mb4_general_ci"
+	for option := range s.URL.Query {
+		if option != "tls" && option != "tls-ca" && option != "tls-cert" && option != "tls-key" {
+			return fault.New(s.Where, "the URL has an unknown option").WithFix("the options are tls, tls-ca, tls-cert and tls-key")
+		}
+	}
+	mode, ca := s.URL.Query.Get("tls"), s.URL.Query.Get("tls-ca")
+	if mode == "" && ca != "" {
+		mode = "true"
+	}
+	c.TLS = &tls.Config{ServerName: s.URL.Host, MinVersion: tls.VersionTLS12}
+	switch mode {
+	case "", "false":
+		c.TLS = nil
+		return nil
+	case "true":
+	case "skip-verify", "preferred":
+		c.TLS.InsecureSkipVerify, c.AllowFallbackToPlaintext = true, mode == "preferred"
+	default:
+		return fault.New(s.Where, "the URL has tls=%s", mode).WithFix("use true, skip-verify, preferred or false")
+	}
+	if ca != "" {
+		pem, err := os.ReadFile(ca)
+		if c.TLS.RootCAs = x509.NewCertPool(); err == nil && !c.TLS.RootCAs.AppendCertsFromPEM(pem) {
+			err = errors.New("the file holds no PEM certificate")
+		}
+		if err != nil {
+			return fault.New(s.Where, "tls-ca: %v", err).WithFix("name the PEM file of the server's certificate authority")
+		}
+	}
+	if cert := s.URL.Query.Get("tls-cert"); cert != "" {
+		pair, err := tls.LoadX509KeyPair(cert, s.URL.Query.Get("tls-key"))
+		if err != nil {
+			return fault.New(s.Where, "tls-cert and tls-key: %v", err).WithFix("name the client's certificate and key, as PEM files")
+		}
+		c.TLS.Certificates = []tls.Certificate{pair}
+	}
+	return nil
+}
+
+// Pool opens another pool, whose connections start with the given session variables.
+func (s *Server) Pool(session map[string]string, multiStatements bool) (*sql.DB, error) {
+	config := s.config.Clone()
+	config.MultiStatements = multiStatements
+	config.Params = map[string]string{"time_zone": "'+00:00'", "character_set_results": "binary", "wait_timeout": "2147483"}
+	maps.Copy(config.Params, session)
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, s.Wrap("connect", err)
+	}
+	db := sql.OpenDB(timedConnector{connector})
+	db.SetMaxIdleConns(32)
+	return db, nil
+}
+
+func (s *Server) identify(ctx context.Context) (err error) {
+	if s.DB, err = s.Pool(nil, false); err != nil {
+		return err
+	}
+	defer s.DB.Close()
+	rows, err := sqlconn.Query(ctx, s.DB, "SHOW GLOBAL VARIABLES")
+	if err != nil {
+		return err
+	}
+	s.variables = make(map[string]string, len(rows))
+	for _, row := range rows {
+		s.variables[row[0]] = row[1]
+	}
+	if rows, err = sqlconn.Query(ctx, s.DB, "SHOW SESSION STATUS LIKE 'Ssl_cipher'"); err != nil {
+		return err
+	}
+	if len(rows) > 0 && rows[0][1] != "" {
+		s.TLS = s.config.TLS
+	}
+	if rows, err = sqlconn.Query(ctx, s.DB, "SELECT CURRENT_USER()"); err != nil {
+		return err
+	}
+	at := strings.LastIndexByte(rows[0][0], '@')
+	s.Account = string(AppendString(append(AppendString(nil, rows[0][0][:max(at, 0)]), '@'), rows[0][0][at+1:]))
+
+	version := s.Variable("version")
+	if s.Flavor = MySQL; strings.Contains(version, "MariaDB") {
+		s.Flavor = MariaDB
+	}
+	var major, minor, patch int
+	if _, err := fmt.Sscanf(version, "%d.%d.%d", &major, &minor, &patch); err != nil {
+		return fmt.Errorf("read the version %q: %w", version, err)
+	}
+	s.Version = major*10000 + minor*100 + patch
+	return nil
+}
+
+// Variable returns a global variable as it was when the server was opened, or "" if there is none.
+func (s *Server) Variable(name string) string { return s.variables[name] }
+
+// Number returns a numeric Variable, or 0.
+func (s *Server) Number(name string) int64 {
+	n, _ := strconv.ParseInt(s.variables[name], 10, 64)
+	return n
+}
+
+// Instance identifies the running server, whatever address reaches it.
+func (s *Server) Instance() string {
+	var parts []string
+	for _, name := range []string{"server_uuid", "server_uid", "server_id", "hostname", "port", "datadir"} {
+		parts = append(parts, s.Variable(name))
+	}
+	return strings.Join(parts, "|")
+}
+
+// Session describes the server for the DDL parser.
+func (s *Server) Session() record.Session {
+	return record.Session{Flavor: s.Flavor, Version: s.Version, LowerCaseNames: s.Number("lower_case_table_names") != 0}
+}
+
+// Query returns every row as text, with NULL as "".
+func (s *Server) Query(ctx context.Context, query string, args ...any) ([][]string, error) {
+	return sqlconn.Query(ctx, s.DB, query, args...)
+}
+
+// Describe returns a table's schema, or nil if there is no such table. Views and sequences are no tables.
+func (s *Server) Describe(ctx context.Context, name record.TableName) (*record.Table, error) {
+	rows, err := s.Query(ctx, "SHOW CREATE TABLE "+QuoteTable(name))
+	switch {
+	case Is(err, NoSuchTable, NoSuchDatabase):
+		return nil, nil
+	case Is(err, TableDenied, DatabaseDenied):
+		return nil, fault.New(s.Where, "the account may not read %s", name).
+			WithFix("GRANT SELECT ON %s TO %s;", QuoteTable(name), s.Account)
+	case err != nil:
+		return nil, s.Wrap("describe "+name.String(), err)
+	}
+	if definition := rows[0][1]; !strings.HasPrefix(definition, "CREATE TABLE") ||
+		slices.Contains(strings.Fields(definition[strings.LastIndexByte(definition, '\n')+1:]), "SEQUENCE=1") {
+		return nil, nil
+	}
+	table, err := ddl.ParseTable(name.DB, rows[0][1], s.Session())
+	if err != nil {
+		return nil, fault.New(s.Where, "the definition of %s cannot be understood: %v", name, err).
+			WithFix("leave the table out with source.exclude")
+	}
+	table.Flavor = s.Flavor
+	return table, nil
+}
+
+// QuoteTable returns a table's qualified name for SQL.
+func QuoteTable(name record.TableName) string { return ddl.Quote(name.DB) + "." + ddl.Quote(name.Name) }

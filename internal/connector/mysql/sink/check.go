@@ -1,0 +1,153 @@
+package sink
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/mysql/ddl"
+	"millrace/internal/connector/sqlsink"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// Check implements connector.Inspector.
+func (s *Sink) Check(ctx context.Context, plan connector.Plan) []*fault.Problem {
+	problems := sqlsink.Collisions(s.Where, plan.Tables, func(source record.TableName) string {
+		if s.server.Session().LowerCaseNames {
+			return strings.ToLower(s.dialect.name(source).String())
+		}
+		return s.dialect.name(source).String()
+	})
+	if s.server.Variable("super_read_only") == "ON" || s.server.Variable("innodb_read_only") == "ON" {
+		problems = append(problems, fault.New(s.Where, "the server is read-only").WithFix("point sink.url at a server that takes writes"))
+	}
+	if db := s.dialect.database; plan.SourceInstance == s.server.Instance() && (db == "" || plan.Selection.HasDatabase(db)) {
+		return append(problems, fault.New(s.Where, "the sink is the source itself").
+			WithFix("name another server in sink.url, or a database that the task does not read"))
+	}
+	problems = append(problems, s.checkPrivileges(ctx, plan)...)
+	for _, table := range plan.Tables {
+		theirs, err := s.server.Describe(ctx, s.dialect.name(table.TableName))
+		switch {
+		case fault.IsTransient(err):
+			return append(problems, fault.From(s.Where, err))
+		case theirs != nil:
+			problems = slices.Concat(problems, s.mismatches(table, theirs), s.checkBehaviour(table, theirs))
+		case err == nil && !plan.FirstRun && !slices.Contains(plan.Imports, table):
+			problems = append(problems, fault.New(s.Where, "table %s is gone, though the task has filled it", s.dialect.name(table.TableName)).
+				WithFix("restore it, or start over: `millrace reset`, then run with sink.onNotEmpty: truncate"))
+		}
+	}
+	return append(problems, s.checkTriggers(ctx, plan)...)
+}
+
+func (s *Sink) mismatches(ours, theirs *record.Table) []*fault.Problem {
+	return sqlsink.Mismatches(s.Where, ours, theirs, func(source, sink *record.Column) bool {
+		if source.Type != record.TypeText {
+			return source.Type == sink.Type && sink.Scale >= source.Scale || source.Type == record.TypeUUID || source.Type == record.TypeInet
+		}
+		return sink.Type == record.TypeBinary || sink.Collation == ddl.MapCollation(source.Collation, s.server.Flavor) ||
+			strings.HasSuffix(sink.Collation, "_bin") && (!sink.PadsSpaces() || source.PadsSpaces())
+	})
+}
+
+// checkBehaviour reports what would make a table that the user made store other values than it is given.
+func (s *Sink) checkBehaviour(ours, theirs *record.Table) (problems []*fault.Problem) {
+	report := func(what string, args ...any) {
+		problems = append(problems, fault.New(s.Where, "table %s "+what, append([]any{theirs.Name}, args...)...).
+			WithFix("define it as the source does, or drop it so that millrace creates it"))
+	}
+	if ours.KeyIndex() == nil && theirs.Engine != "innodb" {
+		report("has neither a key nor transactions, so that a crash would double rows")
+	}
+	for _, key := range ours.ForeignKeys {
+		if key.Cascades() && !slices.ContainsFunc(theirs.ForeignKeys, func(k record.ForeignKey) bool {
+			return k.OnDelete == key.OnDelete && k.OnUpdate == key.OnUpdate && slices.EqualFunc(k.Columns, key.Columns, strings.EqualFold)
+		}) {
+			report("lacks the foreign key %s, whose cascades the sink must perform", key.Name)
+		}
+	}
+	for _, column := range ours.Columns {
+		c := theirs.ColumnIndex(column.Name)
+		if c < 0 {
+			continue
+		}
+		// A strict server refuses most values that do not fit. These it would round or renumber unasked.
+		other := theirs.Columns[c]
+		rounds := column.Scale > other.Scale && other.Type != record.TypeText && column.Type != record.TypeFloat && column.Type != record.TypeDouble ||
+			column.Type == record.TypeDouble && other.Type != record.TypeDouble
+		relabels := column.Labels != nil && (other.Type != column.Type || len(other.Labels) < len(column.Labels) ||
+			!slices.Equal(other.Labels[:len(column.Labels)], column.Labels))
+		if rounds || relabels || (column.Generated == "") != (other.Generated == "") && !ours.Versioned {
+			report("has a column %s that would not hold the source's values unchanged", column.Name)
+		}
+	}
+	return problems
+}
+
+func (s *Sink) checkTriggers(ctx context.Context, plan connector.Plan) (problems []*fault.Problem) {
+	rows, err := s.server.Query(ctx, "SELECT event_object_schema, event_object_table, trigger_name FROM information_schema.triggers")
+	if err != nil {
+		return append(problems, fault.From(s.Where, s.server.Wrap("list triggers", err)))
+	}
+	for _, row := range rows {
+		name := record.TableName{DB: row[0], Name: row[1]}
+		if slices.ContainsFunc(plan.Tables, func(t *record.Table) bool { return s.dialect.name(t.TableName) == name }) {
+			problems = append(problems, fault.New(s.Where, "table %s has the trigger %s, which will act on millrace's writes", name, row[2]).
+				WithFix("drop it until the cut-over, unless that is meant").AsWarning())
+		}
+	}
+	return problems
+}
+
+var grantLine = regexp.MustCompile("^GRANT (.+?) ON (\\*|`(?:[^`]|``)+`)\\.(\\*|`)")
+
+// checkPrivileges reads SHOW GRANTS, since trying to write would change the sink.
+func (s *Sink) checkPrivileges(ctx context.Context, plan connector.Plan) (problems []*fault.Problem) {
+	grants, err := s.server.Query(ctx, "SHOW GRANTS")
+	if err != nil {
+		return append(problems, fault.From(s.Where, s.server.Wrap("list privileges", err)))
+	}
+	databases := []string{s.dialect.book}
+	for _, table := range plan.Tables {
+		if db := s.dialect.databaseFor(table.DB); !slices.Contains(databases, db) {
+			databases = append(databases, db)
+		}
+	}
+	for i, db := range databases {
+		needed := []string{"SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "ALTER", "INDEX"}
+		if i == 0 {
+			needed = needed[:5]
+		}
+		missing := slices.DeleteFunc(needed, func(privilege string) bool {
+			return slices.ContainsFunc(grants, func(row []string) bool { return gives(row[0], privilege, db) })
+		})
+		if len(missing) > 0 {
+			list := strings.Join(missing, ", ")
+			problem := fault.New(s.Where, "the account lacks %s on database %s", list, db).
+				WithFix("GRANT %s ON %s.* TO %s;", list, ddl.Quote(db), s.server.Account)
+			// A task whose tables exist can run until DDL comes.
+			problem.Warning = !plan.FirstRun && !slices.Contains([]string{"SELECT", "INSERT", "UPDATE", "DELETE"}, missing[0])
+			problems = append(problems, problem)
+		}
+	}
+	return problems
+}
+
+// gives takes a grant on single tables to cover their database; a write that it does not cover says so itself.
+func gives(grant, privilege, db string) bool {
+	parts := grantLine.FindStringSubmatch(grant)
+	if parts == nil || parts[1] != "ALL PRIVILEGES" && !slices.Contains(strings.Split(parts[1], ", "), privilege) {
+		return false
+	}
+	if parts[2] == "*" {
+		return true
+	}
+	like := strings.NewReplacer(`\\_`, "_", `\\%`, "%", "_", ".", "%", ".*", "``", "`").
+		Replace(regexp.QuoteMeta(parts[2][1 : len(parts[2])-1]))
+	matched, _ := regexp.MatchString("^"+like+"$", db)
+	return matched
+}

@@ -1,0 +1,107 @@
+package sink
+
+import (
+	"math"
+	"strings"
+
+	"millrace/internal/connector/mysql/ddl"
+	"millrace/internal/connector/mysql/server"
+	"millrace/internal/connector/sqlsink"
+	"millrace/internal/jsondoc"
+	"millrace/internal/record"
+)
+
+const (
+	statementBytes = 512 << 10
+	// indexedBytes is the longest text that a search also compares in the way that an index can serve.
+	indexedBytes = 255
+)
+
+type dialect struct {
+	// database is the one that the URL names; when it is empty, tables keep their source's.
+	database string
+	book     string
+	flavor   string
+}
+
+func (d dialect) name(source record.TableName) record.TableName {
+	return record.TableName{DB: d.databaseFor(source.DB), Name: source.Name}
+}
+
+func (d dialect) Quote(name string) string { return ddl.Quote(name) }
+
+func (d dialect) Table(name record.TableName) string { return server.QuoteTable(d.name(name)) }
+
+func (d dialect) Book(name string) string {
+	return server.QuoteTable(record.TableName{DB: d.book, Name: name})
+}
+
+func (d dialect) Computes(column *record.Column) bool { return column.Generated != "" }
+
+// Infers holds for every column, since the sink's table has the source's defaults. The source logs
+// the values of defaults that are expressions.
+func (d dialect) Infers(*record.Column, record.Op) bool { return true }
+
+func (d dialect) Full(s *sqlsink.Statement) bool { return len(s.SQL) >= statementBytes }
+
+func (d dialect) OneRow(*record.Table) (before, after string) { return "", " LIMIT 1" }
+
+// Upsert uses REPLACE only where it must: an update in place is cheaper, but takes over just one row.
+func (d dialect) Upsert(table *record.Table, columns []string) (before, after string) {
+	if len(table.UniqueIndexes()) > 1 {
+		return "REPLACE INTO " + d.Table(table.TableName), ""
+	}
+	assignments := make([]string, len(columns))
+	for i, column := range columns {
+		assignments[i] = column + "=VALUES(" + column + ")"
+	}
+	return "INSERT INTO " + d.Table(table.TableName), " ON DUPLICATE KEY UPDATE " + strings.Join(assignments, ",")
+}
+
+func (d dialect) Value(s *sqlsink.Statement, column *record.Column, value record.Value) {
+	switch {
+	case column.Type == record.TypeJSON && value.Kind() == record.KindBytes && d.flavor == server.MySQL:
+		s.SQL = jsondoc.AppendSQL(s.SQL, value.Text(), server.AppendString)
+		return
+	case isEnumError(column, value):
+		s.Lax = true
+	}
+	s.SQL = server.AppendLiteral(s.SQL, column, value)
+}
+
+// isEnumError reports the empty value that a lax session stores for a wrong label. A strict one refuses it.
+func isEnumError(column *record.Column, value record.Value) bool {
+	return column.Type == record.TypeEnum && value == record.Uint(0)
+}
+
+func (d dialect) Identical(s *sqlsink.Statement, column *record.Column, value record.Value) {
+	name := ddl.Quote(column.Name)
+	switch column.Type {
+	case record.TypeText:
+		if len(value.Text()) <= indexedBytes {
+			s.Text(name, "=")
+			d.Value(s, column, value)
+			s.Text(" AND ")
+		}
+		s.Text("CAST(CONVERT(", name, " USING ", column.Charset, ") AS BINARY)=_binary")
+		s.SQL = server.AppendString(s.SQL, value.Text())
+	case record.TypeJSON, record.TypeGeometry:
+		s.Text("CAST(", name, " AS BINARY)=CAST(")
+		d.Value(s, column, value)
+		s.Text(" AS BINARY)")
+	case record.TypeSet, record.TypeBit:
+		s.Text("CAST(", name, " AS UNSIGNED)=")
+		d.Value(s, column, value)
+	default:
+		s.Text(name, "=")
+		d.Value(s, column, value)
+	}
+	if value.Kind() == record.KindFloat && value.Float() == 0 {
+		// 0 equals -0, but their angles differ.
+		sign := ">0"
+		if math.Signbit(value.Float()) {
+			sign = "<0"
+		}
+		s.Text(" AND ATAN2(", name, ",-1)", sign)
+	}
+}

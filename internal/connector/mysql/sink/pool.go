@@ -1,0 +1,279 @@
+package sink
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"millrace/internal/connector/mysql/ddl"
+	"millrace/internal/connector/mysql/server"
+	"millrace/internal/connector/sqlconn"
+	"millrace/internal/connector/sqlsink"
+	"millrace/internal/fault"
+)
+
+const (
+	// laxMode keeps zero in an AUTO_INCREMENT column, and takes any date that a source can hold.
+	laxMode    = "NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES"
+	strictMode = laxMode + ",STRICT_ALL_TABLES"
+	// slots bounds one owner's connections.
+	slots           = 512
+	rollbackTimeout = 5 * time.Second
+)
+
+// pool holds an owner's connections. Each holds a named lock, by which the next owner finds and ends it
+// with no further privilege.
+type pool struct {
+	server *server.Server
+	db     *sql.DB
+	book   string
+	prefix string
+
+	mu   sync.Mutex
+	idle []*session
+	// used counts the slots that have been handed out; spare holds those whose connections have closed.
+	used  int
+	spare []int
+}
+
+// session is a connection with autocommit off, so that its first statement begins a transaction.
+type session struct {
+	pool  *pool
+	conn  *sql.Conn
+	epoch int64
+	slot  int
+}
+
+func newPool(srv *server.Server, book, key string) (*pool, error) {
+	variables := map[string]string{"sql_mode": "'" + strictMode + "'", "autocommit": "0", "foreign_key_checks": "0"}
+	optional := map[string]string{
+		"unique_checks": "1", "sql_safe_updates": "0", "max_statement_time": "0", "sql_generate_invisible_primary_key": "0",
+		"system_versioning_alter_history": "KEEP",
+		// With these at their defaults, a long list of keys turns into a scan of the table.
+		"range_optimizer_max_mem_size": "0", "in_predicate_conversion_threshold": "0",
+	}
+	// READ COMMITTED takes no gap locks, which would deadlock parallel writers. Statement logging forbids it.
+	if srv.Variable("binlog_format") != "STATEMENT" {
+		optional["transaction_isolation"], optional["tx_isolation"] = "'READ-COMMITTED'", "'READ-COMMITTED'"
+	}
+	for name, value := range optional {
+		if srv.Variable(name) != "" {
+			variables[name] = value
+		}
+	}
+	db, err := srv.Pool(variables, true)
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxIdleConns(0)
+	sum := sha256.Sum256([]byte(book + "/" + key))
+	return &pool{server: srv, db: db, book: book, prefix: fmt.Sprintf("millrace:%x", sum[:10])}, nil
+}
+
+func (p *pool) close() error {
+	for _, s := range p.idle {
+		s.conn.Close()
+	}
+	return p.db.Close()
+}
+
+func (p *pool) lockName(epoch int64, slot int) string {
+	return fmt.Sprintf("'%s:%d:%d'", p.prefix, epoch, slot)
+}
+
+// holders returns the ids of an owner's connections.
+func (p *pool) holders(ctx context.Context, epoch int64) ([]string, error) {
+	calls := make([]string, slots)
+	for slot := range calls {
+		calls[slot] = "IS_USED_LOCK(" + p.lockName(epoch, slot) + ")"
+	}
+	rows, err := p.server.Query(ctx, "SELECT CONCAT_WS(' ', "+strings.Join(calls, ",")+")")
+	if err != nil {
+		return nil, err
+	}
+	return strings.Fields(rows[0][0]), nil
+}
+
+func (p *pool) ShareLock() string { return " LOCK IN SHARE MODE" }
+
+func (p *pool) Read(ctx context.Context, query string, args ...any) ([][]string, error) {
+	rows, err := p.server.Query(ctx, query, args...)
+	switch {
+	case server.Is(err, server.NoSuchTable, server.NoSuchDatabase):
+		return nil, sqlsink.ErrNoTable
+	case server.Is(err, server.TableDenied, server.DatabaseDenied):
+		return nil, fault.New(p.server.Where, "the account may not read the checkpoints in database %s", p.book).
+			WithFix("GRANT SELECT, INSERT, UPDATE, DELETE, CREATE ON %s.* TO %s;", ddl.Quote(p.book), p.server.Account)
+	default:
+		return rows, p.server.Wrap("read the checkpoint", err)
+	}
+}
+
+// Begin with epoch 0 gives the short-lived connection that raises the epoch.
+func (p *pool) Begin(ctx context.Context, epoch int64) (sqlsink.Tx, error) {
+	s := p.take(epoch)
+	if s.conn != nil {
+		return s, nil
+	}
+	setup := "SELECT GET_LOCK(" + p.lockName(epoch, s.slot) + ", 10)"
+	if epoch == 0 {
+		setup = "SET innodb_lock_wait_timeout = " + raiseWait
+	}
+	var err error
+	if s.conn, err = p.db.Conn(ctx); err == nil {
+		var rows [][]string
+		if rows, err = sqlconn.Query(ctx, s.conn, setup); err == nil && epoch != 0 && (rows[0][0] != "1" || s.slot >= slots) {
+			err = fault.Transient(errors.New("the connection's named lock is taken"))
+		}
+	}
+	if err != nil {
+		s.close()
+		return nil, p.server.Wrap("connect", err)
+	}
+	return s, nil
+}
+
+func (p *pool) take(epoch int64) *session {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if i := slices.IndexFunc(p.idle, func(s *session) bool { return s.epoch == epoch }); i >= 0 {
+		s := p.idle[i]
+		p.idle = slices.Delete(p.idle, i, i+1)
+		return s
+	}
+	s := &session{pool: p, epoch: epoch, slot: p.used}
+	if n := len(p.spare); n > 0 {
+		s.slot, p.spare = p.spare[n-1], p.spare[:n-1]
+	} else {
+		p.used++
+	}
+	return s
+}
+
+func (s *session) close() {
+	if s.conn != nil {
+		s.conn.Close()
+	}
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	s.pool.spare = append(s.pool.spare, s.slot)
+}
+
+// end returns the connection to the pool, unless its state is in doubt.
+func (s *session) end(ctx context.Context, statement string) error {
+	_, err := s.conn.ExecContext(ctx, statement)
+	if err != nil || s.epoch == 0 {
+		s.close()
+		return err
+	}
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	s.pool.idle = append(s.pool.idle, s)
+	return nil
+}
+
+func (s *session) Commit(ctx context.Context) error { return s.explain("commit", s.end(ctx, "COMMIT")) }
+
+func (s *session) Rollback() {
+	ctx, cancel := context.WithTimeout(context.Background(), rollbackTimeout)
+	defer cancel()
+	// If this fails the connection closes, which rolls back too.
+	_ = s.end(ctx, "ROLLBACK;"+modeStatement(false, false))
+}
+
+func modeStatement(lax, cascade bool) string {
+	mode, checks := strictMode, "0"
+	if lax {
+		mode = laxMode
+	}
+	if cascade {
+		checks = "1"
+	}
+	return "SET sql_mode='" + mode + "',foreign_key_checks=" + checks
+}
+
+// Run sends all the statements in one round trip.
+func (s *session) Run(ctx context.Context, statements []sqlsink.Statement) ([]int64, error) {
+	var script strings.Builder
+	size := 0
+	for i := range statements {
+		size += len(statements[i].SQL) + 1
+	}
+	if limit := s.pool.server.Number("max_allowed_packet"); int64(size)+256 > limit {
+		return nil, fault.New(s.pool.server.Where, "a row needs a statement of %d bytes, and max_allowed_packet is %d", size, limit).
+			WithFix("SET GLOBAL max_allowed_packet = %d;", min(1<<30, 2*size))
+	}
+	script.Grow(size)
+	positions, sent := make([]int, len(statements)), 0
+	var lax, cascade bool
+	enter := func(wantLax, wantCascade bool) {
+		if lax != wantLax || cascade != wantCascade {
+			lax, cascade, sent = wantLax, wantCascade, sent+1
+			script.WriteString(modeStatement(lax, cascade) + ";")
+		}
+	}
+	for i := range statements {
+		enter(statements[i].Lax, statements[i].Cascades != nil)
+		script.Write(statements[i].SQL)
+		script.WriteByte(';')
+		positions[i], sent = sent, sent+1
+	}
+	enter(false, false)
+
+	matched := make([]int64, len(statements))
+	err := s.conn.Raw(func(conn any) error {
+		result, err := conn.(driver.ExecerContext).ExecContext(ctx, script.String(), nil)
+		if err != nil {
+			return err
+		}
+		all := result.(mysql.Result).AllRowsAffected()
+		for i, position := range positions {
+			matched[i] = all[position]
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, s.explain("write to "+targets(statements, s.pool.book), err)
+	}
+	return matched, nil
+}
+
+func (s *session) Query(ctx context.Context, statement sqlsink.Statement) ([][]string, error) {
+	rows, err := sqlconn.Query(ctx, s.conn, string(statement.SQL))
+	return rows, s.explain("read", err)
+}
+
+func (s *session) explain(operation string, err error) error {
+	if server.Is(err, server.Deadlock) {
+		err = fmt.Errorf("%w: %w", sqlsink.ErrDeadlock, err)
+	}
+	wrapped := s.pool.server.Wrap(operation, err)
+	if server.Number(err) == 0 || fault.IsTransient(wrapped) {
+		return wrapped
+	}
+	return fault.New(s.pool.server.Where, "%s: %v", operation, err).
+		WithFix("correct the sink's table or the account's privileges, and run again; the checkpoint has not passed this write")
+}
+
+// targets names the user's tables that the statements write, since the server's errors seldom do.
+func targets(statements []sqlsink.Statement, book string) string {
+	var names []string
+	for i := range statements {
+		if name := statements[i].Table; name != "" && !slices.Contains(names, name) && len(names) < 5 {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return book
+	}
+	return strings.Join(names, " or ")
+}

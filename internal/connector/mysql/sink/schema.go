@@ -1,0 +1,234 @@
+package sink
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/mysql/ddl"
+	"millrace/internal/connector/mysql/server"
+	"millrace/internal/connector/sqlsink"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+const (
+	// restoreSession undoes what replaySession sets.
+	restoreSession = "SET sql_mode='" + strictMode + "', time_zone='+00:00', timestamp=DEFAULT, explicit_defaults_for_timestamp=DEFAULT"
+	// createSession reads SHOW CREATE TABLE as it was written.
+	createSession = "SET sql_mode='" + laxMode + "', explicit_defaults_for_timestamp=1"
+)
+
+// replayedModes are the source's modes that change what a DDL means. Modes that only refuse things are
+// left out, since the statement has already succeeded.
+var replayedModes = []string{"ANSI_QUOTES", "NO_BACKSLASH_ESCAPES", "PIPES_AS_CONCAT", "REAL_AS_FLOAT", "IGNORE_SPACE",
+	"HIGH_NOT_PRECEDENCE", "NO_UNSIGNED_SUBTRACTION", "NO_AUTO_VALUE_ON_ZERO", "ALLOW_INVALID_DATES", "PAD_CHAR_TO_FULL_LENGTH",
+	"STRICT_ALL_TABLES", "STRICT_TRANS_TABLES"}
+
+// flavorModes are the like modes that only one flavor has.
+var flavorModes = []string{"TIME_TRUNCATE_FRACTIONAL", "TIME_ROUND_FRACTIONAL", "EMPTY_STRING_IS_NULL", "ORACLE", "MAXDB"}
+
+func (s *Sink) target() ddl.Target {
+	return ddl.Target{Flavor: s.server.Flavor, Database: s.dialect.databaseFor}
+}
+
+// define runs DDL on a connection that the next owner can find and end.
+func (s *Sink) define(ctx context.Context, setup string, statements ...string) error {
+	return s.Fenced(ctx, func(tx sqlsink.Tx) error {
+		conn := tx.(*session).conn
+		for _, statement := range slices.Concat([]string{setup}, statements) {
+			if _, err := conn.ExecContext(ctx, statement); err != nil {
+				_, _ = conn.ExecContext(ctx, restoreSession) // a broken connection fails its rollback too, and is closed
+				if wrapped := s.server.Wrap("run DDL", err); server.Number(err) == 0 || fault.IsTransient(wrapped) {
+					return wrapped
+				}
+				return fault.New(s.Where, "%v, in: %.1000s", err, statement).WithFix("make the same change on the sink by hand, and run again")
+			}
+		}
+		_, err := conn.ExecContext(ctx, restoreSession)
+		return s.server.Wrap("run DDL", err)
+	})
+}
+
+// createDatabase returns the statement that makes a table's database, if that is missing.
+func (s *Sink) createDatabase(ctx context.Context, source string, defaults map[string]string) ([]string, error) {
+	db := s.dialect.databaseFor(source)
+	rows, err := s.server.Query(ctx, "SELECT 1 FROM information_schema.schemata WHERE schema_name = ?", db)
+	if err != nil || len(rows) > 0 {
+		return nil, s.server.Wrap("look for database "+db, err)
+	}
+	statement := "CREATE DATABASE IF NOT EXISTS " + ddl.Quote(db)
+	if collation := defaults[source]; collation != "" {
+		statement += " COLLATE " + ddl.Quote(ddl.MapCollation(collation, s.server.Flavor))
+	}
+	return []string{statement}, nil
+}
+
+// Create implements connector.Schemas.
+func (s *Sink) Create(ctx context.Context, table *record.Table, defaults map[string]string, later bool) error {
+	if content, err := s.Content(ctx, table.TableName); err != nil || content != connector.NoTable {
+		return err
+	}
+	statements, err := s.createDatabase(ctx, table.DB, defaults)
+	if err != nil {
+		return err
+	}
+	create, _, err := ddl.CreateSQL(table, table.Flavor, s.target(), later)
+	if err != nil {
+		return fault.New(s.Where, "%s cannot be created here: %v", table, err).WithFix("create the table yourself, and run again")
+	}
+	return s.define(ctx, createSession, append(statements, create)...)
+}
+
+// Finish builds the indexes that Create left out, in one pass over the table.
+func (s *Sink) Finish(ctx context.Context, table *record.Table) error {
+	_, later, err := ddl.CreateSQL(table, table.Flavor, s.target(), true)
+	if err != nil || len(later) == 0 {
+		return err
+	}
+	theirs, err := s.server.Describe(ctx, s.dialect.name(table.TableName))
+	if err != nil {
+		return err
+	}
+	var clauses []string
+	for _, index := range later {
+		if theirs == nil || !slices.ContainsFunc(theirs.Indexes, func(i record.Index) bool { return strings.EqualFold(i.Name, index.Name) }) {
+			clauses = append(clauses, "ADD "+index.Clause)
+		}
+	}
+	if len(clauses) == 0 {
+		return nil
+	}
+	return s.define(ctx, createSession, "ALTER TABLE "+s.dialect.Table(table.TableName)+" "+strings.Join(clauses, ", "))
+}
+
+// Empty implements connector.Schemas.
+func (s *Sink) Empty(ctx context.Context, name record.TableName) error {
+	theirs, err := s.server.Describe(ctx, s.dialect.name(name))
+	if theirs == nil {
+		return err
+	}
+	if theirs.Versioned { // it cannot be truncated
+		return s.define(ctx, createSession, "DELETE FROM "+s.dialect.Table(name))
+	}
+	return s.define(ctx, createSession, "TRUNCATE TABLE "+s.dialect.Table(name))
+}
+
+// Drop implements connector.Schemas.
+func (s *Sink) Drop(ctx context.Context, name record.TableName) error {
+	return s.define(ctx, createSession, "DROP TABLE IF EXISTS "+s.dialect.Table(name))
+}
+
+// Apply replays the statement in a session like the source's, and checks the result against the schemas
+// that the task has followed.
+func (s *Sink) Apply(ctx context.Context, change *record.DDL) error {
+	s.ForgetLayouts()
+	statements, err := s.statementsFor(ctx, change)
+	if err != nil {
+		return err
+	}
+	if err := s.define(ctx, s.replaySession(change.Session), statements...); err != nil {
+		return err
+	}
+	if change.Kind != record.CreateTable && change.Kind != record.AlterTable {
+		return nil
+	}
+	for _, step := range change.Changes {
+		if step.After == nil {
+			continue
+		}
+		theirs, err := s.server.Describe(ctx, s.dialect.name(step.After.TableName))
+		if err != nil {
+			return err
+		}
+		if theirs == nil || len(s.mismatches(step.After, theirs)) > 0 {
+			return connector.Recopy("a DDL left the sink's table unlike the source's", step.After.TableName)
+		}
+	}
+	return nil
+}
+
+func (s *Sink) statementsFor(ctx context.Context, change *record.DDL) ([]string, error) {
+	var statements, renames, leaving []string
+	for _, step := range change.Changes {
+		switch {
+		case step.After == nil:
+			leaving = append(leaving, s.dialect.Table(step.Before.TableName))
+			continue
+		case step.Before == nil || step.Before.DB != step.After.DB:
+			create, err := s.createDatabase(ctx, step.After.DB, change.Defaults)
+			if err != nil {
+				return nil, err
+			}
+			statements = append(statements, create...)
+		}
+		if step.Before != nil && s.dialect.name(step.Before.TableName) != s.dialect.name(step.After.TableName) {
+			renames = append(renames, s.dialect.Table(step.Before.TableName)+" TO "+s.dialect.Table(step.After.TableName))
+		}
+	}
+	switch {
+	case len(leaving) == len(change.Changes):
+		return []string{"DROP TABLE IF EXISTS " + strings.Join(leaving, ", ")}, nil
+	case len(leaving) > 0:
+		// A drop and a rename cannot be one atomic statement, and a crash between two could not be told.
+		return nil, connector.Recopy("one statement moved tables both within and out of the task", change.Names()...)
+	case change.Kind == record.TruncateTable:
+		return []string{"TRUNCATE TABLE " + s.dialect.Table(change.Changes[0].Before.TableName)}, nil
+	case change.Kind == record.RenameTable && len(renames) == 0:
+		return nil, nil
+	case change.Kind == record.RenameTable:
+		return append(statements, "RENAME TABLE "+strings.Join(renames, ", ")), nil
+	}
+	rewritten, err := ddl.Rewrite(change, s.target())
+	if err != nil {
+		return nil, connector.Recopy("the DDL cannot be repeated on this sink: "+err.Error(), change.Names()...)
+	}
+	return append(statements, rewritten), nil
+}
+
+func (s *Sink) replaySession(session record.Session) string {
+	modes := slices.DeleteFunc(slices.Clone(session.SQLMode), func(mode string) bool {
+		return !slices.Contains(replayedModes, mode) && (session.Flavor != s.server.Flavor || !slices.Contains(flavorModes, mode))
+	})
+	setup := fmt.Sprintf("SET sql_mode='%s', explicit_defaults_for_timestamp=%t", strings.Join(modes, ","), !session.ImplicitTimestampDefaults)
+	if !session.Time.IsZero() {
+		setup += fmt.Sprintf(", timestamp=%d.%06d", session.Time.Unix(), session.Time.Nanosecond()/1000)
+	}
+	if session.TimeZone != "" {
+		setup += ", time_zone=" + string(server.AppendString(nil, session.TimeZone))
+	}
+	return setup
+}
+
+// Content implements connector.Inspector.
+func (s *Sink) Content(ctx context.Context, name record.TableName) (connector.Content, error) {
+	rows, err := s.server.Query(ctx, "SELECT 1 FROM "+s.dialect.Table(name)+" LIMIT 1")
+	switch {
+	case server.Is(err, server.NoSuchTable, server.NoSuchDatabase):
+		return connector.NoTable, nil
+	case err != nil || len(rows) == 0:
+		return connector.NoRows, s.server.Wrap("look into "+s.dialect.name(name).String(), err)
+	default:
+		return connector.HasRows, nil
+	}
+}
+
+var autoIncrementOption = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
+
+// Fingerprint implements connector.Inspector.
+func (s *Sink) Fingerprint(ctx context.Context, names []record.TableName) (string, error) {
+	hash := sha256.New()
+	for _, name := range names {
+		rows, err := s.server.Query(ctx, "SHOW CREATE TABLE "+s.dialect.Table(name))
+		if err == nil {
+			hash.Write([]byte(autoIncrementOption.ReplaceAllString(rows[0][1], "")))
+		} else if !server.Is(err, server.NoSuchTable, server.NoSuchDatabase) {
+			return "", s.server.Wrap("describe "+name.String(), err)
+		}
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)), nil
+}

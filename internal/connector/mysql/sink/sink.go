@@ -1,0 +1,122 @@
+// Package sink writes to MySQL and MariaDB, as a dialect of the SQL writer.
+package sink
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/mysql/ddl"
+	"millrace/internal/connector/mysql/server"
+	"millrace/internal/connector/sqlsink"
+	"millrace/internal/fault"
+	"millrace/internal/flow"
+)
+
+const (
+	// raiseWait is how long the last owner's writes get to finish before its connections are ended.
+	raiseWait = "1"
+	// evictedEpochs is how many earlier owners are looked for, in case one died before it had evicted the last.
+	evictedEpochs = 3
+)
+
+// Sink is one open server.
+type Sink struct {
+	*sqlsink.Writer
+	server  *server.Server
+	dialect dialect
+	pool    *pool
+	// loadable holds, by *record.Table, whether LOAD DATA can fill its sink table.
+	loadable sync.Map
+}
+
+// Open connects to a sink.
+func Open(ctx context.Context, config connector.SinkConfig) (connector.Sink, error) {
+	srv, err := server.Open(ctx, "sink", config.URL)
+	if err != nil {
+		return nil, err
+	}
+	key := config.Task + "/" + srv.URL.Path
+	s := &Sink{server: srv, dialect: dialect{database: srv.URL.Path, book: config.Bookkeeping, flavor: srv.Flavor}}
+	if s.pool, err = newPool(srv, config.Bookkeeping, key); err != nil {
+		srv.DB.Close()
+		return nil, err
+	}
+	s.Writer = &sqlsink.Writer{Env: config.Env, Dialect: s.dialect, Pool: s.pool, Where: srv.Where, Key: key}
+	return s, nil
+}
+
+// Close closes the sink's connections.
+func (s *Sink) Close() error { return errors.Join(s.pool.close(), s.server.DB.Close()) }
+
+// Acquire implements connector.Store.
+func (s *Sink) Acquire(ctx context.Context, previous int64) (int64, error) {
+	for {
+		current, err := s.Epoch(ctx)
+		if errors.Is(err, sqlsink.ErrNoTable) {
+			err = s.createBookkeeping(ctx)
+		}
+		if err != nil {
+			return 0, err
+		}
+		// A lower epoch means that the sink was restored from a backup, and its checkpoint with it.
+		if previous != 0 && current > previous {
+			return 0, connector.ErrFenced
+		}
+		epoch, err := s.Raise(ctx, current)
+		blocked := server.Is(err, server.LockWaitTimeout)
+		if err != nil && !blocked {
+			return epoch, err
+		}
+		// A frozen owner holds the epoch's lock, and a dead one's DDL may still be running.
+		if err := s.evict(ctx, current); err != nil || !blocked {
+			return epoch, err
+		}
+	}
+}
+
+func (s *Sink) createBookkeeping(ctx context.Context) error {
+	statements := sqlsink.BookSchema(s.dialect, sqlsink.BookTypes{
+		Name: "VARBINARY(512)", Text: "LONGTEXT CHARACTER SET utf8mb4", Bytes: "LONGBLOB", Options: " ENGINE=InnoDB",
+	})
+	for _, statement := range append([]string{"CREATE DATABASE IF NOT EXISTS " + ddl.Quote(s.dialect.book)}, statements...) {
+		if _, err := s.server.DB.ExecContext(ctx, statement); err != nil {
+			return s.server.Wrap("create the bookkeeping tables", err)
+		}
+	}
+	return nil
+}
+
+// evict ends the connections of the owners up to the given epoch, and waits until they are gone.
+func (s *Sink) evict(ctx context.Context, last int64) error {
+	for epoch := last; epoch > max(0, last-evictedEpochs); {
+		holders, err := s.pool.holders(ctx, epoch)
+		if err != nil {
+			return s.server.Wrap("look for the last owner's connections", err)
+		}
+		if len(holders) == 0 {
+			epoch--
+			continue
+		}
+		for _, id := range holders {
+			_, err := s.server.DB.ExecContext(ctx, "KILL CONNECTION "+id)
+			if server.Number(err) != 0 && !server.Is(err, server.NoSuchThread) {
+				return fault.New(s.Where, "connection %s belongs to an earlier run of this task, and cannot be ended: %v", id, err).
+					WithFix("KILL %s;", id)
+			}
+		}
+		if err := flow.Sleep(ctx, 10*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Forget implements connector.Store.
+func (s *Sink) Forget(ctx context.Context) error { return s.Writer.Forget(ctx, s.Acquire) }
+
+// databaseFor returns the sink's database for one of the source's.
+func (d dialect) databaseFor(source string) string { return cmp.Or(d.database, source) }

@@ -1,0 +1,268 @@
+package source
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/mysql/ddl"
+	"millrace/internal/connector/mysql/server"
+	"millrace/internal/fault"
+	"millrace/internal/flow"
+	"millrace/internal/record"
+)
+
+// xaPatience is how long a new task waits for XA transactions that were prepared before it.
+const xaPatience = 30 * time.Second
+
+// Begin implements connector.Log.
+func (s *Source) Begin(ctx context.Context, start string) (*connector.Checkpoint, error) {
+	checkpoint := &connector.Checkpoint{Tables: map[record.TableName]*connector.TableState{}}
+	checkpoint.Selection = s.selection
+	var err error
+	if checkpoint.Position, err = s.present(ctx); err != nil {
+		return nil, err
+	}
+	if checkpoint.Defaults, err = s.databaseDefaults(ctx); err != nil {
+		return nil, err
+	}
+	names, err := s.Tables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		checkpoint.Tables[name] = &connector.TableState{Name: name, Stage: connector.Pending}
+	}
+	if start == "" {
+		return checkpoint, s.awaitPreparedXA(ctx)
+	}
+
+	for name, state := range checkpoint.Tables {
+		state.Stage = connector.Ready
+		if state.Table, err = s.Describe(ctx, name); err != nil {
+			return nil, err
+		}
+		if state.Table == nil {
+			delete(checkpoint.Tables, name)
+		}
+	}
+	return checkpoint, s.rewind(ctx, checkpoint, start)
+}
+
+// present returns the position at the end of the log.
+func (s *Source) present(ctx context.Context) (record.Position, error) {
+	var t token
+	if s.Flavor == server.MySQL && s.hasGTIDs() {
+		// Read first, the set holds nothing past the position. What it lacks, a dump by GTID supplies.
+		executed, err := s.executedGTIDs(ctx)
+		if err != nil {
+			return record.Position{}, err
+		}
+		t.GTID = new(executed.String())
+	}
+	end, err := s.end(ctx)
+	if err != nil {
+		return record.Position{}, err
+	}
+	if end.Born, err = s.probe(ctx, token{Resume: place{File: end.File}}); err != nil {
+		return record.Position{}, err
+	}
+	if t.Resume = end; t.GTID != nil {
+		t.Resume, t.GTIDOnly = place{}, end.offset().Txn
+	} else {
+		t.Through = end.offset().Txn
+	}
+	if s.Flavor == server.MariaDB {
+		rows, err := s.Query(ctx, "SELECT position IS NOT NULL, position FROM (SELECT BINLOG_GTID_POS(?, ?) AS position) AS p",
+			end.File, end.Byte)
+		if err != nil {
+			return record.Position{}, s.Wrap("read the GTID position", err)
+		}
+		if rows[0][0] == "1" {
+			t.GTID = &rows[0][1]
+		}
+	}
+	return record.Position{Origin: s.origin(), Next: end.offset(), Resume: t.encode(), Label: end.String()}, nil
+}
+
+// awaitPreparedXA waits for transactions whose rows were logged before the task's first position, so that
+// the import sees them. One that commits later is noticed in the stream, at the price of a second import.
+func (s *Source) awaitPreparedXA(ctx context.Context) error {
+	var waiting []string
+	for began, first := time.Now(), true; ; first = false {
+		rows, err := s.Query(ctx, "XA RECOVER")
+		if server.Number(err) != 0 {
+			return nil // MySQL shows them only with XA_RECOVER_ADMIN
+		}
+		if err != nil {
+			return s.Wrap("list XA transactions", err)
+		}
+		var prepared []string
+		for _, row := range rows {
+			if xid := strings.Join(row, ","); first || slices.Contains(waiting, xid) {
+				prepared = append(prepared, xid)
+			}
+		}
+		if waiting = prepared; len(waiting) == 0 {
+			return nil
+		}
+		if first {
+			s.config.Log.Info("waiting for prepared XA transactions to end", "count", len(waiting))
+		}
+		if time.Since(began) > xaPatience {
+			s.config.Log.Warn("XA transactions are still prepared; if one commits, the tables will be imported again",
+				"count", len(waiting))
+			return nil
+		}
+		if err := flow.Sleep(ctx, 100*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+// rewind moves a checkpoint that has today's schemas back to start. It reads the log from there to its
+// end, since today's schemas are wrong for rows that were logged before a DDL.
+func (s *Source) rewind(ctx context.Context, checkpoint *connector.Checkpoint, start string) error {
+	end, err := s.end(ctx)
+	if err != nil {
+		return err
+	}
+	from, reached, err := s.locate(ctx, start, checkpoint.Position, end)
+	if err != nil {
+		return err
+	}
+	r, err := s.newReader(ctx, from, 0, nil)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	found := start == connector.StartNow
+	created := map[record.TableName]bool{}
+	before := s.positionOf(r)
+	for r.boundary.offset().Before(end.offset()) {
+		if _, err := r.step(); err != nil {
+			return err
+		}
+		if t := r.committed; t != nil {
+			if !found && reached(t) {
+				checkpoint.Position, found = before, true
+			}
+			if found {
+				if err := t.each(func(e entry) error { return s.rewindDDL(ctx, checkpoint, created, e, r.dump.at) }); err != nil {
+					return err
+				}
+			}
+			r.pass()
+		}
+		if !found && r.open == nil {
+			before = s.positionOf(r)
+		}
+	}
+	if !found {
+		checkpoint.Position = before
+	}
+	return nil
+}
+
+func (s *Source) positionOf(r *reader) record.Position {
+	return record.Position{Origin: s.origin(), Next: r.boundary.offset(), Resume: r.token().encode(), Label: r.boundary.String()}
+}
+
+// rewindDDL takes a table out of the first checkpoint if the stream will create it.
+func (s *Source) rewindDDL(ctx context.Context, checkpoint *connector.Checkpoint, created map[record.TableName]bool, e entry, after place) error {
+	if e.table != nil {
+		return nil
+	}
+	statement, err := s.readStatement(ctx, e)
+	if statement == nil || statement.Kind != ddl.Schema {
+		return err
+	}
+	words := strings.Fields(strings.ToUpper(statement.text))
+	for _, name := range s.selectedOf(statement.Tables) {
+		switch {
+		case created[name] || words[0] == "TRUNCATE":
+		case words[0] == "CREATE" && words[1] == "TABLE" && words[2] != "IF":
+			created[name] = true
+			delete(checkpoint.Tables, name)
+		case checkpoint.Tables[name] != nil:
+			return fault.New(s.Where, "%s has been altered since source.start, so its schema at that point is unknown: %s",
+				name, excerpt(statement.text)).WithFix("start at %s or later, or use mode: full+incremental", after)
+		}
+	}
+	return nil
+}
+
+// locate returns where to start reading, and a test for the first transaction that start includes.
+func (s *Source) locate(ctx context.Context, start string, present record.Position, end place) (token, func(*transaction) bool, error) {
+	always := func(*transaction) bool { return true }
+	if start == connector.StartNow {
+		from, err := decodeToken(present.Resume)
+		return from, always, err
+	}
+	files, err := s.logFiles(ctx)
+	if err != nil {
+		return token{}, nil, err
+	}
+	if moment, ok := parseTime(start); ok {
+		return s.locateTime(ctx, moment, files)
+	}
+	if set, err := parseGTIDs(s.Flavor, start); err == nil {
+		if !s.hasGTIDs() {
+			return token{}, nil, fault.New(s.Where, "source.start is a GTID set, but gtid_mode is not ON").WithFix("give FILE:POSITION")
+		}
+		return token{GTID: new(set.String()), GTIDOnly: end.offset().Txn}, always, nil
+	}
+	file, position, _ := strings.Cut(start, ":")
+	at, err := parsePlace(file, position)
+	switch {
+	case err != nil:
+		return token{}, nil, fault.New("source.start", "%q is neither a position nor a time", start).
+			WithFix("write it as binlog.000007:1543, as a GTID set, or as 2026-01-31T14:05:00Z")
+	case end.offset().Before(at.offset()):
+		return token{}, nil, fault.New(s.Where, "source.start %s lies past the end of the binlog, %s", at, end).
+			WithFix("give a position that the server has reached")
+	case !slices.Contains(files, file):
+		return token{}, nil, fault.New(s.Where, "the binlog file %s has been purged; the oldest is %s", file, files[0]).
+			WithFix("give a later source.start, or use mode: full+incremental")
+	}
+	head := at
+	head.Byte = firstEvent
+	// A position inside a transaction includes all of it.
+	return token{Resume: head}, func(t *transaction) bool { return at.offset().Before(t.end.offset()) }, nil
+}
+
+func (s *Source) locateTime(ctx context.Context, moment time.Time, files []string) (token, func(*transaction) bool, error) {
+	var born uint32
+	for i, file := range slices.Backward(files) {
+		head, err := newPlace(file, firstEvent)
+		if err == nil {
+			born, err = s.probe(ctx, token{Resume: head})
+		}
+		if err != nil {
+			return token{}, nil, err
+		}
+		// Nothing can have been purged before a server's first file.
+		if int64(born) < moment.Unix() || i == 0 && head.number == 1 {
+			if s.Flavor == server.MariaDB {
+				moment = moment.Truncate(time.Second) // its log holds whole seconds
+			}
+			return token{Resume: head}, func(t *transaction) bool { return !t.time.Before(moment) }, nil
+		}
+	}
+	return token{}, nil, fault.New(s.Where, "the binlog of %s has been purged; the oldest file begins at %s",
+		moment.Format(time.RFC3339), time.Unix(int64(born), 0).Format(time.RFC3339)).
+		WithFix("give a later source.start, or use mode: full+incremental")
+}
+
+// parseTime reads a time with no zone as local.
+func parseTime(text string) (time.Time, bool) {
+	text = strings.Replace(text, " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05 Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if moment, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			return moment, true
+		}
+	}
+	return time.Time{}, false
+}

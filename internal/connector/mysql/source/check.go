@@ -1,0 +1,160 @@
+package source
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/mysql/ddl"
+	"millrace/internal/connector/mysql/server"
+	"millrace/internal/connector/sqlconn"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// Check implements connector.Catalog. It tries each privilege, since roles hide them from SHOW GRANTS.
+func (s *Source) Check(ctx context.Context, plan connector.Plan) []*fault.Problem {
+	problems := slices.Concat(s.checkLog(ctx, plan), s.checkTables(ctx, plan))
+	if plan.FirstRun {
+		problems = slices.Concat(problems, s.checkSelection(ctx, plan), s.checkLeftBehind(ctx))
+	}
+	return problems
+}
+
+func (s *Source) checkLog(ctx context.Context, plan connector.Plan) (problems []*fault.Problem) {
+	set := func(variable, value string) string {
+		if s.Flavor == server.MySQL {
+			return "SET PERSIST " + variable + " = '" + value + "';"
+		}
+		return "SET GLOBAL " + variable + " = '" + value + "'; and put it in the server's configuration"
+	}
+	if format := s.Variable("binlog_format"); format != "ROW" {
+		problems = append(problems, fault.New(s.Where, "binlog_format is %s, and millrace needs ROW", format).
+			WithFix("%s", set("binlog_format", "ROW")))
+	}
+	if s.PartialImages() {
+		problems = append(problems, fault.New(s.Where, "binlog_row_image is %s, so changes cannot be merged, and an import "+
+			"cannot resume in mid-table", s.Variable("binlog_row_image")).WithFix("%s", set("binlog_row_image", "FULL")).AsWarning())
+	}
+	if s.Variable("log_slave_updates") == "OFF" && s.isReplica(ctx) {
+		problems = append(problems, fault.New(s.Where, "the server is a replica with log_slave_updates OFF, so its binlog lacks "+
+			"what it replicates").WithFix("add log_slave_updates to its configuration and restart it, or read from its source"))
+	}
+	if id := s.config.ServerID; int64(id) == s.Number("server_id") {
+		problems = append(problems, fault.New(s.Where, "source.serverId %d is the server's own id", id).WithFix("leave source.serverId out"))
+	}
+	status, err := s.logStatus(ctx)
+	if err != nil {
+		problems = append(problems, fault.From(s.Where, err))
+	} else {
+		problems = append(problems, s.checkLogFilters(plan, status[2], status[3])...)
+	}
+	if s.Variable("log_bin") == "ON" {
+		if _, err := s.probe(ctx, token{}); err != nil {
+			problems = append(problems, fault.From(s.Where, err))
+		}
+	}
+	return problems
+}
+
+func (s *Source) isReplica(ctx context.Context) bool {
+	rows, err := s.Query(ctx, "SHOW REPLICA STATUS")
+	return err == nil && len(rows) > 0
+}
+
+func (s *Source) checkLogFilters(plan connector.Plan, only, ignored string) (problems []*fault.Problem) {
+	databases := []string{s.selection.Database}
+	for _, table := range plan.Tables {
+		databases = append(databases, table.DB)
+	}
+	slices.Sort(databases)
+	for _, db := range slices.Compact(databases) {
+		listed := func(list string) bool { return slices.Contains(strings.Split(list, ","), db) }
+		if db != "" && (only != "" && !listed(only) || only == "" && listed(ignored)) {
+			problems = append(problems, fault.New(s.Where, "binlog_do_db or binlog_ignore_db keeps database %s out of the binlog", db).
+				WithFix("change those options in the server's configuration, and restart it"))
+		}
+	}
+	return problems
+}
+
+func (s *Source) checkTables(ctx context.Context, plan connector.Plan) (problems []*fault.Problem) {
+	tried := map[string]bool{}
+	for _, table := range plan.Imports {
+		if _, err := s.Query(ctx, "SELECT * FROM "+server.QuoteTable(table.TableName)+" LIMIT 0"); server.Is(err, server.TableDenied, server.ColumnDenied) {
+			problems = append(problems, fault.New(s.Where, "the account may not read %s", table).
+				WithFix("GRANT SELECT ON %s TO %s;", server.QuoteTable(table.TableName), s.Account))
+		}
+		exact := slices.Contains(plan.Exact, table)
+		if exact && lacksSnapshots(table) {
+			problems = append(problems, fault.New(s.Where, "%s has neither a key nor transactions, so it stays locked against "+
+				"writes while it is copied", table).WithFix("give it a primary key, or move it to InnoDB").AsWarning())
+		}
+		if locks := exact && lacksSnapshots(table) || s.Flavor == server.MySQL && (exact || !s.seesThreads()); locks && !tried[table.DB] {
+			tried[table.DB] = true
+			// The server checks the privilege before it looks for the table, so nothing gets locked.
+			conn, err := s.session(ctx, "LOCK TABLES "+ddl.Quote(table.DB)+".`millrace privilege probe` READ")
+			if sqlconn.Discard(conn); server.Is(err, server.DatabaseDenied) {
+				problems = append(problems, s.needsLockTables(table.TableName))
+			}
+		}
+	}
+	return problems
+}
+
+func (s *Source) needsLockTables(name record.TableName) *fault.Problem {
+	return fault.New(s.Where, "the import must lock %s for a moment to find its position, and the account may not", name).
+		WithFix("GRANT LOCK TABLES ON %s.* TO %s;", ddl.Quote(name.DB), s.Account)
+}
+
+func (s *Source) checkSelection(ctx context.Context, plan connector.Plan) (problems []*fault.Problem) {
+	if db := s.selection.Database; db != "" {
+		defaults, err := s.databaseDefaults(ctx)
+		if err != nil {
+			return append(problems, fault.From(s.Where, err))
+		}
+		if _, exists := defaults[db]; !exists {
+			return append(problems, fault.New(s.Where, "there is no database %s, or the account may not see it", db).
+				WithFix("check the name in the URL, or GRANT SELECT ON %s.* TO %s;", ddl.Quote(db), s.Account))
+		}
+	}
+	for _, pattern := range s.selection.Include {
+		if !slices.ContainsFunc(plan.Tables, func(t *record.Table) bool { return s.selection.Matches(pattern, t.TableName) }) {
+			problem := fault.New(s.Where, "source.tables has %q, which matches no table that the account can see", pattern).
+				WithFix("check the spelling, source.exclude and the account's SELECT privilege")
+			problem.Warning = len(plan.Tables) > 0 || strings.ContainsAny(pattern, "*?[")
+			problems = append(problems, problem)
+		}
+	}
+	return problems
+}
+
+// checkLeftBehind lists what is not copied. The log already holds what triggers and routines did.
+func (s *Source) checkLeftBehind(ctx context.Context) []*fault.Problem {
+	var objects []string
+	for _, kind := range []struct{ label, table, db, name, where string }{
+		{"triggers on", "triggers", "event_object_schema", "event_object_table", ""},
+		{"views", "views", "table_schema", "table_name", ""},
+		{"sequences", "tables", "table_schema", "table_name", "table_type = 'SEQUENCE' AND "},
+		{"routines", "routines", "routine_schema", "routine_name", ""},
+		{"events", "events", "event_schema", "event_name", ""},
+	} {
+		names, err := s.list(ctx, "SELECT DISTINCT "+kind.db+", "+kind.name+" FROM information_schema."+kind.table+" WHERE "+kind.where, kind.db)
+		if err != nil {
+			return []*fault.Problem{fault.From(s.Where, err).AsWarning()}
+		}
+		var texts []string
+		for _, name := range names {
+			texts = append(texts, name.String())
+		}
+		if len(texts) > 0 {
+			objects = append(objects, kind.label+" "+excerpt(strings.Join(texts, ", ")))
+		}
+	}
+	if len(objects) == 0 {
+		return nil
+	}
+	return []*fault.Problem{fault.New(s.Where, "these are not copied: %s", strings.Join(objects, "; ")).
+		WithFix("create them on the sink at cut-over; a trigger there would act a second time").AsWarning()}
+}

@@ -1,0 +1,137 @@
+package source
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"millrace/internal/connector/mysql/server"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+const (
+	// An offset holds a file's number above byteBits bits of position, and fits a signed 64-bit column.
+	byteBits      = 40
+	maxFileNumber = 1<<(63-byteBits) - 1
+	// firstEvent is the position after a file's magic number.
+	firstEvent = 4
+)
+
+// place is a byte of one binlog file.
+type place struct {
+	File string `json:"file"`
+	Byte uint64 `json:"byte"`
+	// Born is when the file was begun, or 0 if unknown. It tells a file from a later one of the same name.
+	Born   uint32 `json:"born,omitempty"`
+	number uint64
+}
+
+func newPlace(file string, position uint64) (place, error) {
+	number, err := strconv.ParseUint(file[strings.LastIndexByte(file, '.')+1:], 10, 64)
+	if err != nil || number > maxFileNumber || position >= 1<<byteBits {
+		return place{}, fmt.Errorf("%s:%d is not a binlog position that millrace can count in", file, position)
+	}
+	return place{File: file, Byte: position, number: number}, nil
+}
+
+func parsePlace(file, position string) (place, error) {
+	n, err := strconv.ParseUint(position, 10, 64)
+	if err != nil {
+		return place{}, fmt.Errorf("%s:%s is not a binlog position", file, position)
+	}
+	return newPlace(file, n)
+}
+
+func (p place) offset() record.Offset { return record.Offset{Txn: p.number<<byteBits | p.Byte} }
+
+func (p place) String() string { return p.File + ":" + strconv.FormatUint(p.Byte, 10) }
+
+// token is the Resume of a position. It is stored as part of the checkpoint, under that format's version.
+type token struct {
+	// Resume is where reading starts: the last boundary, or the oldest XA PREPARE that has no outcome yet.
+	Resume place `json:"resume"`
+	// GTID holds the transactions before the boundary Through. It is nil when the log has no GTIDs.
+	GTID    *string `json:"gtid,omitempty"`
+	Through uint64  `json:"through,omitempty"`
+	// Before the offset GTIDOnly, the log may mix transactions that GTID holds with ones that it lacks,
+	// so that no file position stands for it.
+	GTIDOnly uint64 `json:"gtidOnly,omitempty"`
+}
+
+func (t token) encode() string {
+	text, _ := json.Marshal(t) // it holds only strings and numbers
+	return string(text)
+}
+
+func decodeToken(text string) (t token, err error) {
+	if err = json.Unmarshal([]byte(text), &t); err == nil && t.Resume.File != "" {
+		born := t.Resume.Born
+		t.Resume, err = newPlace(t.Resume.File, t.Resume.Byte)
+		t.Resume.Born = born
+	}
+	if err != nil {
+		return t, fault.New("checkpoint", "its position is damaged: %v", err).WithFix(startOver)
+	}
+	return t, nil
+}
+
+const startOver = "start over: `millrace reset`, then run with sink.onNotEmpty: truncate"
+
+func (s *Source) hasGTIDs() bool {
+	return s.Flavor == server.MariaDB || s.Variable("gtid_mode") == "ON"
+}
+
+// Relocate checks that the server can go on from the position, by GTID if it is another server.
+func (s *Source) Relocate(ctx context.Context, position record.Position) (record.Position, bool, error) {
+	t, err := decodeToken(position.Resume)
+	if err != nil {
+		return position, false, err
+	}
+	end, err := s.end(ctx)
+	if err != nil {
+		return position, false, err
+	}
+	if position.Origin == s.origin() {
+		if end.offset().Before(position.Next) {
+			err = fault.New(s.Where, "the binlog ends at %s, before the checkpoint %s: it was reset, or the server was restored",
+				end, position.Label).WithFix(startOver)
+		}
+		return position, true, err
+	}
+
+	another := fault.New(s.Where, "the checkpoint %s is of another server (%s), and this one (%s) ",
+		position.Label, position.Origin, s.origin())
+	if t.GTID == nil || *t.GTID == "" || !s.hasGTIDs() {
+		another.What += "cannot take its place without GTIDs"
+		return position, false, another.WithFix("point source.url at that server, or " + startOver)
+	}
+	executed, err := s.executedGTIDs(ctx)
+	if err != nil {
+		return position, false, err
+	}
+	if needed, err := parseGTIDs(s.Flavor, *t.GTID); err != nil || !executed.contains(needed) {
+		another.What += "lacks transactions that the sink already has (" + *t.GTID + ")"
+		return position, false, another.WithFix("let it catch up, point source.url at a server that has them, or " + startOver)
+	}
+	moved := token{GTID: t.GTID, GTIDOnly: end.offset().Txn}
+	if _, err := s.probe(ctx, moved); err != nil {
+		return position, false, err
+	}
+	exact := position.Next == record.Offset{Txn: t.Through}
+	return record.Position{Origin: s.origin(), Resume: moved.encode(), Label: *t.GTID}, exact, nil
+}
+
+func (s *Source) executedGTIDs(ctx context.Context) (gtidSet, error) {
+	variable := "gtid_executed"
+	if s.Flavor == server.MariaDB {
+		variable = "gtid_binlog_pos"
+	}
+	rows, err := s.Query(ctx, "SELECT @@global."+variable)
+	if err != nil {
+		return nil, s.Wrap("read "+variable, err)
+	}
+	return parseGTIDs(s.Flavor, rows[0][0])
+}

@@ -1,0 +1,282 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"millrace/internal/connector/mysql/binlog"
+	"millrace/internal/fault"
+	"millrace/internal/metrics"
+	"millrace/internal/record"
+)
+
+// maxMappedTables bounds the cache of table maps; a server gives a table a new id each time it opens it.
+const maxMappedTables = 16384
+
+// reader turns binlog events into committed transactions.
+//
+// Logged rows are not yet committed rows: a ROLLBACK, a ROLLBACK TO or an XA ROLLBACK may follow them.
+// So each transaction is spooled until its outcome is known.
+type reader struct {
+	source *Source
+	dump   *dump
+	from   token
+	// wanted is the first transaction whose rows are needed.
+	wanted uint64
+	tables map[uint64]*mappedTable
+
+	open     *transaction
+	prepared map[string]*transaction // XA transactions with no outcome yet
+	// committed is set by step, and holds the boundary back until pass is called.
+	committed *transaction
+
+	boundary place // after the last whole transaction
+	// reachable is the last boundary that a dump request, with its 32 bits, can name.
+	reachable place
+	gtids     gtidSet // nil when the log has none
+}
+
+// mappedTable is what a table map event says.
+type mappedTable struct {
+	*binlog.TableMap
+	body     []byte
+	selected bool
+	// decoder is for schema.
+	decoder *binlog.Decoder
+	schema  *record.Table
+}
+
+func (s *Source) newReader(ctx context.Context, from token, wanted uint64, waits *metrics.Task) (r *reader, err error) {
+	r = &reader{
+		source: s, from: from, wanted: wanted, boundary: from.Resume, reachable: from.Resume,
+		tables: map[uint64]*mappedTable{}, prepared: map[string]*transaction{},
+	}
+	if from.GTID != nil {
+		if r.gtids, err = parseGTIDs(s.Flavor, *from.GTID); err != nil {
+			return nil, err
+		}
+	}
+	r.dump, err = s.openDump(ctx, from, s.config.ServerID, waits)
+	return r, err
+}
+
+func (r *reader) close() {
+	r.dump.close()
+	r.open.discard()
+	r.committed.discard()
+	for _, t := range r.prepared {
+		t.discard()
+	}
+}
+
+// token returns the token of the boundary.
+func (r *reader) token() token {
+	t := token{Resume: r.reachable, Through: max(r.from.Through, r.boundary.offset().Txn)}
+	for _, xa := range r.prepared {
+		if xa.resume.offset().Before(t.Resume.offset()) {
+			t.Resume = xa.resume
+		}
+	}
+	if r.gtids != nil {
+		t.GTID = new(r.gtids.String())
+	}
+	if t.Through < r.from.GTIDOnly {
+		t.GTIDOnly = r.from.GTIDOnly
+	}
+	return t
+}
+
+// step reads one event, and reports whether it was a heartbeat. If that ends a transaction, committed is
+// set, and pass must follow.
+func (r *reader) step() (idle bool, err error) {
+	e, err := r.dump.next()
+	if err != nil {
+		return false, err
+	}
+	r.source.config.Metrics.BytesRead.Add(int64(e.size))
+	if err := r.handle(&e); err != nil {
+		return false, r.explain(err)
+	}
+	if r.open == nil && r.committed == nil {
+		r.reach()
+	}
+	return e.kind == replication.HEARTBEAT_EVENT, nil
+}
+
+func (r *reader) explain(err error) error {
+	if _, explained := errors.AsType[*fault.Problem](err); explained {
+		return err
+	}
+	return r.dump.damaged(err)
+}
+
+// reach moves the boundary up to what has been read. It waits for a file's first event, which dates it.
+func (r *reader) reach() {
+	if r.dump.at.Born == 0 || r.dump.at.offset().Before(r.boundary.offset()) {
+		return
+	}
+	if r.boundary = r.dump.at; r.boundary.Byte <= math.MaxUint32 {
+		r.reachable = r.boundary
+	}
+}
+
+// pass moves the boundary past the committed transaction.
+func (r *reader) pass() {
+	t := r.committed
+	if r.committed = nil; t.start.offset().Txn >= r.from.Through {
+		if t.id.number == 0 {
+			r.gtids = nil
+		} else if r.gtids != nil {
+			r.gtids.add(t.id)
+		}
+	}
+	if t.completes != "" {
+		r.prepared[t.completes].discard()
+		delete(r.prepared, t.completes)
+	}
+	t.discard()
+	r.reach()
+}
+
+func (r *reader) handle(e *event) error {
+	switch e.kind {
+	case replication.GTID_EVENT, replication.ANONYMOUS_GTID_EVENT, replication.GTID_TAGGED_LOG_EVENT, replication.MARIADB_GTID_EVENT:
+		return r.beginWithGTID(e)
+	case replication.PREVIOUS_GTIDS_EVENT, replication.MARIADB_GTID_LIST_EVENT:
+		return r.adoptGTIDs(e)
+	case replication.ROTATE_EVENT:
+		// A transaction never spans files; an open one was cut off by a crash.
+		r.open.discard()
+		r.open = nil
+		return nil
+	case replication.TRANSACTION_PAYLOAD_EVENT:
+		return binlog.EachInPayload(e.body, func(kind byte, seconds uint32, body []byte) error {
+			return r.handleInside(&event{kind: replication.EventType(kind), seconds: seconds, body: body, start: e.start})
+		})
+	case replication.FORMAT_DESCRIPTION_EVENT, replication.HEARTBEAT_EVENT, replication.HEARTBEAT_LOG_EVENT_V2,
+		replication.STOP_EVENT, replication.MARIADB_BINLOG_CHECKPOINT_EVENT, replication.MARIADB_START_ENCRYPTION_EVENT:
+		return nil
+	default:
+		return r.handleInside(e)
+	}
+}
+
+// adoptGTIDs starts following GTIDs at the head of a file, if they were unknown so far.
+func (r *reader) adoptGTIDs(e *event) (err error) {
+	if r.gtids == nil && r.source.hasGTIDs() && e.flags&replication.LOG_EVENT_ARTIFICIAL_F == 0 &&
+		e.start.offset().Txn >= r.from.Through {
+		r.gtids, err = gtidsBeforeFile(r.source.Flavor, e.body)
+	}
+	return err
+}
+
+func (r *reader) begin(e *event) *transaction {
+	r.open.discard()
+	if len(r.tables) > maxMappedTables {
+		clear(r.tables)
+	}
+	r.open = &transaction{
+		start: e.start, resume: r.reachable, time: time.Unix(int64(e.seconds), 0), spool: spool{dir: r.source.config.SpoolDir},
+	}
+	return r.open
+}
+
+func (r *reader) beginWithGTID(e *event) error {
+	t, body, le := r.begin(e), e.body, binary.LittleEndian
+	switch {
+	case e.kind == replication.MARIADB_GTID_EVENT && len(body) >= 13:
+		const standalone, preparedXA = 1, 64
+		t.id = gtid{number: le.Uint64(body), domain: le.Uint32(body[8:]), serverID: e.serverID}
+		t.begun, t.xa = body[12]&standalone == 0, body[12]&preparedXA != 0
+	case e.kind == replication.GTID_TAGGED_LOG_EVENT:
+		var tagged replication.GtidTaggedLogEvent
+		if err := tagged.Decode(body); err != nil {
+			return errors.New("a tagged GTID event is malformed")
+		}
+		t.id, t.time = gtid{tag: tagged.Tag, number: uint64(tagged.GNO)}, tagged.ImmediateCommitTime()
+		copy(t.id.uuid[:], tagged.SID)
+	case e.kind != replication.MARIADB_GTID_EVENT && len(body) >= 25:
+		t.id.number = le.Uint64(body[17:])
+		copy(t.id.uuid[:], body[1:17])
+		// MySQL 8 adds the commit time, as 55 bits of microseconds.
+		const commitTimeAt = 42
+		if len(body) >= commitTimeAt+8 {
+			t.time = time.UnixMicro(int64(le.Uint64(body[commitTimeAt:]) & (1<<55 - 1)))
+		}
+	default:
+		return errors.New("a GTID event is cut short")
+	}
+	return nil
+}
+
+func (r *reader) handleInside(e *event) error {
+	switch e.kind {
+	case replication.INTVAR_EVENT, replication.RAND_EVENT, replication.USER_VAR_EVENT, replication.ROWS_QUERY_EVENT,
+		replication.BEGIN_LOAD_QUERY_EVENT, replication.APPEND_BLOCK_EVENT, replication.DELETE_FILE_EVENT,
+		replication.MARIADB_ANNOTATE_ROWS_EVENT, replication.IGNORABLE_EVENT, replication.VIEW_CHANGE_EVENT,
+		replication.TRANSACTION_CONTEXT_EVENT:
+		return nil // these only accompany a statement or rows
+	}
+	t := r.open
+	if t == nil {
+		t = r.begin(e)
+	}
+	switch {
+	case e.kind == replication.TABLE_MAP_EVENT:
+		return r.mapTable(e.body)
+	case binlog.IsRows(byte(e.kind)):
+		table := r.tables[binlog.TableID(e.body)]
+		if table == nil {
+			return errors.New("a rows event has no table map")
+		}
+		return r.keep(e, table)
+	case e.kind == replication.XID_EVENT:
+		r.commit()
+	case e.kind == replication.XA_PREPARE_LOG_EVENT:
+		return r.prepare(len(e.body) > 0 && e.body[0] != 0)
+	case e.kind == replication.QUERY_EVENT, e.kind == replication.MARIADB_QUERY_COMPRESSED_EVENT,
+		e.kind == replication.EXECUTE_LOAD_QUERY_EVENT:
+		return r.handleQuery(e)
+	case e.kind == replication.INCIDENT_EVENT:
+		t.lost = "the server logged an incident, which says that changes are missing from its binlog"
+		r.commit()
+	case e.flags&replication.LOG_EVENT_IGNORABLE_F == 0:
+		return fmt.Errorf("event type %d is unknown", e.kind)
+	}
+	return nil
+}
+
+func (r *reader) mapTable(body []byte) error {
+	id := binlog.TableID(body)
+	if known := r.tables[id]; known != nil && bytes.Equal(known.body, body) {
+		return nil
+	}
+	tableMap, err := binlog.ParseTableMap(body)
+	if err != nil {
+		return err
+	}
+	r.tables[id] = &mappedTable{TableMap: tableMap, body: bytes.Clone(body), selected: r.source.selection.Has(tableMap.Name)}
+	return nil
+}
+
+// keep spools the rows of a table, or a statement if table is nil, unless the task has no use for them.
+func (r *reader) keep(e *event, table *mappedTable) error {
+	t := r.open
+	t.events++
+	if table != nil && !table.selected || !t.xa && t.start.offset().Txn < r.wanted {
+		return nil
+	}
+	return t.spool.add(entry{kind: e.kind, seconds: e.seconds, ordinal: t.events, table: table, body: bytes.Clone(e.body)})
+}
+
+func (r *reader) commit() {
+	r.committed, r.open = r.open, nil
+	r.committed.end = r.dump.at
+}

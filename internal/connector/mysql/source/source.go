@@ -1,0 +1,182 @@
+// Package source reads MySQL and MariaDB: their tables in full, and their row binlog.
+package source
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"sync"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/mysql/server"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// Source is one open server.
+type Source struct {
+	*server.Server
+	config    connector.SourceConfig
+	selection connector.Selection
+	// seesThreads reports whether the account may see other connections' threads.
+	seesThreads func() bool
+	collations  map[uint16]collation
+}
+
+// Open connects to a source.
+func Open(ctx context.Context, config connector.SourceConfig) (connector.Source, error) {
+	srv, err := server.Open(ctx, "source", config.URL)
+	if err != nil {
+		return nil, err
+	}
+	if config.ServerID == 0 {
+		// The server drops a reader whose id another one takes, so stay far from ids that people pick.
+		config.ServerID = 1<<30 + rand.Uint32N(1<<30)
+	}
+	s := &Source{Server: srv, config: config, selection: connector.Selection{
+		Database: srv.URL.Path, Include: config.Include, Exclude: config.Exclude,
+		Reserved: []string{"mysql", "sys", "information_schema", "performance_schema", config.Bookkeeping},
+	}}
+	s.seesThreads = sync.OnceValue(func() bool {
+		_, err := s.Query(ctx, "SELECT COUNT(*) FROM information_schema.innodb_trx")
+		return err == nil
+	})
+	return s, nil
+}
+
+// Close closes the source's connections.
+func (s *Source) Close() error { return s.DB.Close() }
+
+// Selection returns the task's tables as patterns.
+func (s *Source) Selection() connector.Selection { return s.selection }
+
+// PartialImages reports whether the server logs partial row images by default.
+func (s *Source) PartialImages() bool { return s.Variable("binlog_row_image") != "FULL" }
+
+// Tables lists the selected tables.
+func (s *Source) Tables(ctx context.Context) ([]record.TableName, error) {
+	return s.list(ctx, "SELECT table_schema, table_name FROM information_schema.tables "+
+		"WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') AND ", "table_schema")
+}
+
+// list completes a query of databases and names with a condition on dbColumn, and keeps the selected rows.
+func (s *Source) list(ctx context.Context, query, dbColumn string) ([]record.TableName, error) {
+	condition := "TRUE"
+	if s.selection.Database != "" {
+		condition = dbColumn + " = " + string(server.AppendString(nil, s.selection.Database))
+	}
+	rows, err := s.Query(ctx, query+condition)
+	if err != nil {
+		return nil, s.Wrap("list tables", err)
+	}
+	var names []record.TableName
+	for _, row := range rows {
+		if name := (record.TableName{DB: row[0], Name: row[1]}); s.selection.Has(name) {
+			names = append(names, name)
+		}
+	}
+	slices.SortFunc(names, record.TableName.Compare)
+	return names, nil
+}
+
+// Estimate returns the server's guess at a table's rows.
+func (s *Source) Estimate(ctx context.Context, table *record.Table) (int64, error) {
+	rows, err := s.Query(ctx, "SELECT table_rows FROM information_schema.tables WHERE table_schema = ? AND table_name = ?",
+		table.DB, table.Name)
+	if err != nil || len(rows) == 0 {
+		return 0, s.Wrap("estimate "+table.String(), err)
+	}
+	estimate, _ := strconv.ParseInt(rows[0][0], 10, 64) // NULL when the engine cannot tell
+	return estimate, nil
+}
+
+func (s *Source) databaseDefaults(ctx context.Context) (map[string]string, error) {
+	rows, err := s.Query(ctx, "SELECT schema_name, default_collation_name FROM information_schema.schemata")
+	defaults := map[string]string{}
+	for _, row := range rows {
+		if s.selection.HasDatabase(row[0]) {
+			defaults[row[0]] = row[1]
+		}
+	}
+	return defaults, s.Wrap("list databases", err)
+}
+
+// origin identifies the server whose files and positions a checkpoint counts in.
+func (s *Source) origin() string {
+	if s.Flavor == server.MariaDB {
+		return "server_id " + s.Variable("server_id")
+	}
+	return s.Variable("server_uuid")
+}
+
+func (s *Source) logStatus(ctx context.Context) ([]string, error) {
+	statement := "SHOW MASTER STATUS"
+	if s.Flavor == server.MySQL && s.Version >= 80200 {
+		statement = "SHOW BINARY LOG STATUS"
+	}
+	rows, err := s.Query(ctx, statement)
+	switch {
+	case server.Is(err, server.PrivilegeNeeded):
+		return nil, fault.New(s.Where, "the account may not see the binlog's position").
+			WithFix("GRANT REPLICATION CLIENT ON *.* TO %s;", s.Account)
+	case err != nil:
+		return nil, s.Wrap("read the binlog's position", err)
+	case len(rows) == 0:
+		return nil, fault.New(s.Where, "log_bin is OFF, and millrace needs the binlog").
+			WithFix("add log_bin, binlog_format = ROW and a server_id to the server's configuration, and restart it")
+	}
+	return rows[0], nil
+}
+
+// end returns the place where the server will log its next transaction.
+func (s *Source) end(ctx context.Context) (place, error) {
+	status, err := s.logStatus(ctx)
+	if err != nil {
+		return place{}, err
+	}
+	return parsePlace(status[0], status[1])
+}
+
+// Now returns the end of the log.
+func (s *Source) Now(ctx context.Context) (record.Offset, error) {
+	end, err := s.end(ctx)
+	return end.offset(), err
+}
+
+func (s *Source) logFiles(ctx context.Context) ([]string, error) {
+	rows, err := s.Query(ctx, "SHOW BINARY LOGS")
+	files := make([]string, len(rows))
+	for i, row := range rows {
+		files[i] = row[0]
+	}
+	return files, s.Wrap("list the binlog's files", err)
+}
+
+type collation struct{ name, charset string }
+
+// collation looks up an id from the log. The id 0, which means not logged, gives the zero collation.
+func (s *Source) collation(ctx context.Context, id uint16) (collation, error) {
+	if s.collations == nil {
+		query := "SELECT id, collation_name, character_set_name FROM information_schema.collations"
+		if s.Flavor == server.MariaDB && s.Version >= 101001 {
+			query = "SELECT id, full_collation_name, character_set_name FROM information_schema.collation_character_set_applicability"
+		}
+		rows, err := s.Query(ctx, query)
+		if err != nil {
+			return collation{}, s.Wrap("list collations", err)
+		}
+		s.collations = map[uint16]collation{0: {}}
+		for _, row := range rows {
+			if n, err := strconv.ParseUint(row[0], 10, 16); err == nil {
+				s.collations[uint16(n)] = collation{name: row[1], charset: row[2]}
+			}
+		}
+	}
+	found, known := s.collations[id]
+	if !known {
+		return found, fmt.Errorf("%s: the binlog names collation %d, which the server does not have", s.Where, id)
+	}
+	return found, nil
+}

@@ -1,0 +1,137 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"millrace/internal/charset"
+	"millrace/internal/connector"
+	"millrace/internal/connector/mysql/binlog"
+	"millrace/internal/connector/mysql/ddl"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// statement is a logged statement, in UTF-8.
+type statement struct {
+	*ddl.Statement
+	text string
+	// garbled is set when the text is not in the character set that its client declared.
+	garbled error
+	failed  bool
+}
+
+// readStatement returns nil for a statement that changes nothing by itself.
+func (s *Source) readStatement(ctx context.Context, e entry) (*statement, error) {
+	query, err := binlog.ParseQuery(byte(e.kind), e.body, e.seconds, s.Flavor)
+	if err != nil || query.AlterPhase == binlog.AlterStart || query.AlterPhase == binlog.AlterRollback {
+		return nil, s.Wrap("read a statement from the binlog", err)
+	}
+	var collations [3]collation
+	for i, id := range []uint16{query.ClientCollation, query.ServerCollation, query.UTF8MB4Collation} {
+		if collations[i], err = s.collation(ctx, id); err != nil {
+			return nil, err
+		}
+	}
+	session, server := query.Session, s.Session()
+	session.Flavor, session.Version, session.LowerCaseNames = server.Flavor, server.Version, server.LowerCaseNames
+	session.ServerCollation, session.UTF8MB4Collation = collations[1].name, collations[2].name
+
+	read := &statement{text: string(query.SQL), failed: query.ErrorCode != 0}
+	if client := collations[0].charset; client != "" {
+		var decoded string
+		if decoded, read.garbled = charset.DecodeStatement(client, read.text); read.garbled == nil {
+			read.text = decoded
+		}
+	}
+	if read.Statement = ddl.Classify(read.text, session); read.Kind == ddl.Other {
+		return nil, nil
+	}
+	return read, nil
+}
+
+func (s *Source) selectedOf(names []record.TableName) []record.TableName {
+	return slices.DeleteFunc(slices.Clone(names), func(name record.TableName) bool { return !s.selection.Has(name) })
+}
+
+// excerpt shortens a statement for a message.
+func excerpt(text string) string {
+	const limit = 300
+	if text = strings.Join(strings.Fields(text), " "); len(text) > limit {
+		return strings.ToValidUTF8(text[:limit], "") + "..."
+	}
+	return text
+}
+
+func (st *stream) addStatement(ctx context.Context, t *transaction, e entry, at record.Offset) error {
+	s, err := st.readStatement(ctx, e)
+	if s == nil {
+		return err
+	}
+	named := st.selectedOf(s.Tables)
+	inDatabase := slices.ContainsFunc(s.Databases, st.selection.HasDatabase)
+	if s.Kind == ddl.Write && inDatabase {
+		// A stored function may have written to any table.
+		for name := range st.tables {
+			named = append(named, name)
+		}
+	}
+	// A table whose copy is newer than the statement already shows its effect.
+	behind := slices.DeleteFunc(slices.Clone(named), func(name record.TableName) bool {
+		return st.tables[name] != nil && at.Before(st.tables[name].From)
+	})
+	switch {
+	case len(behind) == 0 && (s.Kind == ddl.Write || !inDatabase):
+		return nil
+	case s.Kind == ddl.Write:
+		return st.unsupported(fault.New(st.Where, "at %s, a write to %s was logged as a statement, not as rows: %s",
+			t.start, behind[0], excerpt(s.text)).WithFix("keep binlog_format at ROW in every session"), behind)
+	case len(behind) < len(named) || st.anyUnsettled(behind, at):
+		return connector.Recopy("DDL ran during the import: "+excerpt(s.text), behind...)
+	case s.failed && len(behind) > 0:
+		return connector.Recopy("DDL failed half way at the source: "+excerpt(s.text), behind...)
+	}
+
+	change, err := s.Apply(st.catalog(at))
+	if unknown, ok := errors.AsType[*ddl.UnknownError](err); ok {
+		return connector.Recopy(unknown.Reason+": "+excerpt(s.text), behind...)
+	}
+	if err = errors.Join(s.garbled, err); err != nil {
+		problem := fault.New(st.Where, "at %s, this DDL cannot be followed (%v): %s", t.start, err, excerpt(s.text))
+		if len(behind) == 0 {
+			return problem.WithFix(startOver)
+		}
+		return st.unsupported(problem, behind)
+	}
+	if change == nil {
+		return nil
+	}
+	if names := st.selectedOf(change.Names()); st.anyUnsettled(names, at) {
+		return connector.Recopy("DDL ran during the import: "+excerpt(s.text), names...)
+	}
+	if err := st.flush(); err != nil {
+		return err
+	}
+	st.tables, st.defaults = connector.AfterDDL(st.tables, change), change.Defaults
+	st.batch.DDL, st.batch.Committed, st.next = change, t.time, at.Next()
+	return nil
+}
+
+func (st *stream) anyUnsettled(names []record.TableName, at record.Offset) bool {
+	return slices.ContainsFunc(names, func(name record.TableName) bool {
+		return st.tables[name] != nil && at.Before(st.tables[name].Settled)
+	})
+}
+
+// catalog returns the tables as they were at the offset, leaving out those whose copies are newer.
+func (st *stream) catalog(at record.Offset) ddl.Catalog {
+	catalog := ddl.Catalog{Tables: map[record.TableName]*record.Table{}, Defaults: st.defaults, Selected: st.selection.Has}
+	for name, state := range st.tables {
+		if state.Table != nil && !at.Before(state.From) {
+			catalog.Tables[name] = state.Table
+		}
+	}
+	return catalog
+}

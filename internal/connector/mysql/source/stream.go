@@ -1,0 +1,243 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/mysql/binlog"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+const (
+	batchRows  = 1024
+	batchBytes = 1 << 20
+)
+
+// stream turns committed transactions into batches, and follows the schemas as it goes.
+type stream struct {
+	*Source
+	reader   *reader
+	emit     func(*record.Batch) error
+	tables   map[record.TableName]*connector.TableState
+	defaults map[string]string
+	// ignored holds selected names that the log treats as tables, though they are not: sequences.
+	ignored map[record.TableName]bool
+
+	// sent is the end of the last batch, and next the first offset that has not been put in one.
+	sent, next record.Offset
+	batch      record.Batch
+}
+
+// Stream implements connector.Log.
+func (s *Source) Stream(ctx context.Context, from *connector.Checkpoint, until *record.Offset, emit func(*record.Batch) error) error {
+	if until != nil && !from.Position.Next.Before(*until) {
+		return nil
+	}
+	start, err := decodeToken(from.Position.Resume)
+	if err != nil {
+		return err
+	}
+	r, err := s.newReader(ctx, start, from.Position.Next.Txn, s.config.Metrics)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	s.config.Metrics.SourceBusy.Start()
+	defer s.config.Metrics.SourceBusy.Stop()
+
+	st := &stream{
+		Source: s, reader: r, emit: emit, tables: from.Tables, defaults: from.Defaults,
+		ignored: map[record.TableName]bool{}, sent: from.Position.Next, next: from.Position.Next,
+	}
+	err = st.run(ctx, until)
+	recopy, wantsCopy := errors.AsType[*connector.RecopyError](err)
+	if err == nil || wantsCopy || ctx.Err() == nil {
+		// What came before a fault is good, and the checkpoint should stand just before it.
+		if err := st.flush(); err != nil {
+			return err
+		}
+	}
+	if wantsCopy {
+		return emit(&record.Batch{Recopy: &recopy.Recopy})
+	}
+	return err
+}
+
+func (st *stream) run(ctx context.Context, until *record.Offset) error {
+	r := st.reader
+	for until == nil || st.next.Before(*until) || !st.next.IsBoundary() {
+		if !r.dump.buffered() {
+			if err := st.flush(); err != nil {
+				return err
+			}
+		}
+		if _, err := r.step(); err != nil {
+			return err
+		}
+		if r.committed != nil {
+			if err := st.replay(ctx, r.committed); err != nil {
+				return err
+			}
+			r.pass()
+		}
+		st.next = st.next.Max(r.boundary.offset())
+		if st.batch.DDL != nil || st.full() {
+			if err := st.flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (st *stream) full() bool {
+	if len(st.batch.Changes) == 0 {
+		return false
+	}
+	values := st.config.Settings.Get()
+	return len(st.batch.Changes) >= min(batchRows, values.ReadQueueSize) ||
+		int64(st.batch.Bytes) >= min(batchBytes, values.MemoryBound/8)
+}
+
+func (st *stream) flush() error {
+	if st.next == st.sent {
+		return nil
+	}
+	batch := st.batch
+	batch.End = record.Position{
+		Origin: st.origin(), Next: st.next, Resume: st.reader.token().encode(), Label: st.reader.boundary.String(),
+	}
+	st.batch, st.sent = record.Batch{}, st.next
+	st.config.Metrics.SourceBusy.Stop()
+	defer st.config.Metrics.SourceBusy.Start()
+	return st.emit(&batch)
+}
+
+func (st *stream) replay(ctx context.Context, t *transaction) error {
+	txn := t.start.offset().Txn
+	if txn < st.next.Txn {
+		return nil
+	}
+	if t.lost != "" {
+		return st.lose(t)
+	}
+	st.date(t.time)
+	return t.each(func(e entry) error {
+		if st.batch.DDL != nil || st.full() {
+			if err := st.flush(); err != nil {
+				return err
+			}
+			st.date(t.time)
+		}
+		// The low half counts the event's rows, from 1.
+		at := record.Offset{Txn: txn, Row: uint64(e.ordinal) << 32}
+		if e.table != nil {
+			return st.addRows(ctx, e, at)
+		}
+		if at.Before(st.next) {
+			return nil
+		}
+		return st.addStatement(ctx, t, e, at)
+	})
+}
+
+func (st *stream) date(committed time.Time) {
+	if st.batch.Committed.IsZero() {
+		st.batch.Committed = committed
+	}
+}
+
+// lose deals with a transaction whose changes the log does not hold. Only copies made after it are safe.
+func (st *stream) lose(t *transaction) error {
+	var names []record.TableName
+	for name, state := range st.tables {
+		if !t.start.offset().Before(state.From) {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	if t.completes != "" {
+		return connector.Recopy(t.lost, names...)
+	}
+	return st.unsupported(fault.New(st.Where, "at %s, %s", t.start, t.lost), names)
+}
+
+// unsupported stops the task, unless its settings allow a new copy of the tables.
+func (st *stream) unsupported(problem *fault.Problem, names []record.TableName) error {
+	if st.config.Settings.Get().RecopyUnsupported {
+		return connector.Recopy(problem.What, names...)
+	}
+	const way = "to get past it, run with source.onUnsupported: recopy, which imports the tables concerned again"
+	if problem.Fix == "" {
+		return problem.WithFix(way)
+	}
+	return problem.WithFix("%s; %s", problem.Fix, way)
+}
+
+func (st *stream) addRows(ctx context.Context, e entry, at record.Offset) error {
+	decoder, err := st.decoder(ctx, e.table, at)
+	if decoder == nil {
+		return err
+	}
+	known := len(st.batch.Changes)
+	changes, err := decoder.Decode(byte(e.kind), e.body, st.batch.Changes)
+	if err != nil {
+		return st.mismatch(e.table.Name, at, err)
+	}
+	kept := changes[:known]
+	for i := known; i < len(changes); i++ {
+		if at.Row++; !at.Before(st.next) {
+			changes[i].At, st.next = at, at.Next()
+			st.batch.Bytes += changes[i].Size()
+			kept = append(kept, changes[i])
+		}
+	}
+	st.batch.Changes = kept
+	return nil
+}
+
+// decoder returns nil for rows that the task does not need.
+func (st *stream) decoder(ctx context.Context, mapped *mappedTable, at record.Offset) (_ *binlog.Decoder, err error) {
+	state := st.tables[mapped.Name]
+	if state != nil && at.Before(state.From) || st.ignored[mapped.Name] {
+		return nil, nil
+	}
+	if state == nil || state.Table == nil {
+		return nil, st.meetStranger(ctx, mapped.Name)
+	}
+	if mapped.schema != state.Table {
+		if mapped.decoder, err = binlog.NewDecoder(mapped.TableMap, state.Table); err != nil {
+			return nil, st.mismatch(mapped.Name, at, err)
+		}
+		mapped.schema = state.Table
+	}
+	return mapped.decoder, nil
+}
+
+// meetStranger deals with rows of a selected table whose creation the task has not seen.
+func (st *stream) meetStranger(ctx context.Context, name record.TableName) error {
+	rows, err := st.Query(ctx, "SELECT table_type FROM information_schema.tables WHERE table_schema = ? AND table_name = ?",
+		name.DB, name.Name)
+	if err != nil {
+		return st.Wrap("look up "+name.String(), err)
+	}
+	if len(rows) > 0 && rows[0][0] == "SEQUENCE" {
+		st.ignored[name] = true
+		return nil
+	}
+	return connector.Recopy("the log holds rows of a table that the task does not know", name)
+}
+
+func (st *stream) mismatch(name record.TableName, at record.Offset, cause error) error {
+	what := fmt.Sprintf("after %s, rows of %s do not fit the schema that the task has followed: %v", st.reader.boundary, name, cause)
+	if at.Before(st.tables[name].Settled) {
+		return connector.Recopy(what, name)
+	}
+	return st.unsupported(fault.New(st.Where, "%s", what).WithFix("do not alter tables with sql_log_bin off"), []record.TableName{name})
+}

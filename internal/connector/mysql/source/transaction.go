@@ -1,0 +1,133 @@
+package source
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"millrace/internal/connector/mysql/binlog"
+)
+
+// transaction is one group of events: a transaction, a lone statement, or one phase of an XA transaction.
+type transaction struct {
+	start, end place
+	resume     place // from where a dump would send it again
+	id         gtid
+	time       time.Time
+	spool      spool
+	events     uint32
+	// begun is set when a COMMIT ends the group, and not its first statement.
+	begun bool
+
+	savepoints map[string]uint32
+	undone     [][2]uint32 // the ordinals above the first number and up to the second
+
+	xa  bool
+	xid string
+	// completes names the prepared transaction that this one commits or rolls back; takes is the one it commits.
+	completes string
+	takes     *transaction
+	// lost says why the transaction's changes are not to be had.
+	lost string
+}
+
+func (t *transaction) discard() {
+	if t != nil {
+		t.spool.discard()
+	}
+}
+
+// each hands over the entries that took effect.
+func (t *transaction) each(visit func(entry) error) error {
+	if t.takes != nil {
+		return t.takes.each(visit)
+	}
+	return t.spool.each(func(e entry) error {
+		// A rollback undoes rows, but not a statement that made a table or wrote to one with no transactions.
+		if e.table != nil && slices.ContainsFunc(t.undone, func(u [2]uint32) bool { return u[0] < e.ordinal && e.ordinal <= u[1] }) {
+			return nil
+		}
+		return visit(e)
+	})
+}
+
+// handleQuery follows the statements that steer a transaction, which the server writes in a fixed form.
+func (r *reader) handleQuery(e *event) error {
+	t := r.open
+	var text []byte
+	if e.kind == replication.QUERY_EVENT {
+		text = binlog.QueryText(e.body)
+	} else {
+		query, err := binlog.ParseQuery(byte(e.kind), e.body, e.seconds, r.source.Flavor)
+		if err != nil {
+			return err
+		}
+		text = query.SQL
+	}
+	var argument string
+	opens := func(prefix string) bool {
+		rest, found := bytes.CutPrefix(text, []byte(prefix))
+		if found {
+			argument = string(rest)
+		}
+		return found
+	}
+	switch {
+	case string(text) == "BEGIN":
+		t.begun = true
+	case string(text) == "COMMIT":
+		r.commit()
+	case string(text) == "ROLLBACK":
+		t.undone = append(t.undone, [2]uint32{0, t.events})
+		r.commit()
+	case opens("SAVEPOINT "):
+		if t.savepoints == nil {
+			t.savepoints = map[string]uint32{}
+		}
+		t.savepoints[savepointName(argument)] = t.events
+	case opens("ROLLBACK TO "):
+		// A savepoint that was not logged lies before the transaction's first write.
+		t.undone = append(t.undone, [2]uint32{t.savepoints[savepointName(argument)], t.events})
+	case opens("XA START "):
+		t.begun, t.xa = true, true
+	case opens("XA END "):
+		t.xid = argument
+	case opens("XA COMMIT "):
+		if t.completes, t.takes = argument, r.prepared[argument]; t.takes == nil {
+			t.lost = "an XA transaction that was prepared before the task's first position has been committed"
+		}
+		r.commit()
+	case opens("XA ROLLBACK "):
+		t.completes = argument
+		r.commit()
+	default:
+		err := r.keep(e, nil)
+		if !t.begun {
+			r.commit()
+		}
+		return err
+	}
+	return nil
+}
+
+func savepointName(quoted string) string { return strings.ToLower(strings.Trim(quoted, "`\"")) }
+
+// prepare sets an XA transaction's rows aside. Its group then ends with nothing in it.
+func (r *reader) prepare(onePhase bool) error {
+	if onePhase {
+		r.commit()
+		return nil
+	}
+	t := r.open
+	r.prepared[t.xid].discard()
+	r.prepared[t.xid] = t
+	r.open = &transaction{start: t.start, id: t.id, time: t.time}
+	r.commit()
+	if t.spool.bytes > readBuffer {
+		return t.spool.spill() // many may be prepared at once
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package sqlite
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/sqlsink"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// Check implements connector.Inspector.
+func (s *Sink) Check(ctx context.Context, plan connector.Plan) []*fault.Problem {
+	problems := sqlsink.Collisions(s.Where, plan.Tables, func(name record.TableName) string { return strings.ToLower(name.Name) })
+	if folder, err := os.Stat(filepath.Dir(s.file.path)); err != nil || !folder.IsDir() {
+		return append(problems, fault.New(s.Where, "the folder %s does not exist", filepath.Dir(s.file.path)).WithFix("create it"))
+	}
+	for _, table := range plan.Tables {
+		if name := strings.ToLower(table.Name); strings.HasPrefix(name, "sqlite_") || strings.HasPrefix(name, strings.ToLower(s.dialect.book)+"_") {
+			problems = append(problems, fault.New(s.Where, "the name of %s is reserved here", table).WithFix("exclude the table"))
+		}
+		theirs, err := s.describe(ctx, table.Name)
+		if err != nil && !isMissing(err) {
+			return append(problems, fault.From(s.Where, err))
+		}
+		if theirs != nil {
+			problems = append(problems, sqlsink.Mismatches(s.Where, table, theirs, func(source, sink *record.Column) bool {
+				return sink.Collation == "" || sink.Collation == "BINARY" || source.Type != record.TypeText
+			})...)
+		}
+	}
+	return problems
+}
+
+// describe returns a table's column names and unique keys, or nil if there is no such table.
+func (s *Sink) describe(ctx context.Context, name string) (*record.Table, error) {
+	columns, err := s.file.Read(ctx, "SELECT name, pk FROM pragma_table_xinfo(?)", name)
+	if len(columns) == 0 {
+		return nil, err
+	}
+	table := &record.Table{TableName: record.TableName{Name: name}}
+	primary := record.Index{Name: "PRIMARY", Unique: true}
+	for _, column := range columns {
+		table.Columns = append(table.Columns, record.Column{Name: column[0]})
+		if column[1] != "0" {
+			primary.Parts = append(primary.Parts, record.IndexPart{Column: column[0]})
+		}
+	}
+	if primary.Parts != nil {
+		table.Indexes = append(table.Indexes, primary)
+	}
+	parts, err := s.file.Read(ctx, `SELECT l.name, i.name, i.coll FROM pragma_index_list(?) AS l, pragma_index_xinfo(l.name) AS i `+
+		`WHERE l."unique" AND i.key ORDER BY l.name, i.seqno`, name)
+	for i, part := range parts {
+		if i == 0 || part[0] != parts[i-1][0] {
+			table.Indexes = append(table.Indexes, record.Index{Name: part[0], Unique: true})
+		}
+		last := &table.Indexes[len(table.Indexes)-1]
+		last.Parts = append(last.Parts, record.IndexPart{Column: part[1]})
+		if c := table.ColumnIndex(part[1]); c >= 0 && part[2] != "BINARY" {
+			table.Columns[c].Collation = part[2]
+		}
+	}
+	return table, err
+}

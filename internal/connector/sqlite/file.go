@@ -1,0 +1,152 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"modernc.org/sqlite"
+	codes "modernc.org/sqlite/lib"
+
+	"millrace/internal/connector/sqlconn"
+	"millrace/internal/connector/sqlsink"
+	"millrace/internal/fault"
+)
+
+// file is a database with one writing connection, which transactions take in turn.
+type file struct {
+	path    string
+	where   string
+	dialect dialect
+	db      *sql.DB
+	turn    chan struct{}
+
+	// The rest belongs to whoever has the turn.
+	conn     *sql.Conn
+	triggers triggers
+}
+
+func openFile(path string, d dialect) (*file, error) {
+	registerCollations()
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	name := url.URL{Scheme: "file", Path: filepath.ToSlash(absolute), RawQuery: "_pragma=busy_timeout(5000)"}
+	db, err := sql.Open("sqlite", name.String())
+	return &file{path: path, where: "sink " + path, dialect: d, db: db, turn: make(chan struct{}, 1)}, err
+}
+
+func (f *file) close() error {
+	if f.conn != nil {
+		f.conn.Close()
+	}
+	return f.db.Close()
+}
+
+// ShareLock is empty, since a writing transaction has the whole file.
+func (f *file) ShareLock() string { return "" }
+
+func (f *file) Read(ctx context.Context, query string, args ...any) ([][]string, error) {
+	if _, err := os.Stat(f.path); errors.Is(err, os.ErrNotExist) {
+		return nil, sqlsink.ErrNoTable
+	}
+	rows, err := sqlconn.Query(ctx, f.db, query, args...)
+	if err != nil && strings.Contains(err.Error(), "no such table") {
+		return nil, sqlsink.ErrNoTable
+	}
+	return rows, f.explain("read", err)
+}
+
+func (f *file) Begin(ctx context.Context, _ int64) (sqlsink.Tx, error) {
+	select {
+	case f.turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	err := f.connect(ctx)
+	if err == nil {
+		_, err = f.conn.ExecContext(ctx, "BEGIN IMMEDIATE")
+	}
+	if err != nil {
+		f.Rollback()
+		return nil, f.explain("open", err)
+	}
+	return f, nil
+}
+
+func (f *file) connect(ctx context.Context) (err error) {
+	if f.conn != nil {
+		return nil
+	}
+	if f.conn, err = f.db.Conn(ctx); err != nil {
+		return err
+	}
+	// The checkpoint commits with the rows, so a power cut that undoes the last commits loses nothing.
+	_, err = f.conn.ExecContext(ctx, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA recursive_triggers = ON; "+
+		"PRAGMA cache_size = -16384; CREATE TEMP TABLE IF NOT EXISTS "+cascadeSwitch+" (active)")
+	return err
+}
+
+func (f *file) Run(ctx context.Context, statements []sqlsink.Statement) ([]int64, error) {
+	matched := make([]int64, len(statements))
+	for i, statement := range statements {
+		err := f.enableCascades(ctx, statement.Cascades)
+		if err == nil {
+			var result sql.Result
+			if result, err = f.conn.ExecContext(ctx, string(statement.SQL), statement.Args...); err == nil {
+				matched[i], err = result.RowsAffected()
+			}
+		}
+		if err != nil {
+			return nil, f.explain(strings.TrimSpace("write "+statement.Table), err)
+		}
+	}
+	return matched, f.explain("write", f.enableCascades(ctx, nil))
+}
+
+func (f *file) Query(ctx context.Context, statement sqlsink.Statement) ([][]string, error) {
+	rows, err := sqlconn.Query(ctx, f.conn, string(statement.SQL), statement.Args...)
+	return rows, f.explain("read", err)
+}
+
+func (f *file) Commit(ctx context.Context) error {
+	if _, err := f.conn.ExecContext(ctx, "COMMIT"); err != nil {
+		f.Rollback()
+		return f.explain("commit", err)
+	}
+	<-f.turn
+	return nil
+}
+
+// Rollback closes the connection, which also resets its temporary triggers.
+func (f *file) Rollback() {
+	if f.conn != nil {
+		sqlconn.Discard(f.conn)
+	}
+	f.conn, f.triggers = nil, triggers{}
+	<-f.turn
+}
+
+func (f *file) explain(operation string, err error) error {
+	failure, ok := errors.AsType[*sqlite.Error](err)
+	if !ok {
+		return err
+	}
+	problem := fault.New(f.where, "%s: %v", operation, err)
+	switch failure.Code() & 0xff {
+	case codes.SQLITE_BUSY, codes.SQLITE_LOCKED, codes.SQLITE_INTERRUPT:
+		return fault.Transient(fmt.Errorf("%s: %s: %w", f.where, operation, err))
+	case codes.SQLITE_FULL:
+		return problem.WithFix("make room on the disk, and run again")
+	case codes.SQLITE_CANTOPEN, codes.SQLITE_NOTADB, codes.SQLITE_READONLY:
+		return problem.WithFix("name a SQLite file, or a new file, in a folder that can be written")
+	default:
+		return problem.WithFix("correct the sink's table, and run again; the checkpoint has not passed this write")
+	}
+}

@@ -1,0 +1,175 @@
+package sqlite
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/sqlsink"
+	"millrace/internal/record"
+)
+
+// define runs DDL in one transaction.
+func (s *Sink) define(ctx context.Context, statements ...string) error {
+	return s.Fenced(ctx, func(tx sqlsink.Tx) error { return run(ctx, tx, append(s.file.dropTriggers(), statements...)...) })
+}
+
+func columnDefinition(column *record.Column) string {
+	definition := strings.TrimSpace(quote(column.Name) + " " + declaredType(column))
+	if !column.Nullable && column.Generated == "" {
+		definition += " NOT NULL"
+	}
+	clause, _ := defaultClause(column)
+	return definition + clause
+}
+
+// definition declares only the key as unique. SQLite compares bytes, so its other unique keys would
+// mean something else than the source's.
+func definition(table *record.Table) string {
+	var parts, key []string
+	for i := range table.Columns {
+		parts = append(parts, columnDefinition(&table.Columns[i]))
+	}
+	for _, c := range table.Key() {
+		key = append(key, quote(table.Columns[c].Name))
+	}
+	if key != nil {
+		parts = append(parts, "PRIMARY KEY ("+strings.Join(key, ", ")+")")
+	}
+	return quote(table.Name) + " (" + strings.Join(parts, ", ") + ")"
+}
+
+type index struct{ name, columns string }
+
+// indexes returns those that SQLite can have. Their names hold the table's, since a file has one name space.
+func indexes(table *record.Table) []index {
+	var list []index
+	for i := range table.Indexes {
+		source := &table.Indexes[i]
+		var columns []string
+		for _, part := range source.Parts {
+			if part.Column != "" {
+				columns = append(columns, quote(part.Column))
+			}
+		}
+		if source != table.KeyIndex() && source.Method == "" && len(columns) == len(source.Parts) {
+			list = append(list, index{name: quote(table.Name + ":" + source.Name), columns: strings.Join(columns, ", ")})
+		}
+	}
+	return list
+}
+
+func createIndexes(table *record.Table) []string {
+	var statements []string
+	for _, i := range indexes(table) {
+		statements = append(statements, "CREATE INDEX IF NOT EXISTS "+i.name+" ON "+quote(table.Name)+" ("+i.columns+")")
+	}
+	return statements
+}
+
+// Create implements connector.Schemas.
+func (s *Sink) Create(ctx context.Context, table *record.Table, _ map[string]string, later bool) error {
+	statements := []string{"CREATE TABLE IF NOT EXISTS " + definition(table)}
+	if !later {
+		statements = append(statements, createIndexes(table)...)
+	}
+	return s.define(ctx, statements...)
+}
+
+// Finish implements connector.Schemas.
+func (s *Sink) Finish(ctx context.Context, table *record.Table) error {
+	return s.define(ctx, createIndexes(table)...)
+}
+
+// Empty implements connector.Schemas.
+func (s *Sink) Empty(ctx context.Context, name record.TableName) error {
+	if content, err := s.Content(ctx, name); content != connector.HasRows {
+		return err
+	}
+	return s.define(ctx, "DELETE FROM "+quote(name.Name))
+}
+
+// Drop implements connector.Schemas.
+func (s *Sink) Drop(ctx context.Context, name record.TableName) error {
+	return s.define(ctx, "DROP TABLE IF EXISTS "+quote(name.Name))
+}
+
+// Apply follows what SQLite can do in place, and asks for a new copy for the rest.
+func (s *Sink) Apply(ctx context.Context, change *record.DDL) error {
+	s.ForgetLayouts()
+	var statements []string
+	for _, step := range change.Changes {
+		if step.Before != nil && (step.After == nil || change.Kind == record.CreateTable) {
+			statements = append(statements, "DROP TABLE IF EXISTS "+quote(step.Before.Name))
+		}
+		switch {
+		case step.After == nil:
+		case change.Kind == record.CreateTable:
+			statements = slices.Concat(statements, []string{"CREATE TABLE " + definition(step.After)}, createIndexes(step.After))
+		case change.Kind == record.TruncateTable:
+			statements = append(statements, "DELETE FROM "+quote(step.Before.Name))
+		default:
+			alters, possible := alter(step.Before, step.After)
+			if !possible || change.MovesRows {
+				return connector.Recopy("SQLite cannot repeat this DDL: "+fmt.Sprintf("%.300s", change.SQL), change.Names()...)
+			}
+			statements = append(statements, alters...)
+		}
+	}
+	return s.define(ctx, statements...)
+}
+
+// alter handles a new name, changed indexes, and columns added at the end with a plain default.
+func alter(before, after *record.Table) (statements []string, possible bool) {
+	kept := len(before.Columns)
+	if len(after.Columns) < kept || !reflect.DeepEqual(before.Columns, after.Columns[:kept]) || !slices.Equal(before.Key(), after.Key()) {
+		return nil, false
+	}
+	for _, old := range indexes(before) {
+		if !slices.Contains(indexes(after), old) {
+			statements = append(statements, "DROP INDEX IF EXISTS "+old.name)
+		}
+	}
+	if before.Name != after.Name {
+		// SQLite refuses a new name that differs from the old only in case.
+		const passing = `"millrace renaming"`
+		statements = append(statements, "ALTER TABLE "+quote(before.Name)+" RENAME TO "+passing, "ALTER TABLE "+passing+" RENAME TO "+quote(after.Name))
+	}
+	for i := kept; i < len(after.Columns); i++ {
+		if _, known := defaultClause(&after.Columns[i]); !known {
+			return nil, false
+		}
+		statements = append(statements, "ALTER TABLE "+quote(after.Name)+" ADD COLUMN "+columnDefinition(&after.Columns[i]))
+	}
+	return append(statements, createIndexes(after)...), true
+}
+
+// Content implements connector.Inspector.
+func (s *Sink) Content(ctx context.Context, name record.TableName) (connector.Content, error) {
+	rows, err := s.file.Read(ctx, "SELECT 1 FROM "+quote(name.Name)+" LIMIT 1")
+	switch {
+	case isMissing(err):
+		return connector.NoTable, nil
+	case len(rows) == 0:
+		return connector.NoRows, err
+	default:
+		return connector.HasRows, nil
+	}
+}
+
+// Fingerprint implements connector.Inspector.
+func (s *Sink) Fingerprint(ctx context.Context, names []record.TableName) (string, error) {
+	hash := sha256.New()
+	for _, name := range names {
+		rows, err := s.file.Read(ctx, "SELECT name, sql FROM sqlite_schema WHERE tbl_name = ? ORDER BY name", name.Name)
+		if err != nil {
+			return "", err
+		}
+		_, _ = fmt.Fprintf(hash, "%q", rows) // a hash takes every write
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)), nil
+}

@@ -1,0 +1,72 @@
+// Package sqlite writes to a SQLite file, as a dialect of the SQL writer.
+package sqlite
+
+import (
+	"context"
+	"errors"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/sqlsink"
+	"millrace/internal/endpoint"
+)
+
+// Sink is one database file. The file is made when the task first acquires it.
+type Sink struct {
+	*sqlsink.Writer
+	dialect dialect
+	file    *file
+}
+
+// Open prepares a sink, and touches nothing yet.
+func Open(_ context.Context, config connector.SinkConfig) (connector.Sink, error) {
+	url, err := endpoint.Parse(config.URL)
+	if err != nil {
+		return nil, err
+	}
+	s := &Sink{dialect: dialect{book: config.Bookkeeping}}
+	if s.file, err = openFile(url.Path, s.dialect); err != nil {
+		return nil, err
+	}
+	s.Writer = &sqlsink.Writer{Env: config.Env, Dialect: s.dialect, Pool: s.file, Where: s.file.where, Key: config.Task}
+	return s, nil
+}
+
+// Close closes the file.
+func (s *Sink) Close() error { return s.file.close() }
+
+// Acquire implements connector.Store.
+func (s *Sink) Acquire(ctx context.Context, previous int64) (int64, error) {
+	tx, err := s.file.Begin(ctx, 0)
+	if err != nil {
+		return 0, err
+	}
+	if err := run(ctx, tx, sqlsink.BookSchema(s.dialect, sqlsink.BookTypes{Name: "TEXT", Text: "TEXT", Bytes: "BLOB"})...); err != nil {
+		tx.Rollback()
+		return 0, err
+	}
+	if err := tx.Commit(ctx); err != nil {
+		return 0, err
+	}
+	current, err := s.Epoch(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if previous != 0 && current > previous {
+		return 0, connector.ErrFenced
+	}
+	return s.Raise(ctx, current)
+}
+
+// Forget implements connector.Store.
+func (s *Sink) Forget(ctx context.Context) error { return s.Writer.Forget(ctx, s.Acquire) }
+
+func run(ctx context.Context, tx sqlsink.Tx, statements ...string) error {
+	list := make([]sqlsink.Statement, len(statements))
+	for i, statement := range statements {
+		list[i].Text(statement)
+	}
+	_, err := tx.Run(ctx, list)
+	return err
+}
+
+func isMissing(err error) bool { return errors.Is(err, sqlsink.ErrNoTable) }

@@ -1,0 +1,101 @@
+package sqlsink
+
+import (
+	"context"
+
+	"millrace/internal/record"
+)
+
+// sendBytes is how much SQL goes to the server in one round trip.
+const sendBytes = 1 << 20
+
+// batch collects a transaction's statements, and sends many at once. Its first error sticks.
+type batch struct {
+	*Writer
+	ctx        context.Context
+	tx         Tx
+	statements []Statement
+	checks     []func(matched int64) error // nil where any count will do
+	bytes      int
+	err        error
+}
+
+func (b *batch) add(statement Statement, check func(matched int64) error) {
+	if b.bytes+len(statement.SQL) > sendBytes {
+		b.flush()
+	}
+	b.statements, b.checks = append(b.statements, statement), append(b.checks, check)
+	b.bytes += len(statement.SQL)
+}
+
+func (b *batch) flush() {
+	if b.err == nil && len(b.statements) > 0 {
+		var matched []int64
+		matched, b.err = b.tx.Run(b.ctx, b.statements)
+		for i := 0; i < len(b.checks) && b.err == nil; i++ {
+			if b.checks[i] != nil {
+				b.err = b.checks[i](matched[i])
+			}
+		}
+	}
+	b.statements, b.checks, b.bytes = nil, nil, 0
+}
+
+// list makes as few statements as the dialect allows, each of before, some rows and after.
+func (b *batch) list(l *layout, before, separator, after string, rows []record.Row, appendRow func(*Statement, record.Row)) {
+	for len(rows) > 0 && b.err == nil {
+		s := Statement{Table: l.label}
+		s.Text(before)
+		appendRow(&s, rows[0])
+		// Sizing the buffer from the first row saves growing it many times.
+		s.SQL = append(make([]byte, 0, min(sendBytes/2, len(s.SQL)+(len(s.SQL)-len(before)+8)*(len(rows)-1)+len(after))), s.SQL...)
+		for rows = rows[1:]; len(rows) > 0 && !b.Dialect.Full(&s) && rows[0].Payload() < sendBytes; rows = rows[1:] {
+			s.Text(separator)
+			appendRow(&s, rows[0])
+		}
+		s.Text(after)
+		b.add(s, nil)
+	}
+}
+
+func (b *batch) upsert(l *layout, rows []record.Row) {
+	b.list(l, l.upsert, ",", l.upsertEnd, rows, func(s *Statement, row record.Row) { b.appendTuple(s, l, l.written, row) })
+}
+
+func (b *batch) insert(l *layout, rows []record.Row) {
+	b.list(l, l.insert, ",", "", rows, func(s *Statement, row record.Row) { b.appendTuple(s, l, l.written, row) })
+}
+
+func (b *batch) deleteByKey(l *layout, rows []record.Row) {
+	before := "DELETE FROM " + l.name + " WHERE "
+	if len(l.key) > 1 {
+		// Not every server uses an index for IN with row constructors.
+		b.list(l, before, " OR ", "", rows, func(s *Statement, row record.Row) { b.appendKey(s, l, row) })
+		return
+	}
+	c := l.key[0]
+	b.list(l, before+l.quoted[c]+" IN (", ",", ")", rows, func(s *Statement, row record.Row) {
+		b.Dialect.Value(s, &l.Columns[c], row[c])
+	})
+}
+
+func (b *batch) appendTuple(s *Statement, l *layout, columns []int, row record.Row) {
+	s.SQL = append(s.SQL, '(')
+	for i, c := range columns {
+		if i > 0 {
+			s.SQL = append(s.SQL, ',')
+		}
+		b.Dialect.Value(s, &l.Columns[c], row[c])
+	}
+	s.SQL = append(s.SQL, ')')
+}
+
+func (b *batch) appendKey(s *Statement, l *layout, row record.Row) {
+	for i, c := range l.key {
+		if i > 0 {
+			s.Text(" AND ")
+		}
+		s.Text(l.quoted[c], "=")
+		b.Dialect.Value(s, &l.Columns[c], row[c])
+	}
+}

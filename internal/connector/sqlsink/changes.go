@@ -1,0 +1,183 @@
+package sqlsink
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/jsondoc"
+	"millrace/internal/record"
+)
+
+// applyChanges applies ordered changes one by one. Only a run of inserts into one table shares a statement.
+func (b *batch) applyChanges(write *connector.Write) error {
+	for changes := write.Changes; len(changes) > 0 && b.err == nil; {
+		change, l := &changes[0], b.layout(changes[0].Table)
+		lenient := write.Lenient[l.TableName]
+		var rows []record.Row
+		for len(changes) > 0 && changes[0].Table == l.Table && changes[0].Op == record.Insert && changes[0].After.Complete() {
+			rows, changes = append(rows, changes[0].After), changes[1:]
+		}
+		switch {
+		case rows != nil && lenient:
+			b.upsert(l, rows)
+		case rows != nil:
+			b.insert(l, rows)
+		default:
+			if err := b.applyChange(l, change, write); err != nil {
+				return err
+			}
+			changes = changes[1:]
+		}
+	}
+	return nil
+}
+
+func (b *batch) applyChange(l *layout, change *record.Change, write *connector.Write) error {
+	s := Statement{Table: l.label}
+	if cascades(change, write.Cascades[l.TableName]) {
+		s.Cascades = write.Cascades
+	}
+	lenient := write.Lenient[l.TableName]
+	if lenient && change.Op == record.Update && l.key != nil && s.Cascades == nil && change.Complete() {
+		b.deleteByKey(l, []record.Row{change.Before})
+		b.upsert(l, []record.Row{change.After})
+		return nil
+	}
+	after, err := b.resolve(l, change)
+	if err != nil {
+		return err
+	}
+	switch change.Op {
+	case record.Insert:
+		known := slices.DeleteFunc(slices.Clone(l.written), func(c int) bool { return !after[c].Known() })
+		s.Text("INSERT INTO ", l.name, l.columnList(known))
+		b.appendTuple(&s, l, known, after)
+		b.add(s, nil)
+		return nil
+	case record.Update:
+		s.Text("UPDATE ", l.name, " SET ")
+		b.appendAssignments(&s, l, change.Before, after)
+	default:
+		s.Text("DELETE FROM ", l.name)
+	}
+	b.appendWhere(&s, l, change.Before)
+	b.add(s, func(matched int64) error {
+		if matched > 0 {
+			return nil
+		}
+		return b.missing(l, change, lenient)
+	})
+	return nil
+}
+
+// cascades reports whether the source changed child rows along with this one.
+func cascades(change *record.Change, references []connector.Reference) bool {
+	return !change.ChecksOff && slices.ContainsFunc(references, func(r connector.Reference) bool {
+		if change.Op == record.Delete {
+			return r.Key.OnDelete != ""
+		}
+		return change.Op == record.Update && r.Key.OnUpdate != "" &&
+			slices.ContainsFunc(change.Table.ColumnIndexes(r.Key.ParentColumns), func(c int) bool {
+				return c < 0 || change.After[c].Known() && change.After[c] != change.Before[c]
+			})
+	})
+}
+
+// resolve returns the change's after image with its JSON edits applied to the sink's documents.
+func (b *batch) resolve(l *layout, change *record.Change) (record.Row, error) {
+	after := change.After
+	for c, value := range change.After {
+		switch {
+		case value.Kind() == record.KindAbsent && !b.Dialect.Infers(&l.Columns[c], change.Op):
+			return nil, connector.Recopy(fmt.Sprintf("a partial row image leaves out %s, whose value the sink cannot work out",
+				l.Columns[c].Name), l.TableName)
+		case value.Kind() == record.KindPatch:
+			if b.flush(); b.err != nil {
+				return nil, b.err
+			}
+			var s Statement
+			s.Text("SELECT ", l.quoted[c], " FROM ", l.name)
+			b.appendWhere(&s, l, change.Before)
+			rows, err := b.tx.Query(b.ctx, s)
+			if err != nil {
+				return nil, err
+			}
+			after = slices.Clone(after)
+			if after[c] = (record.Value{}); len(rows) == 0 {
+				continue // the update will report the missing row
+			}
+			document, err := jsondoc.Apply(rows[0][0], value.Text())
+			if err != nil {
+				return nil, connector.Recopy("a partial JSON update does not fit the sink's document", l.TableName)
+			}
+			after[c] = record.String(document)
+		}
+	}
+	return after, nil
+}
+
+// appendAssignments sets the columns that changed. It sets every time column too, and the first column
+// in any case, so that ON UPDATE never fires and the list is never empty.
+func (b *batch) appendAssignments(s *Statement, l *layout, before, after record.Row) {
+	for i, c := range l.written {
+		kind := l.Columns[c].Type
+		changed := after[c].Known() && after[c] != before[c]
+		if !changed && i > 0 && kind != record.TypeTimestamp && kind != record.TypeDateTime {
+			continue
+		}
+		if i > 0 {
+			s.Text(",")
+		}
+		if s.Text(l.quoted[c], "="); changed {
+			b.Dialect.Value(s, &l.Columns[c], after[c])
+		} else {
+			s.Text(l.quoted[c])
+		}
+	}
+}
+
+// appendWhere finds one row: by key where the image has it, or else by every column that it has.
+func (b *batch) appendWhere(s *Statement, l *layout, row record.Row) {
+	s.Text(" WHERE ")
+	if l.key != nil && !slices.ContainsFunc(l.key, func(c int) bool { return !row[c].Known() }) {
+		b.appendKey(s, l, row)
+		return
+	}
+	before, after := b.Dialect.OneRow(l.Table)
+	s.Text(before, "1=1")
+	for c := range l.Columns {
+		switch generated := l.Columns[c].Generated; {
+		case !row[c].Known() || generated != "" && generated != record.Stored:
+		case row[c].Kind() == record.KindNull:
+			s.Text(" AND ", l.quoted[c], " IS NULL")
+		default:
+			s.Text(" AND ")
+			b.Dialect.Identical(s, &l.Columns[c], row[c])
+		}
+	}
+	s.Text(after)
+}
+
+func (b *batch) missing(l *layout, change *record.Change, lenient bool) error {
+	row := "a row"
+	if l.key != nil {
+		var parts []string
+		for _, c := range l.key {
+			parts = append(parts, l.Columns[c].Name+"="+change.Before[c].String())
+		}
+		row = "the row " + strings.Join(parts, ", ")
+	}
+	switch {
+	case lenient:
+		b.Log.Warn("a change was not applied, because the sink never had its row", "table", l.String(), "row", row)
+		return nil
+	case b.Settings.Get().RecopyUnsupported:
+		return connector.Recopy("the sink lacks a row that the source changed", l.TableName)
+	default:
+		return fault.New(b.Where, "%s lacks %s that the source changed, so something else has written to it", l, row).
+			WithFix("put the row back, or run with source.onUnsupported: recopy, which imports the table again")
+	}
+}

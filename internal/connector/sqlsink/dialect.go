@@ -1,0 +1,92 @@
+// Package sqlsink is the one SQL writer: it turns writes into statements, and keeps the fence and the
+// checkpoint in the sink. A database plugs in with a Dialect, which spells SQL, and a Pool, which runs it.
+package sqlsink
+
+import (
+	"context"
+	"errors"
+
+	"millrace/internal/connector"
+	"millrace/internal/record"
+)
+
+// Statement is one SQL statement under construction. A dialect puts values in its text or in Args.
+type Statement struct {
+	SQL  []byte
+	Args []any
+	// Table names the user's table that the statement writes, for errors.
+	Table string
+	// Lax is set by a dialect when a value needs the server's strict checks off.
+	Lax bool
+	// Cascades is set when the statement must change child rows as the source did. Any other statement
+	// runs with foreign keys ignored.
+	Cascades map[record.TableName][]connector.Reference
+}
+
+// Text appends SQL text.
+func (s *Statement) Text(parts ...string) {
+	for _, part := range parts {
+		s.SQL = append(s.SQL, part...)
+	}
+}
+
+// Dialect spells statements for one kind of database.
+type Dialect interface {
+	Names
+	Values
+	// Upsert returns what goes before the column list and after the rows of an insert that takes the place
+	// of every row with which it shares a unique value.
+	Upsert(table *record.Table, columns []string) (before, after string)
+	// OneRow returns what goes around a condition, so that a statement touches one of the matching rows.
+	OneRow(table *record.Table) (before, after string)
+	// Full reports whether a statement should take no further row.
+	Full(statement *Statement) bool
+}
+
+// Names quotes names.
+type Names interface {
+	Quote(name string) string
+	// Table returns the sink's quoted name for a source table.
+	Table(name record.TableName) string
+	// Book returns the quoted name of a bookkeeping table.
+	Book(name string) string
+}
+
+// Values writes values.
+type Values interface {
+	// Computes reports whether the sink gives the column its value.
+	Computes(column *record.Column) bool
+	// Infers reports whether the sink finds the source's value for a column that a partial image leaves out.
+	Infers(column *record.Column, op record.Op) bool
+	// Value appends a known value.
+	Value(statement *Statement, column *record.Column, value record.Value)
+	// Identical appends a condition that holds only for exactly this value, which is not NULL.
+	Identical(statement *Statement, column *record.Column, value record.Value)
+}
+
+// Pool runs transactions. It is safe for concurrent use.
+type Pool interface {
+	// Begin starts a transaction of the owner with the given epoch.
+	Begin(ctx context.Context, epoch int64) (Tx, error)
+	// Read runs a query outside any transaction. It returns ErrNoTable if a table does not exist.
+	Read(ctx context.Context, query string, args ...any) ([][]string, error)
+	// ShareLock is the clause that keeps the rows a query reads from changing until the commit.
+	ShareLock() string
+}
+
+// Tx is one transaction. It ends with Commit or Rollback.
+type Tx interface {
+	// Run runs the statements in order, and returns how many rows each one matched.
+	Run(ctx context.Context, statements []Statement) ([]int64, error)
+	// Query returns every row as text, with NULL as "".
+	Query(ctx context.Context, statement Statement) ([][]string, error)
+	Commit(ctx context.Context) error
+	Rollback()
+}
+
+var (
+	// ErrNoTable is a Pool's error for a missing table.
+	ErrNoTable = errors.New("no such table")
+	// ErrDeadlock is in the chain of a Tx's error when the transaction was rolled back to end a deadlock.
+	ErrDeadlock = errors.New("deadlock")
+)

@@ -1,0 +1,256 @@
+package sqlsink
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// BookTypes are a database's column types for the bookkeeping tables.
+type BookTypes struct{ Name, Text, Bytes, Options string }
+
+// BookSchema returns the statements that create the bookkeeping tables.
+//
+// The epoch has a table to itself because every write holds a shared lock on it, which a checkpoint
+// must not wait for.
+func BookSchema(names Names, types BookTypes) []string {
+	create := func(name, columns string) string {
+		return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (task %s NOT NULL, %s)%s", names.Book(name), types.Name, columns, types.Options)
+	}
+	return []string{
+		create("checkpoints", "head "+types.Text+" NOT NULL, PRIMARY KEY (task)"),
+		create("tables", fmt.Sprintf("db %s NOT NULL, name %[1]s NOT NULL, state %s NOT NULL, PRIMARY KEY (task, db, name)", types.Name, types.Text)),
+		create("marks", "end_txn BIGINT NOT NULL, end_row BIGINT NOT NULL, epoch BIGINT NOT NULL, serial BIGINT NOT NULL, "+
+			"applied "+types.Bytes+" NOT NULL, PRIMARY KEY (task, end_txn, end_row, epoch, serial)"),
+		// Made last, it shows that the others exist.
+		create("owners", "version INT NOT NULL, epoch BIGINT NOT NULL, PRIMARY KEY (task)"),
+	}
+}
+
+var (
+	binaryColumn = &record.Column{Type: record.TypeBinary}
+	numberColumn = &record.Column{Type: record.TypeInt}
+	textColumn   = &record.Column{Type: record.TypeText, Charset: "utf8mb4"}
+)
+
+// sql builds a statement from text, bookkeeping tables (book) and values (text, []byte, int64, uint64).
+func (w *Writer) sql(parts ...any) Statement {
+	var s Statement
+	for _, part := range parts {
+		switch part := part.(type) {
+		case string:
+			s.Text(part)
+		case book:
+			s.Text(w.Dialect.Book(string(part)))
+		case text:
+			w.Dialect.Value(&s, textColumn, record.String(string(part)))
+		case []byte:
+			w.Dialect.Value(&s, binaryColumn, record.Borrow(part))
+		case int64:
+			w.Dialect.Value(&s, numberColumn, record.Int(part))
+		case uint64:
+			w.Dialect.Value(&s, numberColumn, record.Int(int64(part)))
+		}
+	}
+	return s
+}
+
+type (
+	book string
+	text string
+)
+
+// fence opens a transaction with a statement that matches nothing once the epoch has been raised, and that
+// keeps it from being raised until the commit. The statement leaves the mark; with none, it leaves nothing.
+func (b *batch) fence(mark *connector.Mark) {
+	serial, stored := b.serial.Add(1), cmp.Or(mark, &connector.Mark{})
+	b.add(b.sql("INSERT INTO ", book("marks"), " SELECT task,", stored.End.Txn, ",", stored.End.Row, ",epoch,", serial, ",",
+		encodeSpans(stored.Applied), " FROM ", book("owners"), " WHERE task=", text(b.Key), " AND epoch=", b.epoch, b.Pool.ShareLock()),
+		func(matched int64) error {
+			if matched != 1 {
+				return connector.ErrFenced
+			}
+			return nil
+		})
+	if mark == nil {
+		b.add(b.sql("DELETE FROM ", book("marks"), " WHERE task=", text(b.Key), " AND end_txn=0 AND end_row=0 AND epoch=", b.epoch,
+			" AND serial=", serial), nil)
+	}
+}
+
+func encodeSpans(spans []record.Span) []byte {
+	encoded, last := []byte{}, uint64(0)
+	for _, span := range spans {
+		encoded = binary.AppendVarint(encoded, int64(span.From.Txn-last))
+		encoded = binary.AppendUvarint(binary.AppendUvarint(encoded, span.From.Row), span.To.Row)
+		last = span.From.Txn
+	}
+	return encoded
+}
+
+func decodeSpans(encoded []byte) ([]record.Span, error) {
+	var spans []record.Span
+	for txn := uint64(0); len(encoded) > 0; {
+		var numbers [3]uint64
+		for i := range numbers {
+			var n int
+			if numbers[i], n = binary.Uvarint(encoded); n <= 0 {
+				return nil, errors.New("a mark is cut short")
+			}
+			encoded = encoded[n:]
+		}
+		txn += numbers[0]>>1 ^ -(numbers[0] & 1) // the zig-zag form of a signed step
+		spans = append(spans, record.Span{From: record.Offset{Txn: txn, Row: numbers[1]}, To: record.Offset{Txn: txn, Row: numbers[2]}})
+	}
+	return spans, nil
+}
+
+// Epoch returns the present owner's epoch, or 0 if the task has never had one.
+func (w *Writer) Epoch(ctx context.Context) (int64, error) {
+	rows, err := w.Pool.Read(ctx, "SELECT version, epoch FROM "+w.Dialect.Book("owners")+" WHERE task = ?", w.Key)
+	if err != nil || len(rows) == 0 {
+		return 0, err
+	}
+	if version := rows[0][0]; version != strconv.Itoa(connector.FormatVersion) {
+		return 0, fault.New(w.Where, "the task's checkpoint has format version %s, and this millrace reads version %d",
+			version, connector.FormatVersion).WithFix("use the newer millrace that wrote it")
+	}
+	return strconv.ParseInt(rows[0][1], 10, 64)
+}
+
+func (w *Writer) knowsTask(ctx context.Context) (bool, error) {
+	epoch, err := w.Epoch(ctx)
+	if errors.Is(err, ErrNoTable) {
+		return false, nil
+	}
+	return epoch != 0, err
+}
+
+// Raise makes the caller the owner that follows the given epoch. It waits for that owner's writes.
+func (w *Writer) Raise(ctx context.Context, from int64) (int64, error) {
+	statement := w.sql("UPDATE ", book("owners"), " SET epoch=", from+1, " WHERE task=", text(w.Key), " AND epoch=", from)
+	if from == 0 {
+		statement = w.sql("INSERT INTO ", book("owners"), " VALUES (", text(w.Key), ",", int64(connector.FormatVersion), ",1)")
+	}
+	tx, err := w.Pool.Begin(ctx, 0)
+	if err != nil {
+		return 0, err
+	}
+	matched, err := tx.Run(ctx, []Statement{statement})
+	if err == nil && matched[0] != 1 {
+		err = connector.ErrFenced
+	}
+	if err != nil {
+		tx.Rollback()
+		return 0, err
+	}
+	w.epoch = from + 1
+	return w.epoch, tx.Commit(ctx)
+}
+
+// Load implements connector.Store.
+func (w *Writer) Load(ctx context.Context) (*connector.Checkpoint, error) {
+	if known, err := w.knowsTask(ctx); !known {
+		return nil, err
+	}
+	var stored [3][][]string
+	for i, query := range [][2]string{{"head", "checkpoints"}, {"state", "tables"}, {"end_txn, end_row, applied", "marks"}} {
+		var err error
+		if stored[i], err = w.Pool.Read(ctx, "SELECT "+query[0]+" FROM "+w.Dialect.Book(query[1])+" WHERE task = ?", w.Key); err != nil {
+			return nil, err
+		}
+	}
+	if len(stored[0]) == 0 {
+		return nil, nil
+	}
+	checkpoint, err := decodeCheckpoint(stored[0][0][0], stored[1], stored[2])
+	if err != nil {
+		return nil, fault.New(w.Where, "the task's checkpoint is damaged: %v", err).
+			WithFix("start over: `millrace reset`, then run with sink.onNotEmpty: truncate")
+	}
+	return checkpoint, nil
+}
+
+func decodeCheckpoint(head string, tables, marks [][]string) (*connector.Checkpoint, error) {
+	checkpoint := &connector.Checkpoint{Tables: map[record.TableName]*connector.TableState{}}
+	errs := []error{json.Unmarshal([]byte(head), &checkpoint.Head)}
+	for _, row := range tables {
+		state := new(connector.TableState)
+		errs = append(errs, json.Unmarshal([]byte(row[0]), state))
+		checkpoint.Tables[state.Name] = state
+	}
+	for _, row := range marks {
+		txn, txnErr := strconv.ParseUint(row[0], 10, 64)
+		ordinal, ordinalErr := strconv.ParseUint(row[1], 10, 64)
+		applied, err := decodeSpans([]byte(row[2]))
+		errs = append(errs, txnErr, ordinalErr, err)
+		if end := (record.Offset{Txn: txn, Row: ordinal}); checkpoint.Position.Next.Before(end) {
+			checkpoint.Marks = append(checkpoint.Marks, connector.Mark{End: end, Applied: applied})
+		}
+	}
+	return checkpoint, errors.Join(errs...)
+}
+
+// Save implements connector.Store.
+func (w *Writer) Save(ctx context.Context, update connector.Update) error {
+	ofTask := func(table book, more ...any) Statement {
+		return w.sql(append([]any{"DELETE FROM ", table, " WHERE task=", text(w.Key)}, more...)...)
+	}
+	var statements []Statement
+	for _, name := range update.Remove {
+		statements = append(statements, ofTask("tables", " AND db=", text(name.DB), " AND name=", text(name.Name)))
+	}
+	for _, state := range update.Put {
+		encoded, err := json.Marshal(state)
+		if err != nil {
+			return err
+		}
+		statements = append(statements, ofTask("tables", " AND db=", text(state.Name.DB), " AND name=", text(state.Name.Name)),
+			w.sql("INSERT INTO ", book("tables"), " VALUES (", text(w.Key), ",", text(state.Name.DB), ",", text(state.Name.Name), ",", text(encoded), ")"))
+	}
+	if head := update.Head; head != nil {
+		encoded, err := json.Marshal(head)
+		if err != nil {
+			return err
+		}
+		next := head.Position.Next
+		statements = append(statements, ofTask("checkpoints"), w.sql("INSERT INTO ", book("checkpoints"), " VALUES (", text(w.Key), ",", text(encoded), ")"),
+			ofTask("marks", " AND (end_txn<", next.Txn, " OR end_txn=", next.Txn, " AND end_row<=", next.Row, ")"))
+	}
+	if update.DropMarks {
+		statements = append(statements, ofTask("marks"))
+	}
+	return w.runAll(ctx, statements)
+}
+
+// Forget takes the task over and removes its checkpoint. The epoch stays, so that no old owner's comes round again.
+func (w *Writer) Forget(ctx context.Context, acquire func(context.Context, int64) (int64, error)) error {
+	if known, err := w.knowsTask(ctx); !known {
+		return err
+	}
+	if _, err := acquire(ctx, 0); err != nil {
+		return err
+	}
+	var statements []Statement
+	for _, table := range []book{"checkpoints", "tables", "marks"} {
+		statements = append(statements, w.sql("DELETE FROM ", table, " WHERE task=", text(w.Key)))
+	}
+	return w.runAll(ctx, statements)
+}
+
+func (w *Writer) runAll(ctx context.Context, statements []Statement) error {
+	return w.transact(ctx, nil, func(b *batch) error {
+		for _, statement := range statements {
+			b.add(statement, nil)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,156 @@
+package sqlsink
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/flow"
+	"millrace/internal/record"
+)
+
+const deadlockRetries = 50
+
+// Writer implements a sink's Write and its checkpoint.
+type Writer struct {
+	connector.Env
+	Dialect Dialect
+	Pool    Pool
+	// Where opens every error: "sink db2:3306".
+	Where string
+	// Key identifies the task among all that share the bookkeeping tables.
+	Key string
+
+	epoch   int64
+	serial  atomic.Int64
+	layouts sync.Map // *record.Table to *layout
+}
+
+// Write implements connector.Writer.
+func (w *Writer) Write(ctx context.Context, write *connector.Write) error {
+	return w.transact(ctx, &write.Mark, func(b *batch) error {
+		for _, rows := range write.Deletes {
+			b.deleteByKey(w.layout(rows.Table), rows.Rows)
+		}
+		for _, rows := range write.Upserts {
+			b.upsert(w.layout(rows.Table), rows.Rows)
+		}
+		return b.applyChanges(write)
+	})
+}
+
+// Import adds copied rows with plain statements. A sink with a bulk path tries that first.
+func (w *Writer) Import(ctx context.Context, rows connector.Rows) error {
+	return w.transact(ctx, nil, func(b *batch) error {
+		b.upsert(w.layout(rows.Table), rows.Rows)
+		return nil
+	})
+}
+
+// Fenced runs work in a transaction that commits only if the caller still owns the task.
+// Work is called again after a deadlock.
+func (w *Writer) Fenced(ctx context.Context, work func(Tx) error) error {
+	return w.transact(ctx, nil, func(b *batch) error {
+		if b.flush(); b.err != nil {
+			return b.err
+		}
+		return work(b.tx)
+	})
+}
+
+func (w *Writer) transact(ctx context.Context, mark *connector.Mark, fill func(*batch) error) error {
+	for attempt := 1; ; attempt++ {
+		err := w.transactOnce(ctx, mark, fill)
+		if !errors.Is(err, ErrDeadlock) {
+			return err
+		}
+		if attempt == deadlockRetries {
+			return fault.Transient(err)
+		}
+		if err := flow.Sleep(ctx, rand.N(time.Duration(attempt)*2*time.Millisecond)); err != nil {
+			return err
+		}
+	}
+}
+
+func (w *Writer) transactOnce(ctx context.Context, mark *connector.Mark, fill func(*batch) error) error {
+	w.Metrics.Execute.Start()
+	tx, err := w.execute(ctx, mark, fill)
+	w.Metrics.Execute.Stop()
+	if err != nil {
+		return err
+	}
+	w.Metrics.Commit.Start()
+	defer w.Metrics.Commit.Stop()
+	return tx.Commit(ctx)
+}
+
+func (w *Writer) execute(ctx context.Context, mark *connector.Mark, fill func(*batch) error) (Tx, error) {
+	tx, err := w.Pool.Begin(ctx, w.epoch)
+	if err != nil {
+		return nil, err
+	}
+	b := &batch{Writer: w, ctx: ctx, tx: tx}
+	b.fence(mark)
+	if err = fill(b); err == nil {
+		b.flush()
+	}
+	if err = cmp.Or(b.err, err); err != nil {
+		tx.Rollback()
+		return nil, err
+	}
+	return tx, nil
+}
+
+// layout is what statements need to know about one version of a table.
+type layout struct {
+	*record.Table
+	label   string   // for messages
+	name    string   // for SQL
+	quoted  []string // every column
+	key     []int
+	written []int
+	// insert and upsert open a statement, up to its first row. upsertEnd follows the last.
+	insert, upsert, upsertEnd string
+}
+
+func (w *Writer) layout(table *record.Table) *layout {
+	if known, ok := w.layouts.Load(table); ok {
+		return known.(*layout)
+	}
+	l := &layout{Table: table, label: table.String(), name: w.Dialect.Table(table.TableName), key: table.Key()}
+	var names []string
+	for i := range table.Columns {
+		l.quoted = append(l.quoted, w.Dialect.Quote(table.Columns[i].Name))
+		if !w.Dialect.Computes(&table.Columns[i]) {
+			l.written, names = append(l.written, i), append(names, l.quoted[i])
+		}
+	}
+	l.insert = "INSERT INTO " + l.name + l.columnList(l.written)
+	if l.upsert = l.insert; l.key != nil {
+		l.upsert, l.upsertEnd = w.Dialect.Upsert(table, names)
+		l.upsert += l.columnList(l.written)
+	}
+	w.layouts.Store(table, l)
+	return l
+}
+
+// ForgetLayouts drops what is cached about tables, so that old versions of them can be freed.
+func (w *Writer) ForgetLayouts() { w.layouts.Clear() }
+
+func (l *layout) columnList(columns []int) string {
+	list := " ("
+	for i, c := range columns {
+		if i > 0 {
+			list += ","
+		}
+		list += l.quoted[c]
+	}
+	return list + ") VALUES "
+}

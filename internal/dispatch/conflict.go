@@ -1,0 +1,173 @@
+package dispatch
+
+import (
+	"slices"
+
+	"millrace/internal/record"
+)
+
+// scheduler applies whole transactions, in parallel where their keys do not overlap.
+//
+// Each transaction waits for the last holder of each of its keys. It may share a job with those it waits
+// for, since a job applies in order; a chain on one key thus costs one commit, not one per link.
+type scheduler struct {
+	open      *txn
+	log       []*txn // closed, oldest first; the first is never finished
+	ready     []*txn
+	readyRows int
+	holders   map[uint64]*txn
+	lastAlone *txn
+	// splitTxn is the source transaction that was last cut, so that its last piece goes alone too.
+	splitTxn uint64
+	held     int
+}
+
+// txn is a source transaction, or a piece of a large one.
+type txn struct {
+	changes    []record.Change
+	keys       []uint64
+	dependents []*txn
+	// waiting counts the unfinished transactions that it must follow; inJob those of them that are in job.
+	waiting, inJob int
+	job            *Job
+	// alone makes it follow everything before it, and precede everything after it.
+	alone           bool
+	taken, finished bool
+}
+
+func (s *scheduler) add(keys *keyer, change *record.Change, splitAt int) {
+	if s.open != nil && len(s.open.changes) >= splitAt {
+		s.cut()
+	}
+	if s.open == nil {
+		s.open = &txn{alone: s.splitTxn == change.At.Txn}
+	}
+	t := s.open
+	t.changes = append(t.changes, *change)
+	var regrouped bool
+	t.keys, regrouped = keys.appendKeys(t.keys, change)
+	t.alone = t.alone || regrouped
+}
+
+func (s *scheduler) cut() {
+	if s.open != nil {
+		s.open.alone, s.splitTxn = true, s.open.changes[0].At.Txn
+		s.close()
+	}
+}
+
+func (s *scheduler) closeBefore(txn uint64) {
+	if s.open != nil && s.open.changes[0].At.Txn < txn {
+		s.close()
+	}
+}
+
+func (s *scheduler) close() {
+	t := s.open
+	s.open = nil
+	t.follow(s.lastAlone)
+	if t.alone {
+		for _, earlier := range slices.Backward(s.log) {
+			if earlier == s.lastAlone {
+				break
+			}
+			t.follow(earlier)
+		}
+		t.keys, s.lastAlone = nil, t
+	}
+	for _, key := range t.keys {
+		t.follow(s.holders[key])
+		s.holders[key] = t
+	}
+	s.log = append(s.log, t)
+	s.held += len(t.changes)
+	if t.waiting == 0 {
+		s.release(t)
+	}
+}
+
+func (t *txn) follow(earlier *txn) {
+	if earlier == nil || earlier == t || earlier.finished {
+		return
+	}
+	if n := len(earlier.dependents); n == 0 || earlier.dependents[n-1] != t {
+		earlier.dependents = append(earlier.dependents, t)
+		t.waiting++
+	}
+}
+
+func (s *scheduler) release(t *txn) {
+	s.ready = append(s.ready, t)
+	s.readyRows += len(t.changes)
+}
+
+func (s *scheduler) fill(job *Job, size int) {
+	fits := func(t *txn) bool { return job.Rows == 0 || !t.alone && job.Rows+len(t.changes) <= size }
+	var chained []*txn // wait only for transactions in this job
+	for {
+		var t *txn
+		switch {
+		case len(chained) > 0 && fits(chained[0]):
+			t, chained = chained[0], chained[1:]
+		case len(s.ready) > 0 && fits(s.ready[0]):
+			t, s.ready = s.ready[0], s.ready[1:]
+			s.readyRows -= len(t.changes)
+		default:
+			return
+		}
+		t.join(job)
+		if t.alone {
+			return
+		}
+		for _, next := range t.dependents {
+			if next.job != job {
+				next.job, next.inJob = job, 0
+			}
+			if next.inJob++; next.inJob == next.waiting && !next.alone {
+				chained = append(chained, next)
+			}
+		}
+	}
+}
+
+func (t *txn) join(job *Job) {
+	t.taken = true
+	span := record.Span{From: t.changes[0].At, To: t.changes[len(t.changes)-1].At.Next()}
+	job.txns = append(job.txns, t)
+	job.Changes = append(job.Changes, t.changes...)
+	job.Rows += len(t.changes)
+	job.Sources += len(t.changes)
+	job.Mark.Applied = append(job.Mark.Applied, span)
+	job.Mark.End = job.Mark.End.Max(span.To)
+}
+
+func (s *scheduler) done(txns []*txn) {
+	for _, t := range txns {
+		s.held -= len(t.changes)
+		for _, key := range t.keys {
+			if s.holders[key] == t {
+				delete(s.holders, key)
+			}
+		}
+		for _, next := range t.dependents {
+			if next.waiting--; next.waiting == 0 && !next.taken {
+				s.release(next)
+			}
+		}
+		*t = txn{taken: true, finished: true}
+	}
+	for len(s.log) > 0 && s.log[0].finished {
+		s.log = s.log[1:]
+	}
+}
+
+func (s *scheduler) oldest() (record.Offset, bool) {
+	switch {
+	case len(s.log) > 0:
+		return s.log[0].changes[0].At, true
+	case s.open != nil:
+		return s.open.changes[0].At, true
+	default:
+		return record.Offset{}, false
+	}
+}

@@ -1,0 +1,146 @@
+// Package dispatch decides which changes may be written together, and which must wait.
+//
+// It is pure: it starts no goroutine and reads no clock. The caller adds changes in log order, takes
+// jobs, runs them in any order, and reports each one done. Whatever that order, and wherever a crash
+// cuts it off, a replay from Oldest leaves the sink equal to the source.
+//
+// Hashing rows to workers by primary key does not have that property. Let row 1 take the unique value
+// a and then b, and let row 2 take a. If row 2's worker runs first, row 1 evicts it for good.
+package dispatch
+
+import (
+	"slices"
+
+	"millrace/internal/connector"
+	"millrace/internal/record"
+)
+
+// Job is one sink transaction.
+type Job struct {
+	connector.Write
+	// Rows counts the rows to write, and Sources the source's changes that they stand for.
+	Rows, Sources int
+
+	shares []share
+	txns   []*txn
+}
+
+// Dispatcher sends each table's changes to the merge dispatcher or to the conflict dispatcher.
+// Its routes are fixed: to change one, drain it and make another.
+type Dispatcher struct {
+	tables   map[record.TableName]*connector.TableState
+	groups   Groups
+	lenient  map[record.TableName]bool
+	cascades map[record.TableName][]connector.Reference
+	routes   map[*record.Table]route
+	applied  []record.Span // of an earlier run, in order
+	merge    merger
+	conflict scheduler
+	// mergeFirst alternates, so that neither dispatcher starves the other of workers.
+	mergeFirst bool
+}
+
+// route has one of its two fields set.
+type route struct {
+	lane *lane
+	keys *keyer
+}
+
+// New returns a dispatcher for the stream that follows the checkpoint.
+func New(checkpoint *connector.Checkpoint) *Dispatcher {
+	schemas := checkpoint.Schemas()
+	d := &Dispatcher{
+		tables:   checkpoint.Tables,
+		groups:   CascadeGroups(schemas),
+		lenient:  map[record.TableName]bool{},
+		cascades: cascadesByParent(schemas),
+		routes:   map[*record.Table]route{},
+		conflict: scheduler{holders: map[uint64]*txn{}},
+	}
+	for name, state := range checkpoint.Tables {
+		if state.Unimported || state.Tenure == connector.Shared {
+			d.lenient[name] = true
+		}
+	}
+	for _, mark := range checkpoint.Marks {
+		d.applied = append(d.applied, mark.Applied...)
+	}
+	slices.SortFunc(d.applied, func(a, b record.Span) int { return a.From.Compare(b.From) })
+	return d
+}
+
+// Add takes the next change. A transaction of more than splitAt ordered rows goes in pieces.
+// A change of a merged table must have full images.
+func (d *Dispatcher) Add(change *record.Change, splitAt int) {
+	d.conflict.closeBefore(change.At.Txn)
+	switch r := d.route(change.Table); {
+	case r.lane != nil:
+		d.merge.add(r.lane, change)
+	case !d.wasApplied(change.At):
+		d.conflict.add(r.keys, change, splitAt)
+	}
+}
+
+func (d *Dispatcher) route(table *record.Table) route {
+	r, known := d.routes[table]
+	if !known {
+		if d.tables[table.TableName].Ordered {
+			r.keys = newKeyer(table, d.groups)
+		} else {
+			r.lane = &lane{table: table, key: table.Key()}
+		}
+		d.routes[table] = r
+	}
+	return r
+}
+
+func (d *Dispatcher) wasApplied(at record.Offset) bool {
+	for len(d.applied) > 0 && !at.Before(d.applied[0].To) {
+		d.applied = d.applied[1:]
+	}
+	return len(d.applied) > 0 && !at.Before(d.applied[0].From)
+}
+
+// Reached says that the log has been added up to next, which ends any transaction before it.
+func (d *Dispatcher) Reached(next record.Offset) { d.conflict.closeBefore(next.Txn) }
+
+// Cut lets the unfinished transaction go in pieces, starting with what has been added.
+func (d *Dispatcher) Cut() { d.conflict.cut() }
+
+// Held counts the records that are waiting or being written, apart from the unfinished transaction.
+func (d *Dispatcher) Held() int { return d.merge.held + d.conflict.held }
+
+// Ready counts the rows that could be written now, but stops counting at about limit.
+func (d *Dispatcher) Ready(limit int) int { return d.merge.ready(limit) + d.conflict.readyRows }
+
+// Next returns a job of about size rows, or nil if all that is held must wait.
+// A source transaction is never divided to fit.
+func (d *Dispatcher) Next(size int) *Job {
+	job := &Job{Write: connector.Write{Lenient: d.lenient, Cascades: d.cascades}}
+	if d.mergeFirst = !d.mergeFirst; d.mergeFirst {
+		d.merge.fill(job, size)
+	}
+	d.conflict.fill(job, size)
+	d.merge.fill(job, size)
+	if job.Rows == 0 {
+		return nil
+	}
+	return job
+}
+
+// Done says that the job is durable.
+func (d *Dispatcher) Done(job *Job) {
+	d.merge.done(job.shares)
+	d.conflict.done(job.txns)
+}
+
+// Oldest returns an offset before which every added change is durable.
+// It returns false when all of them are.
+func (d *Dispatcher) Oldest() (record.Offset, bool) {
+	merged, anyMerged := d.merge.oldest()
+	ordered, anyOrdered := d.conflict.oldest()
+	if !anyMerged || anyOrdered && ordered.Before(merged) {
+		return ordered, anyOrdered
+	}
+	return merged, true
+}

@@ -1,0 +1,88 @@
+package dispatch
+
+import (
+	"slices"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// Groups maps each table of a cascade group to the group's members, in the order of their names.
+//
+// A cascade group is a connected set of foreign keys of which at least one changes child rows. MySQL
+// does not log those changes, so the sink performs them, and must then hold the whole group at one moment.
+type Groups map[record.TableName][]record.TableName
+
+// CascadeGroups finds the cascade groups among tables.
+func CascadeGroups(tables []*record.Table) Groups {
+	present := make(map[record.TableName]bool, len(tables))
+	for _, table := range tables {
+		present[table.TableName] = true
+	}
+	neighbours := map[record.TableName][]record.TableName{}
+	var cascading []record.TableName
+	for _, table := range tables {
+		for _, key := range table.ForeignKeys {
+			if !present[key.Parent] {
+				continue
+			}
+			neighbours[table.TableName] = append(neighbours[table.TableName], key.Parent)
+			neighbours[key.Parent] = append(neighbours[key.Parent], table.TableName)
+			if key.Cascades() {
+				cascading = append(cascading, table.TableName)
+			}
+		}
+	}
+	groups := Groups{}
+	for _, start := range cascading {
+		if groups[start] != nil {
+			continue
+		}
+		members, seen := []record.TableName{start}, map[record.TableName]bool{start: true}
+		for i := 0; i < len(members); i++ {
+			for _, name := range neighbours[members[i]] {
+				if !seen[name] {
+					members, seen[name] = append(members, name), true
+				}
+			}
+		}
+		slices.SortFunc(members, record.TableName.Compare)
+		for _, name := range members {
+			groups[name] = members
+		}
+	}
+	return groups
+}
+
+// CanMerge reports whether the table's shape allows the merge dispatcher.
+func (g Groups) CanMerge(table *record.Table) bool {
+	return table.KeyIndex() != nil && g[table.TableName] == nil
+}
+
+// MissingParents reports each table whose rows a parent outside the task can change with no trace in the log.
+func MissingParents(tables []*record.Table, selection connector.Selection) []*fault.Problem {
+	var problems []*fault.Problem
+	for _, table := range tables {
+		for _, key := range table.ForeignKeys {
+			if key.Cascades() && !selection.Has(key.Parent) {
+				problems = append(problems, fault.New("table "+table.String(),
+					"foreign key %s cascades from %s, which the task leaves out, and the log does not hold cascaded changes",
+					key.Name, key.Parent).WithFix("add %s to source.tables, or exclude %s", key.Parent, table.TableName))
+			}
+		}
+	}
+	return problems
+}
+
+func cascadesByParent(tables []*record.Table) map[record.TableName][]connector.Reference {
+	cascades := map[record.TableName][]connector.Reference{}
+	for _, table := range tables {
+		for _, key := range table.ForeignKeys {
+			if key.Cascades() {
+				cascades[key.Parent] = append(cascades[key.Parent], connector.Reference{Child: table, Key: key})
+			}
+		}
+	}
+	return cascades
+}

@@ -1,0 +1,215 @@
+package dispatch
+
+import (
+	"slices"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/record"
+)
+
+// merger folds each table's changes by key, and writes them window by window.
+//
+// The images of one window were alive together at the source, so they cannot collide, and a row that
+// one of them evicts has a later change coming. That makes a replay from any point converge.
+type merger struct {
+	queue   []*lane   // lanes with rows to hand out
+	windows []*window // unfinished, oldest first
+	held    int
+	scratch []byte
+}
+
+// lane is one table. Its next window fills while the last one is being written.
+type lane struct {
+	table   *record.Table
+	key     []int
+	filling *window
+	writing *window
+	queued  bool
+}
+
+type window struct {
+	span    record.Span
+	index   map[string]int
+	entries []entry
+	// What is left to hand out, once the window is sealed.
+	tombstones, images []entry
+	// Jobs that hold some of its rows, and those of them that hold tombstones.
+	jobs, deleting int
+	finished       bool
+}
+
+// entry is the last word on one key. A tombstone is never dropped, even after an insert in the same
+// window: an earlier run may have written that insert.
+type entry struct {
+	key     string
+	row     record.Row
+	sources int
+	deleted bool
+}
+
+// share is the part of a window that one job writes.
+type share struct {
+	lane    *lane
+	rows    int
+	deletes bool
+}
+
+func (m *merger) add(l *lane, change *record.Change) {
+	if l.filling == nil {
+		l.filling = &window{span: record.Span{From: change.At}, index: map[string]int{}}
+		m.windows = append(m.windows, l.filling)
+	}
+	l.filling.span.To = change.At.Next()
+	if change.Op == record.Delete {
+		m.put(l, entry{row: change.Before, deleted: true, sources: 1})
+	} else {
+		if change.Op == record.Update && !sameValues(change.Before, change.After, l.key) {
+			m.put(l, entry{row: change.Before, deleted: true})
+		}
+		m.put(l, entry{row: change.After, sources: 1})
+	}
+	m.enqueue(l)
+}
+
+func sameValues(a, b record.Row, columns []int) bool {
+	for _, c := range columns {
+		if a[c] != b[c] {
+			return false
+		}
+	}
+	return true
+}
+
+func (m *merger) put(l *lane, e entry) {
+	w := l.filling
+	m.scratch = e.row.AppendKey(m.scratch[:0], l.key)
+	if i, seen := w.index[string(m.scratch)]; seen {
+		e.key, e.sources = w.entries[i].key, e.sources+w.entries[i].sources
+		w.entries[i] = e
+		return
+	}
+	e.key = string(m.scratch)
+	w.index[e.key] = len(w.entries)
+	w.entries = append(w.entries, e)
+	m.held++
+}
+
+// available counts the rows that the lane could hand out now.
+func (l *lane) available() int {
+	switch w := l.writing; {
+	case w == nil && l.filling == nil:
+		return 0
+	case w == nil:
+		return len(l.filling.entries)
+	case len(w.tombstones) > 0 || w.deleting > 0:
+		return len(w.tombstones)
+	default:
+		return len(w.images)
+	}
+}
+
+func (m *merger) enqueue(l *lane) {
+	if !l.queued && l.available() > 0 {
+		l.queued = true
+		m.queue = append(m.queue, l)
+	}
+}
+
+func (m *merger) ready(limit int) int {
+	rows := 0
+	for _, l := range m.queue {
+		if rows += l.available(); rows >= limit {
+			break
+		}
+	}
+	return rows
+}
+
+// fill takes the lanes in turn, so that workers spread over tables before they share one.
+func (m *merger) fill(job *Job, size int) {
+	for job.Rows < size && len(m.queue) > 0 {
+		l := m.queue[0]
+		m.queue, l.queued = m.queue[1:], false
+		if l.writing == nil {
+			l.writing, l.filling = l.filling.seal(), nil
+		}
+		l.handOut(job, size)
+		m.enqueue(l)
+	}
+}
+
+func (w *window) seal() *window {
+	slices.SortFunc(w.entries, func(a, b entry) int {
+		switch {
+		case a.deleted == b.deleted:
+			return strings.Compare(a.key, b.key)
+		case a.deleted:
+			return -1
+		default:
+			return 1
+		}
+	})
+	n := 0
+	for n < len(w.entries) && w.entries[n].deleted {
+		n++
+	}
+	w.tombstones, w.images, w.entries, w.index = w.entries[:n], w.entries[n:], nil, nil
+	return w
+}
+
+// handOut gives out no image until every tombstone is durable or in the same job. Under a collation
+// that ignores case, a late delete of "A" would remove the new row "a".
+func (l *lane) handOut(job *Job, size int) {
+	w, before := l.writing, job.Rows
+	othersDeleting := w.deleting > 0
+	s := share{lane: l, deletes: len(w.tombstones) > 0}
+	if s.deletes {
+		job.Deletes = append(job.Deletes, l.take(job, &w.tombstones, size))
+		w.deleting++
+	}
+	if len(w.tombstones) == 0 && !othersDeleting && len(w.images) > 0 && job.Rows < size {
+		job.Upserts = append(job.Upserts, l.take(job, &w.images, size))
+	}
+	s.rows = job.Rows - before
+	w.jobs++
+	job.shares = append(job.shares, s)
+	job.Mark.End = job.Mark.End.Max(w.span.To)
+}
+
+func (l *lane) take(job *Job, entries *[]entry, size int) connector.Rows {
+	rows := make([]record.Row, min(len(*entries), size-job.Rows))
+	for i := range rows {
+		rows[i] = (*entries)[i].row
+		job.Sources += (*entries)[i].sources
+	}
+	*entries = (*entries)[len(rows):]
+	job.Rows += len(rows)
+	return connector.Rows{Table: l.table, Rows: rows}
+}
+
+func (m *merger) done(shares []share) {
+	for _, s := range shares {
+		w := s.lane.writing
+		m.held -= s.rows
+		w.jobs--
+		if s.deletes {
+			w.deleting--
+		}
+		if w.jobs == 0 && len(w.tombstones)+len(w.images) == 0 {
+			*w = window{finished: true}
+			s.lane.writing = nil
+		}
+		m.enqueue(s.lane)
+	}
+	for len(m.windows) > 0 && m.windows[0].finished {
+		m.windows = m.windows[1:]
+	}
+}
+
+func (m *merger) oldest() (record.Offset, bool) {
+	if len(m.windows) == 0 {
+		return record.Offset{}, false
+	}
+	return m.windows[0].span.From, true
+}

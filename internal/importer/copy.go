@@ -1,0 +1,214 @@
+package importer
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"millrace/internal/connector"
+	"millrace/internal/metrics"
+	"millrace/internal/record"
+)
+
+const saveCursorEvery = 250 * time.Millisecond
+
+// tableCopy is one table on its way.
+type tableCopy struct {
+	estimate int64
+	rows     atomic.Int64
+
+	mu      sync.Mutex // guards the rest while chunks run
+	state   connector.TableState
+	chunks  []*chunk // from the first unfinished one on, in key order
+	savedAt time.Time
+}
+
+type chunk struct {
+	after, upTo string
+	rows        int64
+	done        bool
+}
+
+func (t *tableCopy) snapshotState() *connector.TableState {
+	state := t.state
+	return &state
+}
+
+func (im *Importer) report(t *tableCopy) {
+	im.Metrics.SetImport(metrics.TableProgress{
+		Table: t.state.Name.String(), Rows: t.rows.Load(), Estimate: t.estimate, Done: t.state.Stage == connector.Ready,
+	})
+}
+
+// copyUnit takes the unit's tables as far as Indexing. An exact unit stays Pending until then,
+// so that a crash starts it over.
+func (im *Importer) copyUnit(ctx context.Context, u unit) error {
+	first := u.tables[0]
+	if first.state.Stage == connector.Indexing {
+		return nil
+	}
+	exact := u.exact && first.state.Stage == connector.Pending
+	var schemas []*record.Table
+	for _, t := range u.tables {
+		schemas = append(schemas, t.state.Table)
+	}
+	snapshot, err := im.Source.Snapshot(ctx, schemas, exact)
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close()
+
+	if exact {
+		err = im.copyExactly(ctx, snapshot, u.tables)
+	} else {
+		err = im.copyInChunks(ctx, snapshot, first)
+	}
+	if err != nil {
+		return err
+	}
+	settled, err := im.Source.Now(ctx)
+	if err != nil {
+		return err
+	}
+	var states []*connector.TableState
+	for _, t := range u.tables {
+		t.state.Stage, t.state.Settled, t.state.Cursor, t.state.Copied = connector.Indexing, settled, "", t.rows.Load()
+		states = append(states, t.snapshotState())
+	}
+	return im.save(ctx, states...)
+}
+
+func (im *Importer) copyExactly(ctx context.Context, snapshot connector.Snapshot, tables []*tableCopy) error {
+	for _, t := range tables {
+		t.state.From, t.state.Ordered = snapshot.From(), true
+		if err := im.readers.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		if err := im.copyChunk(ctx, snapshot, t, &chunk{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (im *Importer) copyInChunks(ctx context.Context, snapshot connector.Snapshot, t *tableCopy) error {
+	if t.state.Stage == connector.Pending {
+		t.state.Stage, t.state.From = connector.Copying, snapshot.From()
+		if err := im.save(ctx, t.snapshotState()); err != nil {
+			return err
+		}
+	}
+	t.savedAt = time.Now()
+	group, ctx := errgroup.WithContext(ctx)
+	table, after := t.state.Table, t.state.Cursor
+	group.Go(func() error {
+		for {
+			if err := im.readers.Acquire(ctx, 1); err != nil {
+				return err
+			}
+			upTo, err := snapshot.Split(ctx, table, after, im.Settings.Get().SliceBatchSize)
+			if err != nil {
+				im.readers.Release(1)
+				return err
+			}
+			c := &chunk{after: after, upTo: upTo}
+			t.mu.Lock()
+			t.chunks = append(t.chunks, c)
+			t.mu.Unlock()
+			group.Go(func() error {
+				if err := im.copyChunk(ctx, snapshot, t, c); err != nil {
+					return err
+				}
+				return im.finishChunk(ctx, t, c)
+			})
+			if after = upTo; after == "" {
+				return nil
+			}
+		}
+	})
+	return group.Wait()
+}
+
+// copyChunk takes over a reader's slot, and frees it as soon as the last rows are with a writer.
+func (im *Importer) copyChunk(ctx context.Context, snapshot connector.Snapshot, t *tableCopy, c *chunk) error {
+	writes, ctx := errgroup.WithContext(ctx)
+	table := t.state.Table
+	writes.Go(func() error {
+		defer im.readers.Release(1)
+		return snapshot.Read(ctx, table, c.after, c.upTo, func(rows []record.Row, bytes int) error {
+			im.Metrics.RowsRead.Add(int64(len(rows)))
+			c.rows += int64(len(rows))
+			for len(rows) > 0 {
+				n := im.throttle.Step(len(rows), bytes)
+				share := bytes / len(rows) * n
+				step := connector.Rows{Table: table, Rows: rows[:n]}
+				if err := im.admit(ctx, step.Rows, share); err != nil {
+					return err
+				}
+				writes.Go(func() error { return im.write(ctx, t, step, share) })
+				rows, bytes = rows[n:], bytes-share
+			}
+			return nil
+		})
+	})
+	return writes.Wait()
+}
+
+// admit waits for the rate caps, the budget and a writer. On success, write must follow.
+func (im *Importer) admit(ctx context.Context, rows []record.Row, bytes int) error {
+	payload := 0
+	for _, row := range rows {
+		payload += row.Payload()
+	}
+	im.Metrics.BytesRead.Add(int64(payload))
+	if err := im.throttle.Pass(ctx, len(rows), payload); err != nil {
+		return err
+	}
+	im.Metrics.BudgetWait.Start()
+	err := im.budget.Acquire(ctx, int64(bytes))
+	im.Metrics.BudgetWait.Stop()
+	if err != nil {
+		return err
+	}
+	im.Metrics.QueueWait.Start()
+	defer im.Metrics.QueueWait.Stop()
+	if err = im.writers.Acquire(ctx, 1); err != nil {
+		im.budget.Release(int64(bytes))
+	}
+	return err
+}
+
+func (im *Importer) write(ctx context.Context, t *tableCopy, rows connector.Rows, bytes int) error {
+	defer im.budget.Release(int64(bytes))
+	defer im.writers.Release(1)
+	if err := im.Sink.Import(ctx, rows); err != nil {
+		return err
+	}
+	n := int64(len(rows.Rows))
+	im.Metrics.Writes.Add(1)
+	im.Metrics.RowsWritten.Add(n)
+	im.Metrics.RowsApplied.Add(n)
+	t.rows.Add(n)
+	im.report(t)
+	return nil
+}
+
+// finishChunk moves the cursor over the finished chunks that have no gap before them.
+func (im *Importer) finishChunk(ctx context.Context, t *tableCopy, c *chunk) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	c.done = true
+	moved := false
+	for len(t.chunks) > 0 && t.chunks[0].done && t.chunks[0].upTo != "" {
+		t.state.Cursor, t.state.Copied = t.chunks[0].upTo, t.state.Copied+t.chunks[0].rows
+		t.chunks, moved = t.chunks[1:], true
+	}
+	if !moved || time.Since(t.savedAt) < saveCursorEvery {
+		return nil
+	}
+	t.savedAt = time.Now()
+	return im.save(ctx, t.snapshotState())
+}

@@ -1,0 +1,148 @@
+// Package importer copies tables in full, so that the stream can take over.
+//
+// A keyed table is copied in chunks from different moments, with no lock, and the stream's replay from
+// the table's From makes it right. Any other table needs one exact snapshot, since replaying an insert
+// into a table with no key would double the row.
+package importer
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"millrace/internal/connector"
+	"millrace/internal/flow"
+	"millrace/internal/record"
+)
+
+// Importer copies the tables that a checkpoint has not finished, into a sink that the caller has acquired.
+type Importer struct {
+	connector.Env
+	Source connector.Source
+	Sink   connector.Sink
+	// Claim takes over a sink table that the task has not touched, or refuses to.
+	Claim func(ctx context.Context, name record.TableName) (connector.Tenure, error)
+
+	mu         sync.Mutex // guards checkpoint while units run
+	checkpoint *connector.Checkpoint
+	budget     *flow.Gate
+	readers    *flow.Gate
+	writers    *flow.Gate
+	throttle   *flow.Throttle
+}
+
+// Unfinished reports whether the checkpoint has tables to import.
+func Unfinished(checkpoint *connector.Checkpoint) bool {
+	for _, state := range checkpoint.Tables {
+		if state.Stage != connector.Ready {
+			return true
+		}
+	}
+	return false
+}
+
+// Run returns nil once every table is Ready. It keeps the checkpoint up to date.
+func (im *Importer) Run(ctx context.Context, checkpoint *connector.Checkpoint) error {
+	get := im.Settings.Get
+	im.checkpoint = checkpoint
+	im.budget = flow.NewGate(func() int64 { return get().MemoryBound })
+	im.readers = flow.NewGate(func() int64 { return int64(get().SourceWorkers) })
+	im.writers = flow.NewGate(func() int64 { return int64(get().SinkWorkers) })
+	im.throttle = &flow.Throttle{Settings: im.Settings, Waiting: &im.Metrics.ThrottleWait}
+	for Unfinished(checkpoint) {
+		units, err := im.plan(ctx)
+		if err != nil {
+			return err
+		}
+		if err := im.copyAll(ctx, units); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (im *Importer) copyAll(ctx context.Context, units []unit) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	open := flow.NewGate(func() int64 { return int64(im.Settings.Get().SourceWorkers) })
+	for _, u := range units {
+		if open.Acquire(groupCtx, 1) != nil {
+			break
+		}
+		group.Go(func() error {
+			err := im.copyUnit(groupCtx, u)
+			open.Release(1)
+			if err != nil {
+				return im.restartIfMoved(groupCtx, u, err)
+			}
+			return im.finish(groupCtx, u)
+		})
+	}
+	return errors.Join(group.Wait(), context.Cause(ctx))
+}
+
+// restartIfMoved leaves the unit to the next round if DDL explains its failure.
+func (im *Importer) restartIfMoved(ctx context.Context, u unit, failure error) error {
+	moved := errors.Is(failure, connector.ErrSchemaMoved)
+	for i := 0; i < len(u.tables) && !moved; i++ {
+		live, err := im.Source.Describe(ctx, u.tables[i].state.Name)
+		if err != nil {
+			return failure
+		}
+		moved = !sameDefinition(live, u.tables[i].state.Table)
+	}
+	if !moved {
+		return failure
+	}
+	var states []*connector.TableState
+	for _, t := range u.tables {
+		if t.state.Tenure == connector.Shared {
+			return connector.CannotRecopy(t.state.Name, "its schema changed during the import")
+		}
+		im.Log.Warn("importing a table again", "table", t.state.Name.String(), "reason", "its schema changed during the import")
+		im.mu.Lock()
+		states = append(states, im.checkpoint.Restart(t.state.Name))
+		im.mu.Unlock()
+	}
+	return im.save(ctx, states...)
+}
+
+// finish builds the indexes that were left for later.
+func (im *Importer) finish(ctx context.Context, u unit) error {
+	if err := im.writers.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer im.writers.Release(1)
+	for _, t := range u.tables {
+		if t.state.Tenure == connector.Owned {
+			if err := im.Sink.Finish(ctx, t.state.Table); err != nil {
+				return err
+			}
+		}
+		t.state.Stage = connector.Ready
+		if err := im.save(ctx, t.snapshotState()); err != nil {
+			return err
+		}
+		im.report(t)
+	}
+	return nil
+}
+
+func (im *Importer) save(ctx context.Context, states ...*connector.TableState) error {
+	if len(states) == 0 {
+		return nil
+	}
+	update := connector.Update{Put: states}
+	if err := im.Sink.Save(ctx, update); err != nil {
+		return err
+	}
+	im.mu.Lock()
+	defer im.mu.Unlock()
+	im.checkpoint.Commit(update)
+	return nil
+}
+
+func sameDefinition(a, b *record.Table) bool {
+	return a != nil && b != nil && a.Definition != "" && a.Definition == b.Definition
+}

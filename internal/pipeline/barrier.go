@@ -1,0 +1,195 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"millrace/internal/connector"
+	"millrace/internal/dispatch"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+	"millrace/internal/settings"
+)
+
+// barrierBefore returns what must happen, with nothing in flight, before the batch's changes are added.
+func (c *coordinator) barrierBefore(batch *record.Batch, values *settings.Values) func(context.Context) error {
+	if batch.Recopy != nil {
+		return func(ctx context.Context) error { return c.recopy(ctx, *batch.Recopy, nil) }
+	}
+	if batch.DDL != nil {
+		return func(ctx context.Context) error { return c.applyDDL(ctx, batch) }
+	}
+	moved := c.routes.voluntary(c.admitted.Next, values.HotKeyMerge)
+	if moved == nil {
+		state, ahead := c.routes.forced(batch.Changes)
+		if state == nil {
+			return nil
+		}
+		if ahead {
+			request := record.Recopy{
+				Tables: []record.TableName{state.Name},
+				Reason: "the log holds a partial row image at a point where the sink may be ahead of it",
+			}
+			return func(ctx context.Context) error {
+				return c.recopy(ctx, request, func(s *connector.TableState) { s.PartialImages = true })
+			}
+		}
+		c.Log.Info("partial row images: the table's changes now apply one by one", "table", state.Name.String())
+		moved = append(moved, state)
+	}
+	return func(ctx context.Context) error { return c.save(ctx, connector.Update{Head: c.head(), Put: moved}) }
+}
+
+func (c *coordinator) crossBarrier(ctx context.Context) error {
+	if err := c.barrier(ctx); err != nil {
+		return err
+	}
+	c.barrier = nil
+	c.dispatcher, c.routes = dispatch.New(c.checkpoint), newRoutes(c.checkpoint)
+	return nil
+}
+
+// recopy hands tables back to the import, and ends the stream. The stream later passes this point again,
+// and skips what the new copies hold.
+func (c *coordinator) recopy(ctx context.Context, request record.Recopy, adjust func(*connector.TableState)) error {
+	update := connector.Update{Head: c.head()}
+	request.Tables = slices.DeleteFunc(slices.Clone(request.Tables), func(name record.TableName) bool {
+		return !c.checkpoint.Selection.Has(name)
+	})
+	for _, name := range request.Tables {
+		state := c.checkpoint.Restart(name)
+		if state.Tenure == connector.Shared {
+			return connector.CannotRecopy(name, request.Reason)
+		}
+		if adjust != nil {
+			adjust(state)
+		}
+		update.Put = append(update.Put, state)
+	}
+	for _, name := range request.Tables {
+		c.Log.Warn("importing a table again", "table", name.String(), "reason", request.Reason)
+	}
+	if err := c.save(ctx, update); err != nil {
+		return err
+	}
+	return ErrRecopy
+}
+
+// applyDDL records the intent, runs the statement, and checkpoints the new schemas.
+func (c *coordinator) applyDDL(ctx context.Context, batch *record.Batch) error {
+	ddl := batch.DDL
+	update, err := c.planDDL(ddl, batch.End)
+	if err == nil && len(ddl.Changes) > 0 {
+		err = c.runDDL(ctx, ddl, batch.End.Next)
+	}
+	if recopy, ok := errors.AsType[*connector.RecopyError](err); ok {
+		// The sink's tables may be in either shape, so they must be made anew.
+		return c.recopy(ctx, recopy.Recopy, func(s *connector.TableState) { s.Table = withoutDefinition(s.Table) })
+	}
+	if err != nil {
+		return err
+	}
+	if err := c.save(ctx, update); err != nil {
+		return err
+	}
+	c.finishBatch()
+	c.acknowledge(true)
+	return nil
+}
+
+func withoutDefinition(table *record.Table) *record.Table {
+	if table == nil {
+		return nil
+	}
+	bare := *table
+	bare.Definition = ""
+	return &bare
+}
+
+func (c *coordinator) runDDL(ctx context.Context, ddl *record.DDL, end record.Offset) error {
+	names := c.selectedNames(ddl)
+	fingerprint, err := c.Sink.Fingerprint(ctx, names)
+	if err != nil {
+		return err
+	}
+	head := c.head()
+	switch {
+	case head.Intent == nil || head.Intent.At != end:
+		head.Intent = &connector.Intent{At: end, Fingerprint: fingerprint}
+		if err := c.save(ctx, connector.Update{Head: head}); err != nil {
+			return err
+		}
+	case ddl.Kind == record.DropTable || ddl.Kind == record.TruncateTable:
+		// These can be repeated, and a drop of several tables may have stopped half way.
+	case head.Intent.Fingerprint != fingerprint:
+		return nil
+	case swaps(ddl):
+		return connector.Recopy("the task stopped during a swap of tables that look alike", names...)
+	}
+	c.Log.Info("applying DDL", "statement", ddl.SQL)
+	err = c.Sink.Apply(ctx, ddl)
+	if _, refused := errors.AsType[*fault.Problem](err); refused && c.Settings.Get().RecopyUnsupported {
+		return connector.Recopy("the sink refused a DDL", names...)
+	}
+	return err
+}
+
+// swaps reports whether running the statement twice could differ from running it once, with no trace
+// in the tables' definitions.
+func swaps(ddl *record.DDL) bool {
+	if ddl.Kind != record.RenameTable {
+		return ddl.MovesRows && len(ddl.Changes) > 1
+	}
+	balance := map[record.TableName]int{}
+	for _, change := range ddl.Changes {
+		balance[change.Before.TableName]--
+		if change.After != nil {
+			balance[change.After.TableName]++
+		}
+	}
+	for _, n := range balance {
+		if n != 0 {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *coordinator) selectedNames(ddl *record.DDL) []record.TableName {
+	return slices.DeleteFunc(ddl.Names(), func(name record.TableName) bool { return !c.checkpoint.Selection.Has(name) })
+}
+
+// planDDL returns the checkpoint's update for after the statement.
+func (c *coordinator) planDDL(ddl *record.DDL, end record.Position) (connector.Update, error) {
+	after := &connector.Checkpoint{Head: c.checkpoint.Head, Tables: connector.AfterDDL(c.checkpoint.Tables, ddl)}
+	schemas := after.Schemas()
+	if problems := dispatch.MissingParents(schemas, after.Selection); len(problems) > 0 {
+		return connector.Update{}, problems[0]
+	}
+
+	head := c.head()
+	head.Position, head.Defaults, head.Intent = end, ddl.Defaults, nil
+	update := connector.Update{Head: head}
+	groups := dispatch.CascadeGroups(schemas)
+	for name, state := range after.Tables {
+		if group := groups[name]; end.Next.Before(state.Settled) && !slices.Equal(group, c.routes.groups[name]) {
+			return update, connector.Recopy("a cascade changed while the table was being copied",
+				slices.Concat(c.selectedNames(ddl), []record.TableName{name})...)
+		}
+		if state.Table != nil && !state.Ordered && !groups.CanMerge(state.Table) {
+			ordered := *state
+			ordered.Ordered = true
+			state = &ordered
+		}
+		if state != c.checkpoint.Tables[name] {
+			update.Put = append(update.Put, state)
+		}
+	}
+	for name := range c.checkpoint.Tables {
+		if after.Tables[name] == nil {
+			update.Remove = append(update.Remove, name)
+		}
+	}
+	return update, nil
+}

@@ -1,0 +1,296 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"millrace/internal/connector"
+	"millrace/internal/dispatch"
+	"millrace/internal/record"
+	"millrace/internal/settings"
+)
+
+const (
+	checkpointEvery = 250 * time.Millisecond
+	// idleCheckpointEvery applies when only other tables moved the log. Where source and sink are one
+	// server, each checkpoint moves it again.
+	idleCheckpointEvery = 5 * time.Second
+	// tick bounds how long a changed setting or a due checkpoint goes unnoticed.
+	tick = 100 * time.Millisecond
+)
+
+// coordinator feeds the dispatcher, starts the workers, acknowledges and checkpoints.
+// One goroutine owns all of its state.
+type coordinator struct {
+	*Pipeline
+	front      *front
+	checkpoint *connector.Checkpoint
+	dispatcher *dispatch.Dispatcher
+	routes     *routes
+
+	// batch is being added to the dispatcher, of which added changes are in. While barrier is set,
+	// it waits until all before it is durable.
+	batch   *record.Batch
+	added   int
+	barrier func(context.Context) error
+	ended   bool // no batch will follow
+
+	unacked      []receipt
+	unackedBytes int64
+	admitted     record.Position // the end of the last batch added whole
+	durable      record.Position
+
+	results  chan result
+	writes   int       // in flight
+	underMin time.Time // since when a batch has been waiting to fill
+	saving   bool
+	savedAt  time.Time
+	changed  bool // rows became durable since the last checkpoint
+}
+
+// receipt is a batch that is in the dispatcher.
+type receipt struct {
+	end       record.Position
+	bytes     int64
+	committed time.Time
+}
+
+// result is the outcome of a write, or of a checkpoint when job is nil.
+type result struct {
+	job    *dispatch.Job
+	update connector.Update
+	err    error
+}
+
+func newCoordinator(p *Pipeline, front *front, checkpoint *connector.Checkpoint) *coordinator {
+	return &coordinator{
+		Pipeline: p, front: front, checkpoint: checkpoint,
+		dispatcher: dispatch.New(checkpoint), routes: newRoutes(checkpoint),
+		admitted: checkpoint.Position, durable: checkpoint.Position,
+		results: make(chan result), savedAt: time.Now(),
+	}
+}
+
+func (c *coordinator) run(ctx context.Context, stop <-chan struct{}) error {
+	work, cancel := context.WithCancel(ctx)
+	defer cancel()
+	err := c.loop(work, stop)
+	if err != nil {
+		cancel()
+	}
+	for c.writes > 0 || c.saving {
+		if failure := c.settle(<-c.results); err == nil {
+			err = failure
+		}
+	}
+	if recopy, ok := errors.AsType[*connector.RecopyError](err); ok {
+		return c.recopy(ctx, recopy.Recopy, nil)
+	}
+	if err == nil && c.durable != c.checkpoint.Position {
+		return c.save(ctx, connector.Update{Head: c.head()})
+	}
+	return err
+}
+
+func (c *coordinator) loop(ctx context.Context, stop <-chan struct{}) error {
+	timer := time.NewTimer(tick)
+	defer timer.Stop()
+	var deadline time.Time
+	for deadline.IsZero() || time.Now().Before(deadline) {
+		values := c.Settings.Get()
+		c.Metrics.DispatchBusy.Start()
+		c.admit(values)
+		wait := c.launch(ctx, values)
+		c.acknowledge(false)
+		c.Metrics.DispatchBusy.Stop()
+
+		if c.writes == 0 && !c.saving {
+			if c.barrier != nil {
+				if err := c.crossBarrier(ctx); err != nil {
+					return err
+				}
+				continue
+			}
+			if c.ended {
+				return nil
+			}
+		}
+		c.checkpointIfDue(ctx)
+
+		var err error
+		timer.Reset(wait)
+		c.Metrics.DispatchWait.Start()
+		select {
+		case r := <-c.results:
+			err = c.settle(r)
+		case <-stop:
+			stop, deadline = nil, time.Now().Add(drainTime)
+			c.ended, c.batch, c.barrier = true, nil, nil
+		case <-c.arrivals():
+		case <-c.front.budget.Blocked():
+		case <-timer.C:
+		}
+		c.Metrics.DispatchWait.Stop()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *coordinator) arrivals() <-chan struct{} {
+	if c.batch != nil || c.ended {
+		return nil
+	}
+	return c.front.bridgeQ.Arrived()
+}
+
+// admit adds changes to the dispatcher until it is full, a barrier is due, or none are left.
+func (c *coordinator) admit(values *settings.Values) {
+	for c.barrier == nil && !c.ended {
+		if c.batch == nil {
+			var ok bool
+			if c.batch, ok, c.ended = c.front.bridgeQ.Poll(); !ok {
+				c.relieveBudget()
+				return
+			}
+			c.added = 0
+		}
+		if c.added == 0 {
+			if c.barrier = c.barrierBefore(c.batch, values); c.barrier != nil {
+				c.dispatcher.Cut()
+				return
+			}
+		}
+		for ; c.added < len(c.batch.Changes); c.added++ {
+			if c.added > 0 && c.dispatcher.Held() >= values.MaxRecordCapacity {
+				return
+			}
+			c.dispatcher.Add(&c.batch.Changes[c.added], values.SplitThreshold)
+		}
+		c.finishBatch()
+	}
+}
+
+func (c *coordinator) finishBatch() {
+	c.dispatcher.Reached(c.batch.End.Next)
+	c.unacked = append(c.unacked, receipt{end: c.batch.End, bytes: int64(c.batch.Bytes), committed: c.batch.Committed})
+	c.unackedBytes += int64(c.batch.Bytes)
+	c.admitted, c.batch = c.batch.End, nil
+}
+
+// relieveBudget cuts an unfinished transaction that alone holds the bytes that the reader waits for.
+func (c *coordinator) relieveBudget() {
+	if used, waiting := c.front.budget.Load(); waiting && used == c.unackedBytes && c.dispatcher.Held() == 0 {
+		c.acknowledge(false)
+		if used, waiting = c.front.budget.Load(); waiting && used == c.unackedBytes {
+			c.dispatcher.Cut()
+		}
+	}
+}
+
+// launch starts a write on each free worker, and returns how soon it wants to be called again.
+// A batch below the minimum size waits to fill only while the sink has other work.
+func (c *coordinator) launch(ctx context.Context, values *settings.Values) time.Duration {
+	workers := min(values.SinkWorkers, values.BucketSize*values.BucketMaxInFlight)
+	for c.writes < workers {
+		free := workers - c.writes
+		ready := c.dispatcher.Ready(free * values.MaxBatchSize)
+		if ready == 0 {
+			break
+		}
+		if ready < values.MinBatchSize && c.writes > 0 {
+			if c.underMin.IsZero() {
+				c.underMin = time.Now()
+			}
+			if left := values.FlushInterval - time.Since(c.underMin); left > 0 {
+				return min(left, tick)
+			}
+		}
+		size := values.MaxBatchSize
+		if ready > values.MinBatchSize {
+			size = min(size, max(values.MinBatchSize, (ready+free-1)/free))
+		}
+		job := c.dispatcher.Next(size)
+		c.writes++
+		c.underMin = time.Time{}
+		go func() { c.results <- result{job: job, err: c.Sink.Write(ctx, &job.Write)} }()
+	}
+	return tick
+}
+
+func (c *coordinator) settle(r result) error {
+	if r.job == nil {
+		c.saving = false
+		if r.err == nil {
+			c.checkpoint.Commit(r.update)
+		}
+		return r.err
+	}
+	c.writes--
+	if r.err != nil {
+		return r.err
+	}
+	c.dispatcher.Done(r.job)
+	c.Metrics.Writes.Add(1)
+	c.Metrics.RowsWritten.Add(int64(r.job.Rows))
+	c.Metrics.RowsApplied.Add(int64(r.job.Sources))
+	c.changed = true
+	c.acknowledge(true)
+	return nil
+}
+
+// acknowledge retires the batches whose changes are all durable.
+func (c *coordinator) acknowledge(wrote bool) {
+	oldest, holding := c.dispatcher.Oldest()
+	moved := wrote
+	for len(c.unacked) > 0 && (!holding || !oldest.Before(c.unacked[0].end.Next)) {
+		c.durable, moved = c.unacked[0].end, true
+		c.unackedBytes -= c.unacked[0].bytes
+		c.front.budget.Release(c.unacked[0].bytes)
+		c.unacked = c.unacked[1:]
+	}
+	var behind time.Time
+	if len(c.unacked) > 0 {
+		behind = c.unacked[0].committed
+	} else if c.batch != nil {
+		behind = c.batch.Committed
+	}
+	if moved {
+		c.Metrics.Advance(c.durable.Label, wrote, behind)
+	} else if !behind.IsZero() {
+		c.Metrics.Behind(behind)
+	}
+}
+
+func (c *coordinator) checkpointIfDue(ctx context.Context) {
+	every := idleCheckpointEvery
+	if c.changed {
+		every = checkpointEvery
+	}
+	if c.saving || c.durable == c.checkpoint.Position || time.Since(c.savedAt) < every {
+		return
+	}
+	c.saving, c.changed, c.savedAt = true, false, time.Now()
+	update := connector.Update{Head: c.head()}
+	go func() { c.results <- result{update: update, err: c.Sink.Save(ctx, update)} }()
+}
+
+// head returns the checkpoint's head, moved up to what is durable.
+func (c *coordinator) head() *connector.Head {
+	head := c.checkpoint.Head
+	head.Position = c.durable
+	if head.Intent != nil && !head.Position.Next.Before(head.Intent.At) {
+		head.Intent = nil
+	}
+	return &head
+}
+
+func (c *coordinator) save(ctx context.Context, update connector.Update) error {
+	if err := c.Sink.Save(ctx, update); err != nil {
+		return err
+	}
+	c.checkpoint.Commit(update)
+	return nil
+}

@@ -1,0 +1,87 @@
+package pipeline
+
+import (
+	"context"
+
+	"millrace/internal/connector"
+	"millrace/internal/flow"
+	"millrace/internal/record"
+)
+
+// front is all that lies between the reader and the dispatcher.
+type front struct {
+	connector.Env
+	budget   *flow.Gate
+	throttle *flow.Throttle
+	readQ    *flow.Queue[*record.Batch]
+	bridgeQ  *flow.Queue[*record.Batch]
+}
+
+func newFront(env connector.Env) *front {
+	get := env.Settings.Get
+	return &front{
+		Env:      env,
+		budget:   flow.NewGate(func() int64 { return get().MemoryBound }),
+		throttle: &flow.Throttle{Settings: env.Settings, Waiting: &env.Metrics.ThrottleWait},
+		readQ: flow.NewQueue(func() int64 { return int64(get().ReadQueueSize) },
+			func(b *record.Batch) int64 { return int64(max(1, len(b.Changes))) }),
+		bridgeQ: flow.NewQueue(func() int64 { return int64(get().BridgeQueueSize) },
+			func(*record.Batch) int64 { return 1 }),
+	}
+}
+
+func (f *front) emit(ctx context.Context, batch *record.Batch) error {
+	f.Metrics.RowsRead.Add(int64(len(batch.Changes)))
+	f.Metrics.BudgetWait.Start()
+	err := f.budget.Acquire(ctx, int64(batch.Bytes))
+	f.Metrics.BudgetWait.Stop()
+	if err != nil {
+		return err
+	}
+	f.Metrics.QueueWait.Start()
+	defer f.Metrics.QueueWait.Stop()
+	return f.readQ.Put(ctx, batch)
+}
+
+// bridge moves batches from ReadQ to the bridge queue at the pace that the rate caps allow.
+func (f *front) bridge(ctx context.Context, position record.Position) {
+	defer f.bridgeQ.Close()
+	for {
+		rest, ok := f.readQ.Take(ctx)
+		if !ok {
+			return
+		}
+		for rest != nil {
+			var step *record.Batch
+			step, rest = split(rest, f.throttle.Step(len(rest.Changes), rest.Bytes), position)
+			if f.throttle.Pass(ctx, len(step.Changes), payloadBytes(step)) != nil || f.bridgeQ.Put(ctx, step) != nil {
+				return
+			}
+			position = step.End
+		}
+	}
+}
+
+func payloadBytes(batch *record.Batch) int {
+	bytes := 0
+	for i := range batch.Changes {
+		bytes += batch.Changes[i].Before.Payload() + batch.Changes[i].After.Payload()
+	}
+	return bytes
+}
+
+// split takes the first n changes off a batch that begins at start.
+func split(batch *record.Batch, n int, start record.Position) (first, rest *record.Batch) {
+	if n >= len(batch.Changes) {
+		return batch, nil
+	}
+	first = &record.Batch{
+		Changes: batch.Changes[:n], Bytes: batch.Bytes / len(batch.Changes) * n, Committed: batch.Committed, End: start,
+	}
+	first.End.Next = batch.Changes[n].At
+	if batch.Changes[n-1].At.Txn != first.End.Next.Txn {
+		first.End.Next.Row = 0
+	}
+	batch.Changes, batch.Bytes = batch.Changes[n:], batch.Bytes-first.Bytes
+	return first, batch
+}

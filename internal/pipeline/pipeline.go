@@ -1,0 +1,73 @@
+// Package pipeline moves a source's stream into a sink:
+//
+//	reader -> ReadQ -> bridge -> bridge queue -> dispatcher -> workers -> acknowledgement -> checkpoint
+//
+// A batch holds its bytes of the budget from the reader until it is acknowledged. Batches are
+// acknowledged in order, so the checkpoint never passes a change that is not durable.
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"millrace/internal/connector"
+	"millrace/internal/flow"
+	"millrace/internal/record"
+)
+
+const (
+	// After a stop is asked for, held changes go on being written for drainTime, and writes in flight
+	// have until abortTime. What is left is read again by the next run.
+	drainTime = 5 * time.Second
+	abortTime = 15 * time.Second
+)
+
+// Pipeline connects one source to one sink, which the caller has acquired.
+type Pipeline struct {
+	connector.Env
+	Source connector.Log
+	Sink   connector.Sink
+}
+
+// ErrRecopy says that the stream has stopped because the checkpoint now has tables to import.
+var ErrRecopy = errors.New("tables must be imported again")
+
+// Run streams from the checkpoint, and keeps it up to date. It returns nil once the checkpoint has
+// reached until, if that is not nil, or once ctx has ended and the pipeline has drained.
+func (p *Pipeline) Run(ctx context.Context, checkpoint *connector.Checkpoint, until *record.Offset) error {
+	front := newFront(p.Env)
+	reading, stopReading := context.WithCancel(ctx)
+	writing, stopWriting := context.WithCancel(context.WithoutCancel(ctx))
+	var stages sync.WaitGroup
+	defer stages.Wait()
+	defer stopReading()
+	defer stopWriting()
+
+	var readErr error // written before ReadQ closes
+	from := &connector.Checkpoint{Head: checkpoint.Head, Tables: maps.Clone(checkpoint.Tables)}
+	stages.Go(func() {
+		defer front.readQ.Close()
+		readErr = p.Source.Stream(reading, from, until, func(batch *record.Batch) error {
+			return front.emit(reading, batch)
+		})
+	})
+	stages.Go(func() { front.bridge(reading, from.Position) })
+	stages.Go(func() {
+		<-reading.Done()
+		_ = flow.Sleep(writing, abortTime)
+		stopWriting()
+	})
+
+	err := newCoordinator(p, front, checkpoint).run(writing, ctx.Done())
+	switch {
+	case ctx.Err() != nil && (err == nil || writing.Err() != nil):
+		return nil
+	case err != nil:
+		return err
+	default:
+		return readErr
+	}
+}

@@ -1,0 +1,135 @@
+package task
+
+import (
+	"context"
+	"errors"
+
+	"millrace/internal/connector"
+	"millrace/internal/importer"
+	"millrace/internal/metrics"
+	"millrace/internal/pipeline"
+	"millrace/internal/record"
+	"millrace/internal/taskfile"
+)
+
+// link is a task with both ends open.
+type link struct {
+	*Task
+	source connector.Source
+	sink   connector.Sink
+}
+
+// attempt connects, takes the task over, and runs it until it ends or fails.
+func (t *Task) attempt(ctx context.Context, run *progress) error {
+	l, sourceErr, sinkErr := t.connect(ctx)
+	defer l.close()
+	if !run.checked {
+		if err := l.preflight(ctx, sourceErr, sinkErr); err != nil {
+			return err
+		}
+		run.checked = true
+	} else if err := errors.Join(sourceErr, sinkErr); err != nil {
+		return err
+	}
+
+	epoch, err := l.sink.Acquire(ctx, run.epoch)
+	if epoch != 0 {
+		run.epoch = epoch
+	}
+	if err != nil {
+		return err
+	}
+	checkpoint, err := l.resume(ctx)
+	if err != nil {
+		return err
+	}
+	if run.origin != checkpoint.Position.Origin {
+		if run.goal, err = l.source.Now(ctx); err != nil {
+			return err
+		}
+		run.origin = checkpoint.Position.Origin
+	}
+	for {
+		if err := l.importAndStream(ctx, checkpoint, run); !errors.Is(err, pipeline.ErrRecopy) {
+			return err
+		}
+		// Writes that were cut off may have committed, and only the sink knows their marks.
+		if checkpoint, err = l.sink.Load(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (t *Task) connect(ctx context.Context) (l *link, sourceErr, sinkErr error) {
+	l = &link{Task: t}
+	l.source, sourceErr = t.openSource(ctx)
+	l.sink, sinkErr = t.openSink(ctx)
+	return l, sourceErr, sinkErr
+}
+
+func (l *link) close() {
+	if l.source != nil {
+		l.source.Close()
+	}
+	if l.sink != nil {
+		l.sink.Close()
+	}
+}
+
+func (l *link) importAndStream(ctx context.Context, checkpoint *connector.Checkpoint, run *progress) error {
+	if importer.Unfinished(checkpoint) {
+		l.Env.Metrics.SetPhase(metrics.Importing)
+		im := importer.Importer{Env: l.Env, Source: l.source, Sink: l.sink, Claim: l.claim}
+		if err := im.Run(ctx, checkpoint); err != nil {
+			return err
+		}
+		l.Env.Log.Info("import finished")
+	}
+
+	var until *record.Offset
+	if run.untilCaughtUp || l.Spec.Mode == taskfile.Full {
+		// A copy is right only once the stream has passed the point where it ended.
+		until = new(record.Offset)
+		if l.Spec.Mode != taskfile.Full {
+			*until = run.goal
+		}
+		for _, state := range checkpoint.Tables {
+			*until = until.Max(state.Settled)
+		}
+		for _, mark := range checkpoint.Marks {
+			*until = until.Max(mark.End)
+		}
+	}
+	l.Env.Metrics.SetPhase(metrics.Streaming)
+	l.Env.Log.Info("streaming", "from", checkpoint.Position.Label)
+	stream := pipeline.Pipeline{Env: l.Env, Source: l.source, Sink: l.sink}
+	return stream.Run(ctx, checkpoint, until)
+}
+
+// claim takes over a sink table that the task has not touched.
+func (l *link) claim(ctx context.Context, name record.TableName) (connector.Tenure, error) {
+	content, err := l.sink.Content(ctx, name)
+	switch {
+	case err != nil:
+		return "", err
+	case content == connector.NoTable:
+		return connector.Owned, nil
+	case content == connector.NoRows:
+		return connector.Adopted, nil
+	case l.onNotEmpty() == taskfile.Keep:
+		return connector.Shared, nil
+	case l.onNotEmpty() == taskfile.Truncate:
+		l.Env.Log.Warn("emptying a sink table, as sink.onNotEmpty says", "table", name.String())
+		return connector.Adopted, l.sink.Empty(ctx, name)
+	default:
+		return "", notEmpty(name)
+	}
+}
+
+// onNotEmpty lets a task with no import stream into tables that someone else has filled.
+func (t *Task) onNotEmpty() taskfile.NotEmpty {
+	if t.Spec.Mode == taskfile.Incremental && t.Spec.Sink.OnNotEmpty == taskfile.Fail {
+		return taskfile.Keep
+	}
+	return t.Spec.Sink.OnNotEmpty
+}

@@ -1,0 +1,146 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/dispatch"
+	"millrace/internal/fault"
+	"millrace/internal/importer"
+	"millrace/internal/record"
+	"millrace/internal/taskfile"
+)
+
+// PreflightError holds every problem that kept a run from starting.
+type PreflightError struct{ Problems []*fault.Problem }
+
+func (e *PreflightError) Error() string {
+	lines := []string{"preflight failed"}
+	for _, problem := range e.Problems {
+		lines = append(lines, problem.Error())
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Check runs preflight, changes nothing, and returns every problem and warning.
+func (t *Task) Check(ctx context.Context) []*fault.Problem {
+	l, sourceErr, sinkErr := t.connect(ctx)
+	defer l.close()
+	return l.check(ctx, sourceErr, sinkErr)
+}
+
+func (l *link) preflight(ctx context.Context, sourceErr, sinkErr error) error {
+	var failures []*fault.Problem
+	for _, problem := range l.check(ctx, sourceErr, sinkErr) {
+		if problem.Warning {
+			l.Env.Log.Warn(problem.Where+": "+problem.What, "fix", problem.Fix)
+		} else {
+			failures = append(failures, problem)
+		}
+	}
+	if len(failures) == 0 || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return &PreflightError{Problems: failures}
+}
+
+// check goes on past each problem as far as the others allow.
+func (l *link) check(ctx context.Context, sourceErr, sinkErr error) []*fault.Problem {
+	var problems []*fault.Problem
+	note := func(where string, err error) {
+		if err != nil {
+			problems = append(problems, fault.From(where, err))
+		}
+	}
+	note("source", sourceErr)
+	var checkpoint *connector.Checkpoint
+	var loadErr error
+	if sinkErr == nil {
+		checkpoint, loadErr = l.sink.Load(ctx)
+	}
+	note("sink", cmp.Or(sinkErr, loadErr))
+
+	var plan connector.Plan
+	if sourceErr == nil {
+		plan = l.plan(ctx, checkpoint, note)
+		problems = append(problems, l.source.Check(ctx, plan)...)
+		problems = append(problems, dispatch.MissingParents(plan.Tables, plan.Selection)...)
+	}
+	if sinkErr != nil {
+		return problems
+	}
+	problems = append(problems, l.sink.Check(ctx, plan)...)
+	if loadErr != nil {
+		return problems // with no checkpoint to go by, the task's own tables would look like a stranger's
+	}
+	for _, table := range plan.Imports {
+		content, err := l.sink.Content(ctx, table.TableName)
+		note("sink", err)
+		switch {
+		case content != connector.HasRows:
+		case l.onNotEmpty() == taskfile.Fail:
+			problems = append(problems, notEmpty(table.TableName))
+		case l.onNotEmpty() == taskfile.Keep && slices.Contains(plan.Exact, table):
+			problems = append(problems, fault.New("sink table "+table.Name,
+				"it is not empty, and its rows cannot be kept: a table with no key, with cascades or with partial row "+
+					"images is emptied whenever its import starts over").
+				WithFix("empty it, or set sink.onNotEmpty: truncate"))
+		}
+	}
+	return problems
+}
+
+// plan lists the task's tables: those that the checkpoint has, and those that it does not have yet.
+func (l *link) plan(ctx context.Context, checkpoint *connector.Checkpoint, note func(string, error)) connector.Plan {
+	plan := connector.Plan{Selection: l.source.Selection(), SourceInstance: l.source.Instance(), FirstRun: checkpoint == nil}
+	if checkpoint != nil {
+		if was := checkpoint.Selection.Database; was != plan.Selection.Database {
+			note("", fault.New("task "+l.Spec.Name, "its checkpoint is of the source database %q, not %q", was, plan.Selection.Database).
+				WithFix("give this task another name, or start over with `millrace reset`"))
+			return plan
+		}
+		for _, state := range checkpoint.States() {
+			// Around an unfinished DDL, or before a new copy, the sink's table need not match.
+			settled := state.Stage != connector.Pending && checkpoint.Intent == nil
+			if settled && state.Table != nil && plan.Selection.Has(state.Name) {
+				plan.Tables = append(plan.Tables, state.Table)
+			}
+		}
+		if plan.Selection.Equal(checkpoint.Selection) {
+			return plan
+		}
+	}
+	names, err := l.source.Tables(ctx)
+	note("source", err)
+	var fresh []*record.Table
+	for _, name := range names {
+		if checkpoint != nil && checkpoint.Selection.Has(name) {
+			continue
+		}
+		table, err := l.source.Describe(ctx, name)
+		note("source", err)
+		if table != nil {
+			fresh = append(fresh, table)
+		}
+	}
+	plan.Tables = append(plan.Tables, fresh...)
+	if checkpoint == nil && l.Spec.Mode == taskfile.Incremental {
+		return plan
+	}
+	plan.Imports = fresh
+	groups := dispatch.CascadeGroups(plan.Tables)
+	for _, table := range fresh {
+		if importer.NeedsExact(table, groups, l.source) {
+			plan.Exact = append(plan.Exact, table)
+		}
+	}
+	return plan
+}
+
+func notEmpty(name record.TableName) *fault.Problem {
+	return fault.New("sink table "+name.Name, "it is not empty, and this task has not written it").
+		WithFix("empty it, or set sink.onNotEmpty to truncate (remove its rows) or keep (write over them by key)")
+}

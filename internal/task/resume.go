@@ -1,0 +1,121 @@
+package task
+
+import (
+	"context"
+
+	"millrace/internal/connector"
+	"millrace/internal/dispatch"
+	"millrace/internal/record"
+	"millrace/internal/taskfile"
+)
+
+// resume returns the checkpoint to run from, and makes it on a first run.
+func (l *link) resume(ctx context.Context) (*connector.Checkpoint, error) {
+	checkpoint, err := l.sink.Load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if checkpoint == nil {
+		checkpoint, err = l.begin(ctx)
+	} else if err = l.followFailover(ctx, checkpoint); err == nil {
+		err = l.followSelection(ctx, checkpoint)
+	}
+	return checkpoint, err
+}
+
+func (l *link) begin(ctx context.Context) (*connector.Checkpoint, error) {
+	start := l.Spec.Source.Start
+	if l.Spec.Mode == taskfile.Incremental && start == "" {
+		start = connector.StartNow
+	}
+	checkpoint, err := l.source.Begin(ctx, start)
+	if err != nil {
+		return nil, err
+	}
+	groups := dispatch.CascadeGroups(checkpoint.Schemas())
+	for _, state := range checkpoint.States() {
+		if state.Stage != connector.Ready {
+			continue
+		}
+		state.Unimported, state.Ordered = true, !groups.CanMerge(state.Table)
+		if state.Tenure, err = l.claim(ctx, state.Name); err != nil {
+			return nil, err
+		}
+		if err := l.sink.Create(ctx, state.Table, checkpoint.Defaults, false); err != nil {
+			return nil, err
+		}
+	}
+	return checkpoint, l.sink.Save(ctx, connector.Update{Head: &checkpoint.Head, Put: checkpoint.States()})
+}
+
+// followFailover moves the checkpoint to a server that has taken over. Offsets of the old server mean
+// nothing there, so a table that still depends on one is imported again.
+func (l *link) followFailover(ctx context.Context, checkpoint *connector.Checkpoint) error {
+	old := checkpoint.Position
+	moved, exact, err := l.source.Relocate(ctx, old)
+	if err != nil || moved == old {
+		return err
+	}
+	now, err := l.source.Now(ctx)
+	if err != nil {
+		return err
+	}
+	ahead, orderedAhead := !exact || len(checkpoint.Marks) > 0, !exact
+	for _, mark := range checkpoint.Marks {
+		orderedAhead = orderedAhead || len(mark.Applied) > 0
+	}
+	head := checkpoint.Head
+	head.Position, head.Intent = moved, nil
+	update := connector.Update{Head: &head, DropMarks: true}
+	for _, state := range checkpoint.States() {
+		next := *state
+		next.From, next.Settled = record.Offset{}, record.Offset{}
+		if ahead || old.Next.Before(state.Settled) {
+			next.Settled = now
+		}
+		if state.Stage != connector.Ready || old.Next.Before(state.From) || state.Ordered && orderedAhead {
+			if state.Tenure == connector.Shared {
+				return connector.CannotRecopy(state.Name, "the source failed over while writes were under way")
+			}
+			next = *checkpoint.Restart(state.Name)
+		}
+		update.Put = append(update.Put, &next)
+	}
+	l.Env.Log.Warn("another server has taken over the source; going on by GTID", "was", old.Origin, "now", moved.Origin)
+	return l.commit(ctx, checkpoint, update)
+}
+
+// followSelection imports the tables that new patterns add, and forgets those that they leave out.
+func (l *link) followSelection(ctx context.Context, checkpoint *connector.Checkpoint) error {
+	selection := l.source.Selection()
+	if selection.Equal(checkpoint.Selection) {
+		return nil
+	}
+	names, err := l.source.Tables(ctx)
+	if err != nil {
+		return err
+	}
+	head := checkpoint.Head
+	head.Selection = selection
+	update := connector.Update{Head: &head}
+	for _, name := range names {
+		if !checkpoint.Selection.Has(name) {
+			update.Put = append(update.Put, checkpoint.Restart(name))
+		}
+	}
+	for name := range checkpoint.Tables {
+		if !selection.Has(name) {
+			update.Remove = append(update.Remove, name)
+		}
+	}
+	l.Env.Log.Info("the selection of tables has changed", "added", len(update.Put), "removed", len(update.Remove))
+	return l.commit(ctx, checkpoint, update)
+}
+
+func (l *link) commit(ctx context.Context, checkpoint *connector.Checkpoint, update connector.Update) error {
+	if err := l.sink.Save(ctx, update); err != nil {
+		return err
+	}
+	checkpoint.Commit(update)
+	return nil
+}
