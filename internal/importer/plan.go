@@ -32,13 +32,19 @@ func (im *Importer) plan(ctx context.Context) ([]unit, error) {
 		return nil, err
 	}
 	groups := dispatch.CascadeGroups(im.checkpoint.Schemas())
+	parents := map[record.TableName]bool{} // a foreign key may need any of their indexes
+	for _, table := range im.checkpoint.Schemas() {
+		for _, key := range table.ForeignKeys {
+			parents[key.Parent] = true
+		}
+	}
 	var units []unit
 	unitOf := map[record.TableName]int{}
 	for _, state := range im.checkpoint.States() {
 		if state.Stage == connector.Ready {
 			continue
 		}
-		if err := im.Sink.Create(ctx, state.Table, im.checkpoint.Defaults, true); err != nil {
+		if err := im.Sink.Create(ctx, state.Table, im.checkpoint.Defaults, !parents[state.Name]); err != nil {
 			return nil, err
 		}
 		t := &tableCopy{state: *state}

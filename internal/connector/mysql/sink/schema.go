@@ -18,7 +18,7 @@ import (
 
 const (
 	// restoreSession undoes what replaySession sets.
-	restoreSession = "SET sql_mode='" + strictMode + "', time_zone='+00:00', timestamp=DEFAULT, explicit_defaults_for_timestamp=DEFAULT"
+	restoreSession = "COMMIT; SET sql_mode='" + strictMode + "', time_zone='+00:00', timestamp=DEFAULT, explicit_defaults_for_timestamp=DEFAULT"
 	// createSession reads SHOW CREATE TABLE as it was written.
 	createSession = "SET sql_mode='" + laxMode + "', explicit_defaults_for_timestamp=1"
 )
@@ -36,11 +36,12 @@ func (s *Sink) target() ddl.Target {
 	return ddl.Target{Flavor: s.server.Flavor, Database: s.dialect.databaseFor}
 }
 
-// define runs DDL on a connection that the next owner can find and end.
+// define runs DDL, which cannot share a transaction with the fence. It is safe all the same: the fence is
+// checked on a connection that the next owner will find and end.
 func (s *Sink) define(ctx context.Context, setup string, statements ...string) error {
 	return s.Fenced(ctx, func(tx sqlsink.Tx) error {
 		conn := tx.(*session).conn
-		for _, statement := range slices.Concat([]string{setup}, statements) {
+		for _, statement := range slices.Concat([]string{"COMMIT;" + setup}, statements) {
 			if _, err := conn.ExecContext(ctx, statement); err != nil {
 				_, _ = conn.ExecContext(ctx, restoreSession) // a broken connection fails its rollback too, and is closed
 				if wrapped := s.server.Wrap("run DDL", err); server.Number(err) == 0 || fault.IsTransient(wrapped) {
