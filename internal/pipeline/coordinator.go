@@ -157,6 +157,9 @@ func (c *coordinator) admit(values *settings.Values) {
 			}
 			c.added = 0
 		}
+		if c.dispatcher.Held() >= values.MaxRecordCapacity {
+			return
+		}
 		if c.added == 0 {
 			if c.barrier = c.barrierBefore(c.batch, values); c.barrier != nil {
 				c.dispatcher.Cut()

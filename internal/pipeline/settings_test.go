@@ -39,7 +39,7 @@ func TestEachBufferHoldsWhatItsSettingSays(t *testing.T) {
 			v.ReadQueueSize, v.MemoryBound = 4096, int64(batches*perBatch*changeBytes)
 		},
 	} {
-		for _, perBatch := range []int{2, 4} {
+		for _, perBatch := range []int{1, 4} {
 			t.Run(fmt.Sprintf("%s, batches of %d", name, perBatch), func(t *testing.T) {
 				read := func(batches int) int64 {
 					return readWhileStalled(t, perBatch, func(v *settings.Values) { limit(v, batches, perBatch) })

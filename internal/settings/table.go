@@ -127,6 +127,16 @@ var table = []Setting{
 		Meaning: "Resident size that the process aims to stay under.",
 		field:   func(v *Values) any { return &v.MemoryLimit },
 	},
+	{
+		Key: "coordinator.autoTune", Kind: Switch, Default: 1,
+		Meaning: "While the task is behind, try other values of the settings that are not pinned, and keep what helps.",
+		field:   func(v *Values) any { return &v.AutoTune },
+	},
+	{
+		Key: "coordinator.restartLimit", Min: 1, Max: 1_000_000, Default: 15,
+		Meaning: "Restarts in a row with no progress, after which the task fails. Waiting for a server that is down is no restart.",
+		field:   func(v *Values) any { return &v.RestartLimit },
+	},
 }
 
 // Table returns every setting, in the order of the manual.

@@ -26,4 +26,9 @@ type Values struct {
 	MemoryLimit       int64 // bytes
 	RecordsPerSecond  int64 // 0 for no cap
 	BytesPerSecond    int64 // 0 for no cap
+	AutoTune          bool
+	RestartLimit      int // restarts in a row with no progress
+
+	// Paused is no setting, but reaches the stages in the same way. While it is set, no write starts.
+	Paused bool
 }

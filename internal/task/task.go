@@ -36,6 +36,8 @@ type Task struct {
 	Env        connector.Env
 	// SpoolDir is a folder for temporary files.
 	SpoolDir string
+	// OnFailover, if it is set, hears of each restart of the pipeline.
+	OnFailover func(metrics.Failover)
 }
 
 // progress is what one run carries from one attempt to the next.
