@@ -50,6 +50,8 @@ type SourceSample struct {
 
 	// Readers holds bytes by reader: the log, or each table being imported.
 	Readers []Count `json:"readers,omitempty"`
+	// Partitions is set by a source whose Readers are partitions or shards, and lists every one, idle or not.
+	Partitions []Partition `json:"partitions,omitempty"`
 	// FilteredBytes were rows of tables outside the task; Filtered names the largest few.
 	FilteredBytes int64   `json:"filteredBytes"`
 	Filtered      []Count `json:"filtered,omitempty"`
@@ -62,6 +64,17 @@ type SourceSample struct {
 type Count struct {
 	Name   string `json:"name"`
 	Amount int64  `json:"amount"`
+}
+
+// Partition is one partition or shard of a source. Its bytes are in Readers, under the same name.
+type Partition struct {
+	Name string `json:"name"`
+	// Limit is the bytes per second that it serves to all its consumers together; 0 if unknown.
+	Limit int64 `json:"limit,omitempty"`
+	// OtherBytes is what other tasks are known to have read from it.
+	OtherBytes int64 `json:"otherBytes,omitempty"`
+	// Throttled is the time for which the source refused or delayed reads of it.
+	Throttled float64 `json:"throttled,omitempty"`
 }
 
 // Transaction is a large source transaction, as far as it has been read.
@@ -129,7 +142,8 @@ type SinkSample struct {
 	Bytes   int64 `json:"bytes"`
 	Writes  int64 `json:"writes"` // transactions committed
 
-	// Busy is the time that workers spent in writes, unfinished ones included; Execute and Commit divide it.
+	// Busy is the time that workers spent in writes, unfinished ones included. Execute and Commit divide it,
+	// and also hold the checkpoint's own transactions.
 	Busy    float64 `json:"busy"`
 	Execute float64 `json:"execute"`
 	Commit  float64 `json:"commit"`
@@ -139,6 +153,21 @@ type SinkSample struct {
 	// Routes are the tables whose finished writes took the most time. A write of several is shared out by rows.
 	Routes []Route   `json:"routes,omitempty"`
 	Probe  SinkProbe `json:"probe"`
+	// Partitioning is set by a sink that buffers rows by the value of a column.
+	Partitioning Partitioning `json:"partitioning,omitzero"`
+}
+
+// Partitioning is the partition buffers of the sink table that was flushed most often.
+type Partitioning struct {
+	Table  string `json:"table"`
+	Column string `json:"column"`
+	// Values counts the column's distinct values in the last flush interval, and Buffers those that fit.
+	Values  int64 `json:"values"`
+	Buffers int64 `json:"buffers"`
+	// Flushes by reason: the interval ended, a buffer was full, or a new value found no free buffer.
+	TimedFlushes  int64 `json:"timedFlushes"`
+	FullFlushes   int64 `json:"fullFlushes"`
+	ForcedFlushes int64 `json:"forcedFlushes"`
 }
 
 // Route is work on one sink table.

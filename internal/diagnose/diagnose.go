@@ -1,0 +1,161 @@
+// Package diagnose says why a task is behind. It is pure: a window of samples goes in, and findings come out.
+//
+// It finds the latest episode in which the task was behind, takes the bottleneck's side from where time
+// was spent waiting, and lets each rule judge the episode. Most faults make several rules true: a held lock
+// also keeps every worker busy and fills every queue. So each finding has a rank, and causes outrank symptoms.
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"millrace/internal/metrics"
+)
+
+// The sides on which a bottleneck can lie.
+const (
+	sideSource     = "source"
+	sideDispatcher = "dispatcher"
+	sideSink       = "sink"
+	sideProcess    = "process"
+	sideNone       = "none"
+)
+
+// Report is the diagnosis of one window.
+type Report struct {
+	// Bottleneck is source, dispatcher, sink, process or none.
+	Bottleneck string `json:"bottleneck"`
+	// Findings has the most important first, and is empty for a healthy task.
+	Findings []Finding `json:"findings"`
+	Verdict  string    `json:"verdict"`
+	Window   Period    `json:"window"`
+	Samples  int       `json:"samples"`
+	// Metrics covers the whole window.
+	Metrics map[string]Statistic `json:"metrics"`
+	// Pref says which stages held the task back while it was last behind.
+	Pref Pref `json:"pref"`
+}
+
+// Period is the time between two moments.
+type Period struct {
+	Start time.Time `json:"start"`
+	End   time.Time `json:"end"`
+}
+
+// Finding is one cause of delay.
+type Finding struct {
+	Cause   string `json:"cause"`
+	Summary string `json:"summary"`
+	// Evidence holds the culprit and the figures; "text" has them as a sentence.
+	Evidence map[string]any `json:"evidence"`
+	// Suggest is empty when no setting will help.
+	Suggest []Suggestion `json:"suggest"`
+	Action  string       `json:"action"`
+
+	rank rank
+	side string
+}
+
+// rank orders findings, lowest first.
+type rank int
+
+const (
+	rankDataAtRisk rank = iota
+	rankBlocker         // stops all writes, and so causes timeouts and restarts too
+	rankOutOfMemory
+	rankErrors
+	rankRestarts
+	rankScan
+	rankCollector
+	rankHotKey
+	rankLimit // a setting starves the workers
+	rankSlowSink
+	rankTraffic
+	rankSource
+	rankPace
+	rankSecondPace
+	rankBurst
+	rankMachine
+	rankContributing
+	rankEarlier // added to a finding about some earlier part of the window
+)
+
+// A rule returns nil unless its cause held the task back in the stretch.
+type rule func(*stretch) *Finding
+
+var rules = []rule{
+	sinkDDL, sinkLockWait, sinkMissingIndex, partitionThrash, gcPressure, hotKey, memoryThrottled, dispatcherFull,
+	sinkSlow, filteredTraffic, largeTransaction, changeSurge, sourceRateLimit, sourceSkew, sourceSlow,
+	sinkWorkersSaturated, smallBatches, cpuBound,
+}
+
+// Diagnose judges a window, in time linear in its length.
+func Diagnose(window metrics.Window) Report {
+	report := Report{
+		Bottleneck: sideNone, Window: Period{window.Start, window.End}, Samples: len(window.Samples),
+		Metrics: statistics(window.Samples),
+	}
+	var findings []Finding
+	var latest *stretch
+	if stretches := judgedStretches(window.Samples); len(stretches) > 0 {
+		latest = stretches[0]
+		report.Pref = latest.pref()
+		findings = judge(latest)
+		for _, earlier := range stretches[1:] {
+			findings = append(findings, namedCulprits(earlier)...)
+		}
+	}
+	for _, found := range []*Finding{
+		logRetention(window.Samples), outOfMemory(window, latest), loggedErrors(window, latest), frequentFailover(window, latest),
+	} {
+		if found != nil {
+			findings = append(findings, *found)
+		}
+	}
+	report.Findings = ranked(findings)
+	if len(report.Findings) > 0 {
+		report.Bottleneck = report.Findings[0].side
+	}
+	if latest != nil && (report.Bottleneck == "" || report.Bottleneck == sideNone) {
+		report.Bottleneck = latest.side()
+	}
+	report.Bottleneck = cmp.Or(report.Bottleneck, sideSource)
+	report.Verdict = verdict(window.Samples, latest, &report)
+	return report
+}
+
+func judge(s *stretch) []Finding {
+	var findings []Finding
+	for _, rule := range rules {
+		if found := rule(s); found != nil {
+			findings = append(findings, *found)
+		}
+	}
+	return findings
+}
+
+// namedCulprits keeps what is still worth knowing of an earlier stretch: its causes, but not its pace.
+func namedCulprits(s *stretch) []Finding {
+	findings := slices.DeleteFunc(judge(s), func(f Finding) bool { return f.rank > rankSource })
+	for i := range findings {
+		findings[i].rank += rankEarlier
+		findings[i].Summary = "earlier, from " + clock(s.period().Start) + ", " + findings[i].Summary
+	}
+	return findings
+}
+
+// ranked sorts findings, and keeps the first of each cause.
+func ranked(findings []Finding) []Finding {
+	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.rank, b.rank) })
+	kept := []Finding{}
+	for _, f := range findings {
+		if !slices.ContainsFunc(kept, func(k Finding) bool { return k.Cause == f.Cause }) {
+			if f.Suggest == nil {
+				f.Suggest = []Suggestion{}
+			}
+			kept = append(kept, f)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,194 @@
+package diagnose
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"millrace/internal/metrics"
+	"millrace/internal/settings"
+)
+
+type sample = metrics.Sample
+
+// series is some samples, oldest first.
+type series []*sample
+
+// stretch is the part of an episode that the rules judge, with the figures that several of them need.
+type stretch struct {
+	series
+	episode episode
+	window  []sample
+	// calm is the samples before the episode in which the task kept up.
+	calm series
+	// then is the settings at the end of the stretch, and now those at the end of the window.
+	then, now *settings.Values
+
+	seconds float64
+	// Shares of the reader's time: waiting for the source, decoding, and held back by later stages.
+	sourceWait, decoding, backPressure float64
+	// active is the mean number of workers in a write, and utilisation their share of those that may write.
+	active, utilisation float64
+	writes, rows        float64
+	applied             float64 // per second
+	roundTrip           float64 // to the sink
+	systemCPU           float64
+}
+
+// newStretch takes the last count samples of an episode.
+func newStretch(window []sample, e episode, count int) *stretch {
+	s := &stretch{episode: e, window: window, now: &window[len(window)-1].Settings}
+	for i := e.end - 1; i >= e.first && len(s.series) < count; i-- {
+		if behind(&window[i]) {
+			s.series = append(s.series, &window[i])
+		}
+	}
+	slices.Reverse(s.series)
+	for i := e.first - runUp - 1; i >= 0 && len(s.calm) < calmSamples; i-- {
+		if x := &window[i]; x.State != metrics.Idle && x.State != metrics.Streaming || x.Latency.Total >= episodePeak {
+			break
+		}
+		s.calm = append(s.calm, &window[i])
+	}
+	slices.Reverse(s.calm)
+
+	s.then = &s.last().Settings
+	s.seconds = s.sum(func(x *sample) float64 { return x.Seconds })
+	readers := max(s.seconds, s.sum(func(x *sample) float64 {
+		return x.Source.Wait + x.Source.Busy + x.Source.BudgetWait + x.Source.QueueWait
+	}))
+	s.sourceWait = ratio(s.sum(func(x *sample) float64 { return x.Source.Wait }), readers)
+	s.decoding = ratio(s.sum(func(x *sample) float64 { return x.Source.Busy }), readers)
+	s.backPressure = ratio(s.sum(func(x *sample) float64 { return x.Source.BudgetWait + x.Source.QueueWait }), readers)
+	s.active = s.rate(func(x *sample) float64 { return x.Sink.Busy })
+	s.utilisation = ratio(s.active, s.mean(func(x *sample) float64 { return float64(usableWorkers(&x.Settings)) }))
+	s.writes = s.sum(func(x *sample) float64 { return float64(x.Sink.Writes) })
+	s.rows = s.sum(func(x *sample) float64 { return float64(x.Sink.Rows) })
+	s.applied = s.rate(func(x *sample) float64 { return float64(x.Sink.Applied) })
+	s.roundTrip = s.median(func(x *sample) float64 { return x.Sink.Probe.RoundTrip })
+	s.systemCPU = s.mean(func(x *sample) float64 { return x.Process.SystemCPU })
+	return s
+}
+
+// runUp is how many samples before an episode already hold its cause.
+const runUp = 2
+
+func usableWorkers(v *settings.Values) int {
+	return max(1, min(v.SinkWorkers, v.BucketSize*v.BucketMaxInFlight))
+}
+
+func (s *stretch) ongoing() bool { return s.episode.end == len(s.window) }
+
+// batch is the mean rows in a write.
+func (s *stretch) batch() float64 { return ratio(s.rows, s.writes) }
+
+// writeTime is the mean seconds of a write.
+func (s *stretch) writeTime() float64 { return s.active * s.seconds / max(s.writes, 1) }
+
+// fullBatches reports whether writes were about as large as the settings let them be.
+func (s *stretch) fullBatches() bool {
+	return s.rows >= 0.7*s.sum(func(x *sample) float64 { return float64(x.Sink.Writes) * float64(x.Settings.MaxBatchSize) })
+}
+
+func (s *stretch) workersBusy() bool { return s.utilisation >= 0.75 }
+
+func (s *stretch) machineFull() bool { return s.systemCPU >= 0.88 }
+
+// readerLimited reports whether the later stages took whatever the reader gave them, and had time to spare.
+// A reader that has read to the end of the log waits for the source too, but then the delay lies after it.
+func (s *stretch) readerLimited() bool {
+	queued := s.sum(func(x *sample) float64 { return x.Latency.Queue + x.Latency.Sink })
+	return s.backPressure < 0.3 && queued <= s.sum(func(x *sample) float64 { return x.Latency.Total })/2 &&
+		s.mean(func(x *sample) float64 { return float64(x.Dispatcher.Held) }) <= max(s.applied, 1)
+}
+
+// side places the bottleneck by wait time alone.
+func (s *stretch) side() string {
+	switch {
+	case s.readerLimited() && s.sourceWait >= s.decoding:
+		return sideSource
+	case s.readerLimited():
+		return sideProcess
+	case s.workersBusy() || s.rate(func(x *sample) float64 { return x.Dispatcher.Barrier }) >= 0.5:
+		return sideSink
+	default:
+		return sideDispatcher
+	}
+}
+
+func (xs series) last() *sample { return xs[len(xs)-1] }
+
+func (xs series) period() Period {
+	return Period{xs[0].Time.Add(-time.Duration(xs[0].Seconds * float64(time.Second))), xs.last().Time}
+}
+
+func (xs series) sum(of func(*sample) float64) float64 {
+	total := 0.0
+	for _, x := range xs {
+		total += of(x)
+	}
+	return total
+}
+
+// rate turns a count or a time into an amount per second.
+func (xs series) rate(of func(*sample) float64) float64 {
+	return ratio(xs.sum(of), xs.sum(func(x *sample) float64 { return x.Seconds }))
+}
+
+// mean averages a level over time.
+func (xs series) mean(of func(*sample) float64) float64 {
+	return xs.rate(func(x *sample) float64 { return of(x) * x.Seconds })
+}
+
+func (xs series) peak(of func(*sample) float64) float64 {
+	most := 0.0
+	for _, x := range xs {
+		most = max(most, of(x))
+	}
+	return most
+}
+
+// median passes over zeros, which stand for a probe with no answer.
+func (xs series) median(of func(*sample) float64) float64 {
+	var values []float64
+	for _, x := range xs {
+		if value := of(x); value > 0 {
+			values = append(values, value)
+		}
+	}
+	return quantile(values, 0.5)
+}
+
+func (xs series) where(keep func(*sample) bool) series {
+	return slices.DeleteFunc(slices.Clone(xs), func(x *sample) bool { return !keep(x) })
+}
+
+// growth is how many seconds of latency were gained in each second.
+func (xs series) growth() float64 {
+	return ratio(xs.last().Latency.Total-xs[0].Latency.Total, xs.last().Time.Sub(xs[0].Time).Seconds())
+}
+
+// totals adds up named amounts, and returns the largest first.
+func (xs series) totals(of func(*sample) []metrics.Count) []metrics.Count {
+	amounts := map[string]int64{}
+	for _, x := range xs {
+		for _, count := range of(x) {
+			amounts[count.Name] += count.Amount
+		}
+	}
+	var counts []metrics.Count
+	for _, name := range slices.Sorted(maps.Keys(amounts)) {
+		counts = append(counts, metrics.Count{Name: name, Amount: amounts[name]})
+	}
+	slices.SortStableFunc(counts, func(a, b metrics.Count) int { return cmp.Compare(b.Amount, a.Amount) })
+	return counts
+}
+
+// ratio is 0 where there is nothing to divide by, since JSON has no NaN.
+func ratio(a, b float64) float64 {
+	if b <= 0 {
+		return 0
+	}
+	return a / b
+}
