@@ -3,6 +3,7 @@ package dispatch
 import (
 	"slices"
 
+	"millrace/internal/metrics"
 	"millrace/internal/record"
 )
 
@@ -15,11 +16,21 @@ type scheduler struct {
 	log       []*txn // closed, oldest first; the first is never finished
 	ready     []*txn
 	readyRows int
-	holders   map[uint64]*txn
+	holders   map[uint64]holder
 	lastAlone *txn
 	// splitTxn is the source transaction that was last cut, so that its last piece goes alone too.
 	splitTxn uint64
 	held     int
+
+	keyers  func(*record.Table) *keyer
+	hot     metrics.HotKey
+	hotHash uint64
+}
+
+// holder is the last transaction to take a key, and the number of unfinished ones that hold it.
+type holder struct {
+	txn   *txn
+	depth int
 }
 
 // txn is a source transaction, or a piece of a large one.
@@ -75,10 +86,15 @@ func (s *scheduler) close() {
 		}
 		t.keys, s.lastAlone = nil, t
 	}
-	for _, key := range t.keys {
-		t.follow(s.holders[key])
-		s.holders[key] = t
-	}
+	t.keys = slices.DeleteFunc(t.keys, func(key uint64) (repeated bool) {
+		last := s.holders[key]
+		if last.txn != t {
+			t.follow(last.txn)
+			s.holders[key] = holder{txn: t, depth: last.depth + 1}
+			s.noteHot(t, key, last.depth+1)
+		}
+		return last.txn == t
+	})
 	s.log = append(s.log, t)
 	s.held += len(t.changes)
 	if t.waiting == 0 {
@@ -87,7 +103,7 @@ func (s *scheduler) close() {
 }
 
 func (t *txn) follow(earlier *txn) {
-	if earlier == nil || earlier == t || earlier.finished {
+	if earlier == nil || earlier.finished {
 		return
 	}
 	if n := len(earlier.dependents); n == 0 || earlier.dependents[n-1] != t {
@@ -145,8 +161,10 @@ func (s *scheduler) done(txns []*txn) {
 	for _, t := range txns {
 		s.held -= len(t.changes)
 		for _, key := range t.keys {
-			if s.holders[key] == t {
+			if last := s.holders[key]; last.txn == t {
 				delete(s.holders, key)
+			} else {
+				s.holders[key] = holder{txn: last.txn, depth: last.depth - 1}
 			}
 		}
 		for _, next := range t.dependents {

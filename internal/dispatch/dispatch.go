@@ -55,8 +55,9 @@ func New(checkpoint *connector.Checkpoint) *Dispatcher {
 		lenient:  map[record.TableName]bool{},
 		cascades: cascadesByParent(schemas),
 		routes:   map[*record.Table]route{},
-		conflict: scheduler{holders: map[uint64]*txn{}},
+		conflict: scheduler{holders: map[uint64]holder{}},
 	}
+	d.conflict.keyers = func(table *record.Table) *keyer { return d.routes[table].keys }
 	for name, state := range checkpoint.Tables {
 		if state.Unimported || state.Tenure == connector.Shared {
 			d.lenient[name] = true

@@ -16,8 +16,9 @@ var keySeed = maphash.MakeSeed()
 type keyer struct {
 	uniques []uniqueKey
 	// whole is the one key of a table with no key, or of its cascade group. It applies if uniques is empty.
-	whole   uint64
-	scratch []byte
+	whole        uint64
+	wholeBecause string
+	scratch      []byte
 }
 
 type uniqueKey struct {
@@ -38,9 +39,9 @@ type keyPart struct {
 func newKeyer(table *record.Table, groups Groups) *keyer {
 	identity := table.KeyIndex()
 	if members := groups[table.TableName]; members != nil {
-		return &keyer{whole: maphash.Comparable(keySeed, members[0])}
+		return &keyer{whole: maphash.Comparable(keySeed, members[0]), wholeBecause: "all rows, since foreign keys cascade"}
 	}
-	k := &keyer{whole: maphash.Comparable(keySeed, table.TableName)}
+	k := &keyer{whole: maphash.Comparable(keySeed, table.TableName), wholeBecause: "all rows, since the table has no key"}
 	if identity == nil {
 		return k
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"millrace/internal/connector"
+	"millrace/internal/metrics"
 	"millrace/internal/record"
 )
 
@@ -16,6 +17,7 @@ type merger struct {
 	queue   []*lane   // lanes with rows to hand out
 	windows []*window // unfinished, oldest first
 	held    int
+	hot     []metrics.HotKey
 	scratch []byte
 }
 
@@ -132,6 +134,7 @@ func (m *merger) fill(job *Job, size int) {
 		l := m.queue[0]
 		m.queue, l.queued = m.queue[1:], false
 		if l.writing == nil {
+			m.noteHot(l)
 			l.writing, l.filling = l.filling.seal(), nil
 		}
 		l.handOut(job, size)

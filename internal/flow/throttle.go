@@ -88,3 +88,13 @@ func Sleep(ctx context.Context, duration time.Duration) error {
 		return context.Cause(ctx)
 	}
 }
+
+// AwaitResume waits while the task is paused.
+func AwaitResume(ctx context.Context, live *settings.Live) error {
+	for live.Get().Paused {
+		if err := Sleep(ctx, time.Second/stepsPerSecond); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"millrace/internal/connector"
+	"millrace/internal/fault"
 	"millrace/internal/metrics"
 	"millrace/internal/record"
 )
@@ -104,7 +105,7 @@ func (im *Importer) copyInChunks(ctx context.Context, snapshot connector.Snapsho
 	t.savedAt = time.Now()
 	group, ctx := errgroup.WithContext(ctx)
 	table, after := t.state.Table, t.state.Cursor
-	group.Go(func() error {
+	group.Go(fault.Guard(func() error {
 		for {
 			if err := im.readers.Acquire(ctx, 1); err != nil {
 				return err
@@ -128,7 +129,7 @@ func (im *Importer) copyInChunks(ctx context.Context, snapshot connector.Snapsho
 				return nil
 			}
 		}
-	})
+	}))
 	return group.Wait()
 }
 
@@ -136,7 +137,7 @@ func (im *Importer) copyInChunks(ctx context.Context, snapshot connector.Snapsho
 func (im *Importer) copyChunk(ctx context.Context, snapshot connector.Snapshot, t *tableCopy, c *chunk) error {
 	writes, ctx := errgroup.WithContext(ctx)
 	table := t.state.Table
-	writes.Go(func() error {
+	writes.Go(fault.Guard(func() error {
 		defer im.readers.Release(1)
 		return snapshot.Read(ctx, table, c.after, c.upTo, func(rows []record.Row, bytes int) error {
 			im.Metrics.RowsRead.Add(int64(len(rows)))
@@ -145,53 +146,53 @@ func (im *Importer) copyChunk(ctx context.Context, snapshot connector.Snapshot, 
 				n := im.throttle.Step(len(rows), bytes)
 				share := bytes / len(rows) * n
 				step := connector.Rows{Table: table, Rows: rows[:n]}
-				if err := im.admit(ctx, step.Rows, share); err != nil {
+				write, err := im.admit(ctx, step, share)
+				if err != nil {
 					return err
 				}
-				writes.Go(func() error { return im.write(ctx, t, step, share) })
+				writes.Go(func() error { return im.write(ctx, t, write, step, share) })
 				rows, bytes = rows[n:], bytes-share
 			}
 			return nil
 		})
-	})
+	}))
 	return writes.Wait()
 }
 
 // admit waits for the rate caps, the budget and a writer. On success, write must follow.
-func (im *Importer) admit(ctx context.Context, rows []record.Row, bytes int) error {
-	payload := 0
-	for _, row := range rows {
-		payload += row.Payload()
-	}
-	im.Metrics.BytesRead.Add(int64(payload))
-	if err := im.throttle.Pass(ctx, len(rows), payload); err != nil {
-		return err
+func (im *Importer) admit(ctx context.Context, rows connector.Rows, bytes int) (*metrics.Write, error) {
+	routes, payload := (&connector.Write{Upserts: []connector.Rows{rows}}).Routes()
+	im.Metrics.AddRead(rows.Table.String(), int64(payload))
+	if err := im.throttle.Pass(ctx, len(rows.Rows), payload); err != nil {
+		return nil, err
 	}
 	im.Metrics.BudgetWait.Start()
 	err := im.budget.Acquire(ctx, int64(bytes))
 	im.Metrics.BudgetWait.Stop()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	im.Metrics.QueueWait.Start()
 	defer im.Metrics.QueueWait.Stop()
-	if err = im.writers.Acquire(ctx, 1); err != nil {
+	if err = im.acquireWriter(ctx); err != nil {
 		im.budget.Release(int64(bytes))
+		return nil, err
 	}
-	return err
+	im.Metrics.Buffered.Add(int64(bytes))
+	return im.Metrics.BeginWrite(routes, payload), nil
 }
 
-func (im *Importer) write(ctx context.Context, t *tableCopy, rows connector.Rows, bytes int) error {
-	defer im.budget.Release(int64(bytes))
-	defer im.writers.Release(1)
-	if err := im.Sink.Import(ctx, rows); err != nil {
+func (im *Importer) write(ctx context.Context, t *tableCopy, write *metrics.Write, rows connector.Rows, bytes int) error {
+	err := fault.Guard(func() error { return im.Sink.Import(ctx, rows) })()
+	write.End(err)
+	im.Metrics.Buffered.Add(-int64(bytes))
+	im.writers.Release(1)
+	im.budget.Release(int64(bytes))
+	if err != nil {
 		return err
 	}
-	n := int64(len(rows.Rows))
-	im.Metrics.Writes.Add(1)
-	im.Metrics.RowsWritten.Add(n)
-	im.Metrics.RowsApplied.Add(n)
-	t.rows.Add(n)
+	im.Metrics.RowsApplied.Add(int64(len(rows.Rows)))
+	t.rows.Add(int64(len(rows.Rows)))
 	im.report(t)
 	return nil
 }

@@ -13,7 +13,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"millrace/internal/connector"
+	"millrace/internal/fault"
 	"millrace/internal/flow"
+	"millrace/internal/metrics"
 	"millrace/internal/record"
 )
 
@@ -52,6 +54,9 @@ func (im *Importer) Run(ctx context.Context, checkpoint *connector.Checkpoint) e
 	im.writers = flow.NewGate(func() int64 { return int64(get().SinkWorkers) })
 	im.throttle = &flow.Throttle{Settings: im.Settings, Waiting: &im.Metrics.ThrottleWait}
 	for Unfinished(checkpoint) {
+		if err := flow.AwaitResume(ctx, im.Settings); err != nil {
+			return err
+		}
 		units, err := im.plan(ctx)
 		if err != nil {
 			return err
@@ -70,14 +75,14 @@ func (im *Importer) copyAll(ctx context.Context, units []unit) error {
 		if open.Acquire(groupCtx, 1) != nil {
 			break
 		}
-		group.Go(func() error {
+		group.Go(fault.Guard(func() error {
 			err := im.copyUnit(groupCtx, u)
 			open.Release(1)
 			if err != nil {
 				return im.restartIfMoved(groupCtx, u, err)
 			}
 			return im.finish(groupCtx, u)
-		})
+		}))
 	}
 	return errors.Join(group.Wait(), context.Cause(ctx))
 }
@@ -110,13 +115,15 @@ func (im *Importer) restartIfMoved(ctx context.Context, u unit, failure error) e
 
 // finish builds the indexes that were left for later.
 func (im *Importer) finish(ctx context.Context, u unit) error {
-	if err := im.writers.Acquire(ctx, 1); err != nil {
+	if err := im.acquireWriter(ctx); err != nil {
 		return err
 	}
 	defer im.writers.Release(1)
 	for _, t := range u.tables {
 		if t.state.Tenure == connector.Owned {
-			if err := im.Sink.Finish(ctx, t.state.Table); err != nil {
+			build := im.Metrics.BeginWrite([]metrics.Route{{Table: t.state.Name.String()}}, 0)
+			err := im.Sink.Finish(ctx, t.state.Table)
+			if build.End(err); err != nil {
 				return err
 			}
 		}
@@ -127,6 +134,18 @@ func (im *Importer) finish(ctx context.Context, u unit) error {
 		im.report(t)
 	}
 	return nil
+}
+
+// acquireWriter returns with a writer's slot, once the task is not paused.
+func (im *Importer) acquireWriter(ctx context.Context) error {
+	if err := im.writers.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	err := flow.AwaitResume(ctx, im.Settings)
+	if err != nil {
+		im.writers.Release(1)
+	}
+	return err
 }
 
 func (im *Importer) save(ctx context.Context, states ...*connector.TableState) error {

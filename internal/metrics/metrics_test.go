@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"millrace/internal/metrics"
+	"millrace/internal/record"
 )
 
 func TestTimerCountsOverlappingAndUnfinishedSpells(t *testing.T) {
@@ -41,19 +42,37 @@ func TestStateAndLatency(t *testing.T) {
 		task.SetPhase(metrics.Streaming)
 		expect(1, metrics.Streaming, 0)
 		expect(2, metrics.Idle, 0)
-		task.Advance("heartbeat", false, time.Time{})
-		expect(0, metrics.Idle, 0)
 
-		task.Behind(time.Now().Add(-10 * time.Second))
-		task.Behind(time.Now())
+		at := func(txn uint64) record.Position { return record.Position{Next: record.Offset{Txn: txn}} }
+		task.Read(at(1).Next, time.Now().Add(-10*time.Second))
+		task.Read(at(2).Next, time.Now().Add(-4*time.Second))
 		expect(1, metrics.Streaming, 11)
+		task.Dispatching(at(0).Next)
 		expect(5, metrics.Stalled, 16)
-		task.Advance("a clock that runs ahead", true, time.Now().Add(time.Minute))
-		expect(0, metrics.Streaming, 0)
-		task.Advance("caught up", true, time.Time{})
+		if got, want := task.Status().Latency, (metrics.Latency{Total: 16, Source: 10, Queue: 1, Sink: 5}); got != want {
+			t.Errorf("split %+v, want %+v", got, want)
+		}
+		task.Durable(at(1), true)
+		expect(0, metrics.Streaming, 10)
+
+		// The pipeline is empty, but the source has more that is as old as the last transaction read.
+		task.Listening()
+		task.Heard(true)
+		task.Reached(time.Now().Add(-3 * time.Second))
+		task.Durable(at(2), true)
+		expect(0, metrics.Streaming, 3)
+		task.Reached(time.Time{})
 		expect(3, metrics.Idle, 0)
+
+		task.Listening()
+		expect(1, metrics.Idle, 0)
+		expect(5, metrics.Stalled, 6)
 		task.SetPhase(metrics.Disconnected)
-		expect(7, metrics.Disconnected, 7)
+		expect(7, metrics.Disconnected, 13)
+		task.SetPhase(metrics.Streaming)
+		expect(1, metrics.Streaming, 14)
+		task.Reached(time.Time{})
+		expect(0, metrics.Streaming, 0)
 	})
 }
 

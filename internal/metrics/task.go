@@ -1,43 +1,25 @@
-// Package metrics is where a task's stages report their work and their waiting.
+// Package metrics is where a task's stages report their work and their waiting, and where that becomes samples.
 package metrics
 
 import (
-	"maps"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-)
 
-// State is what a task is doing.
-type State string
-
-// The states of a task.
-const (
-	Importing    State = "importing"
-	Streaming    State = "streaming"
-	Idle         State = "idle"
-	Stalled      State = "stalled"
-	Disconnected State = "disconnected"
-	Paused       State = "paused"
-	Stopped      State = "stopped"
-	Failed       State = "failed"
-)
-
-const (
-	idleAfter    = 2 * time.Second
-	stalledAfter = 5 * time.Second
+	"millrace/internal/settings"
 )
 
 // Task collects one task's figures, across restarts of its pipeline. It is safe for concurrent use,
 // and the zero Task is ready.
 type Task struct {
-	RowsRead    atomic.Int64
-	BytesRead   atomic.Int64
-	RowsApplied atomic.Int64 // source changes and imported rows made durable, counted before merging
-	RowsWritten atomic.Int64 // rows sent to the sink, counted after merging
-	Writes      atomic.Int64 // sink transactions
+	RowsRead     atomic.Int64
+	BytesRead    atomic.Int64
+	Transactions atomic.Int64 // read from the log, whatever their tables
+	DDLs         atomic.Int64
+	RowsApplied  atomic.Int64 // source changes and imported rows made durable, counted before merging
+	Buffered     atomic.Int64 // bytes of the budget in use
+	ReadQ        Gauge
+	Bridge       Gauge
 
 	SourceWait   Timer // a reader waits for the source
 	SourceBusy   Timer // a reader decodes
@@ -46,117 +28,164 @@ type Task struct {
 	ThrottleWait Timer // a rate cap holds records back
 	DispatchBusy Timer
 	DispatchWait Timer // the dispatcher waits for records or for a worker
-	Execute      Timer // workers run statements
-	Commit       Timer // workers commit
+	DispatchFull Timer // its capacity keeps records out
+	Starved      Timer // a worker is free, and all that is held must wait
+	Barrier      Timer
+	Execute      Timer // the sink runs statements
+	Commit       Timer
 
-	mu         sync.Mutex
-	phase      State
-	position   string
-	behind     time.Time // commit time of the oldest change that is not durable; zero when caught up
-	lastChange time.Time
-	lastMove   time.Time
-	imports    map[string]TableProgress
+	settings atomic.Pointer[settings.Live]
+	working  Timer
+
+	mu      sync.Mutex
+	phase   State
+	ledger  ledger
+	imports map[string]TableProgress
+	writes  map[*Write]struct{}
+	// recent is what has been reported since the last sample.
+	recent     stretch
+	lastRoutes []Route
+	dispatcher DispatchSample
+	log        LogProbe
+	sink       SinkProbe
+	backlogs   []backlogAt
 }
 
-// TableProgress is how far one table's import has come.
-type TableProgress struct {
-	Table string `json:"table"`
-	Rows  int64  `json:"rows"`
-	// Estimate is the source's guess at the table's rows. Rows may pass it.
-	Estimate int64 `json:"estimate"`
-	Done     bool  `json:"done"`
+type stretch struct {
+	readers, filtered map[string]int64
+	routes            map[string]Route
+	hotKeys           map[HotKey]int64 // by key, with no depth
+	rows, bytes       int64
+	writes            int64
 }
 
-// Status is a task at one moment.
-type Status struct {
-	State          State           `json:"state"`
-	LatencySeconds float64         `json:"latencySeconds"`
-	RowsApplied    int64           `json:"rowsApplied"`
-	RowsRead       int64           `json:"rowsRead"`
-	Position       string          `json:"position,omitempty"`
-	Import         []TableProgress `json:"import,omitempty"`
-	// StageSeconds is the busy and waiting time of each stage since the process started.
-	StageSeconds map[string]float64 `json:"stageSeconds"`
+// Gauge is what waits in a queue.
+type Gauge struct{ batches, records atomic.Int64 }
+
+// Add records a batch that enters, or with negative numbers one that leaves.
+func (g *Gauge) Add(batches, records int) {
+	g.batches.Add(int64(batches))
+	g.records.Add(int64(records))
 }
 
-// SetPhase records that the task is importing, streaming or disconnected.
-func (t *Task) SetPhase(phase State) {
+func (g *Gauge) fill() Fill { return Fill{Batches: g.batches.Load(), Records: g.records.Load()} }
+
+func (t *Task) locked(do func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.phase, t.lastMove = phase, time.Now()
-	if phase == Disconnected && t.behind.IsZero() {
-		t.behind = t.lastMove
-	}
-	if phase == Streaming {
-		t.lastChange = t.lastMove
-	}
+	do()
 }
 
-// Behind records that a change committed at the given time has been read and is not yet durable.
-func (t *Task) Behind(committed time.Time) {
+func add[K comparable](counts *map[K]int64, key K, amount int64) {
+	if *counts == nil {
+		*counts = map[K]int64{}
+	}
+	(*counts)[key] += amount
+}
+
+// AddRead counts bytes that the named reader has read.
+func (t *Task) AddRead(reader string, bytes int64) {
+	t.BytesRead.Add(bytes)
+	t.locked(func() { add(&t.recent.readers, reader, bytes) })
+}
+
+// AddFiltered counts bytes that were read for a table outside the task.
+func (t *Task) AddFiltered(table string, bytes int64) {
+	t.locked(func() { add(&t.recent.filtered, table, bytes) })
+}
+
+// SetDispatcher records what the dispatcher holds, and the keys that it has merged since the last call.
+func (t *Task) SetDispatcher(held, ready int, conflict HotKey, merged []HotKey) {
+	t.locked(func() {
+		t.dispatcher = DispatchSample{Held: int64(held), Ready: int64(ready), Conflict: conflict}
+		for _, key := range merged {
+			depth := key.Depth
+			key.Depth = 0
+			add(&t.recent.hotKeys, key, depth)
+		}
+	})
+}
+
+// Drained records that the pipeline has ended, and holds nothing.
+func (t *Task) Drained() {
+	for _, gauge := range []*Gauge{&t.ReadQ, &t.Bridge} {
+		gauge.batches.Store(0)
+		gauge.records.Store(0)
+	}
+	t.Buffered.Store(0)
+	t.locked(func() {
+		t.dispatcher = DispatchSample{}
+		t.ledger.restart(time.Now())
+	})
+}
+
+// SetSinkProbe records what the sink says of itself.
+func (t *Task) SetSinkProbe(probe SinkProbe) { t.locked(func() { t.sink = probe }) }
+
+// Write is a sink transaction in flight.
+type Write struct {
+	task   *Task
+	routes []Route
+	bytes  int64
+	began  time.Time
+}
+
+// BeginWrite records the start of a write of so many rows to each table. End must follow.
+func (t *Task) BeginWrite(routes []Route, bytes int) *Write {
+	w := &Write{task: t, routes: routes, bytes: int64(bytes), began: time.Now()}
+	t.working.Start()
+	t.locked(func() {
+		if t.writes == nil {
+			t.writes = map[*Write]struct{}{}
+		}
+		t.writes[w] = struct{}{}
+	})
+	return w
+}
+
+// End records the write's outcome. One with no rows, such as an index build, counts only as time.
+func (w *Write) End(err error) {
+	t, rows := w.task, int64(0)
+	t.working.Stop()
+	for _, route := range w.routes {
+		rows += route.Rows
+	}
+	t.locked(func() {
+		if delete(t.writes, w); err != nil || rows == 0 {
+			return
+		}
+		t.recent.rows, t.recent.bytes, t.recent.writes = t.recent.rows+rows, t.recent.bytes+w.bytes, t.recent.writes+1
+		if t.recent.routes == nil {
+			t.recent.routes = map[string]Route{}
+		}
+		perRow := time.Since(w.began).Seconds() / float64(rows)
+		for _, route := range w.routes {
+			sum := t.recent.routes[route.Table]
+			t.recent.routes[route.Table] = Route{route.Table, sum.Rows + route.Rows, sum.Seconds + perRow*float64(route.Rows)}
+		}
+	})
+}
+
+func (t *Task) oldestWrite() (oldest Route) {
+	for w := range t.writes {
+		if age := time.Since(w.began).Seconds(); age > oldest.Seconds && len(w.routes) > 0 {
+			oldest = w.routes[0]
+			oldest.Seconds = age
+		}
+	}
+	return oldest
+}
+
+// SlowTables returns the tables that the sink is spending its time on, and whether there is any
+// reason to ask why: the task is behind, or a write is taking long.
+func (t *Task) SlowTables() (tables []string, worrying bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.behind.IsZero() {
-		t.behind, t.lastMove = committed, time.Now()
+	oldest := t.oldestWrite()
+	for _, route := range append([]Route{oldest}, t.lastRoutes...) {
+		if route.Table != "" {
+			tables = append(tables, route.Table)
+		}
 	}
-}
-
-// Advance records that all before position is durable. The oldest change that is not was committed
-// at the given time, which is zero if there is none.
-func (t *Task) Advance(position string, changed bool, oldest time.Time) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.position, t.behind, t.lastMove = position, oldest, time.Now()
-	if changed {
-		t.lastChange = t.lastMove
-	}
-}
-
-// SetImport records one table's progress.
-func (t *Task) SetImport(progress TableProgress) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.imports == nil {
-		t.imports = map[string]TableProgress{}
-	}
-	t.imports[progress.Table] = progress
-}
-
-// Status returns the task's present state.
-func (t *Task) Status() Status {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	status := Status{
-		State: t.state(), RowsApplied: t.RowsApplied.Load(), RowsRead: t.RowsRead.Load(), Position: t.position,
-		StageSeconds: map[string]float64{},
-		Import: slices.SortedFunc(maps.Values(t.imports), func(a, b TableProgress) int {
-			return strings.Compare(a.Table, b.Table)
-		}),
-	}
-	if !t.behind.IsZero() {
-		status.LatencySeconds = max(0, time.Since(t.behind).Seconds())
-	}
-	for name, timer := range map[string]*Timer{
-		"sourceWait": &t.SourceWait, "sourceBusy": &t.SourceBusy, "budgetWait": &t.BudgetWait,
-		"queueWait": &t.QueueWait, "throttleWait": &t.ThrottleWait, "dispatchBusy": &t.DispatchBusy,
-		"dispatchWait": &t.DispatchWait, "execute": &t.Execute, "commit": &t.Commit,
-	} {
-		status.StageSeconds[name] = timer.Total().Seconds()
-	}
-	return status
-}
-
-func (t *Task) state() State {
-	switch {
-	case t.phase == "":
-		return Disconnected
-	case t.phase != Streaming:
-		return t.phase
-	case !t.behind.IsZero() && time.Since(t.lastMove) > stalledAfter:
-		return Stalled
-	case t.behind.IsZero() && time.Since(t.lastChange) > idleAfter:
-		return Idle
-	default:
-		return Streaming
-	}
+	return tables, oldest.Seconds > 0.5 || t.ledger.latency(time.Now()).Total > 1
 }

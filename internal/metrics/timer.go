@@ -12,6 +12,8 @@ type Timer struct {
 	total  time.Duration
 	active int
 	since  time.Time
+	// running belongs to the caller of Run.
+	running bool
 }
 
 // Start begins a spell. Every Start needs one Stop.
@@ -33,4 +35,15 @@ func (t *Timer) shift(by int) time.Duration {
 	t.active += by
 	t.since = now
 	return t.total
+}
+
+// Run makes the timer run or stand. It is for a timer that one goroutine owns, in place of Start and Stop.
+func (t *Timer) Run(running bool) {
+	switch {
+	case running && !t.running:
+		t.Start()
+	case !running && t.running:
+		t.Stop()
+	}
+	t.running = running
 }

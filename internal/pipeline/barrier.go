@@ -42,6 +42,8 @@ func (c *coordinator) barrierBefore(batch *record.Batch, values *settings.Values
 }
 
 func (c *coordinator) crossBarrier(ctx context.Context) error {
+	c.Metrics.Barrier.Start()
+	defer c.Metrics.Barrier.Stop()
 	if err := c.barrier(ctx); err != nil {
 		return err
 	}
@@ -93,6 +95,7 @@ func (c *coordinator) applyDDL(ctx context.Context, batch *record.Batch) error {
 	if err := c.save(ctx, update); err != nil {
 		return err
 	}
+	c.Metrics.DDLs.Add(1)
 	c.finishBatch()
 	c.acknowledge(true)
 	return nil

@@ -7,6 +7,8 @@ import (
 
 	"millrace/internal/connector"
 	"millrace/internal/dispatch"
+	"millrace/internal/fault"
+	"millrace/internal/metrics"
 	"millrace/internal/record"
 	"millrace/internal/settings"
 )
@@ -43,17 +45,19 @@ type coordinator struct {
 
 	results  chan result
 	writes   int       // in flight
+	writing  int       // their rows
 	underMin time.Time // since when a batch has been waiting to fill
 	saving   bool
 	savedAt  time.Time
 	changed  bool // rows became durable since the last checkpoint
+
+	reportedAt, chainLoggedAt time.Time
 }
 
 // receipt is a batch that is in the dispatcher.
 type receipt struct {
-	end       record.Position
-	bytes     int64
-	committed time.Time
+	end   record.Position
+	bytes int64
 }
 
 // result is the outcome of a write, or of a checkpoint when job is nil.
@@ -75,7 +79,10 @@ func newCoordinator(p *Pipeline, front *front, checkpoint *connector.Checkpoint)
 func (c *coordinator) run(ctx context.Context, stop <-chan struct{}) error {
 	work, cancel := context.WithCancel(ctx)
 	defer cancel()
-	err := c.loop(work, stop)
+	err := fault.Guard(func() error { return c.loop(work, stop) })()
+	for _, timer := range []*metrics.Timer{&c.Metrics.DispatchBusy, &c.Metrics.DispatchFull, &c.Metrics.Starved} {
+		timer.Run(false)
+	}
 	if err != nil {
 		cancel()
 	}
@@ -96,16 +103,18 @@ func (c *coordinator) run(ctx context.Context, stop <-chan struct{}) error {
 func (c *coordinator) loop(ctx context.Context, stop <-chan struct{}) error {
 	timer := time.NewTimer(tick)
 	defer timer.Stop()
-	var deadline time.Time
+	var deadline time.Time // set once a stop has been asked for
 	for deadline.IsZero() || time.Now().Before(deadline) {
 		values := c.Settings.Get()
-		c.Metrics.DispatchBusy.Start()
+		c.Metrics.DispatchBusy.Run(true)
 		c.admit(values)
 		wait := c.launch(ctx, values)
 		c.acknowledge(false)
-		c.Metrics.DispatchBusy.Stop()
+		c.report()
+		c.Metrics.DispatchFull.Run(c.batch != nil && c.barrier == nil && !values.Paused)
+		c.Metrics.DispatchBusy.Run(false)
 
-		if c.writes == 0 && !c.saving {
+		if c.writes == 0 && !c.saving && (!values.Paused || !deadline.IsZero()) {
 			if c.barrier != nil {
 				if err := c.crossBarrier(ctx); err != nil {
 					return err
@@ -156,6 +165,8 @@ func (c *coordinator) admit(values *settings.Values) {
 				return
 			}
 			c.added = 0
+			c.Metrics.Bridge.Add(-1, -len(c.batch.Changes))
+			c.Metrics.Dispatching(c.admitted.Next)
 		}
 		if c.dispatcher.Held() >= values.MaxRecordCapacity {
 			return
@@ -178,7 +189,7 @@ func (c *coordinator) admit(values *settings.Values) {
 
 func (c *coordinator) finishBatch() {
 	c.dispatcher.Reached(c.batch.End.Next)
-	c.unacked = append(c.unacked, receipt{end: c.batch.End, bytes: int64(c.batch.Bytes), committed: c.batch.Committed})
+	c.unacked = append(c.unacked, receipt{end: c.batch.End, bytes: int64(c.batch.Bytes)})
 	c.unackedBytes += int64(c.batch.Bytes)
 	c.admitted, c.batch = c.batch.End, nil
 }
@@ -197,7 +208,10 @@ func (c *coordinator) relieveBudget() {
 // A batch below the minimum size waits to fill only while the sink has other work.
 func (c *coordinator) launch(ctx context.Context, values *settings.Values) time.Duration {
 	workers := min(values.SinkWorkers, values.BucketSize*values.BucketMaxInFlight)
-	for c.writes < workers {
+	defer func() {
+		c.Metrics.Starved.Run(c.writes < workers && c.writes > 0 && c.dispatcher.Held() > c.writing && c.dispatcher.Ready(1) == 0)
+	}()
+	for c.writes < workers && !values.Paused {
 		free := workers - c.writes
 		ready := c.dispatcher.Ready(free * values.MaxBatchSize)
 		if ready == 0 {
@@ -216,9 +230,13 @@ func (c *coordinator) launch(ctx context.Context, values *settings.Values) time.
 			size = min(size, max(values.MinBatchSize, (ready+free-1)/free))
 		}
 		job := c.dispatcher.Next(size)
-		c.writes++
-		c.underMin = time.Time{}
-		go func() { c.results <- result{job: job, err: c.Sink.Write(ctx, &job.Write)} }()
+		c.writes, c.writing, c.underMin = c.writes+1, c.writing+job.Rows, time.Time{}
+		write := c.Metrics.BeginWrite(job.Routes())
+		go func() {
+			err := fault.Guard(func() error { return c.Sink.Write(ctx, &job.Write) })()
+			write.End(err)
+			c.results <- result{job: job, err: err}
+		}()
 	}
 	return tick
 }
@@ -231,13 +249,11 @@ func (c *coordinator) settle(r result) error {
 		}
 		return r.err
 	}
-	c.writes--
+	c.writes, c.writing = c.writes-1, c.writing-r.job.Rows
 	if r.err != nil {
 		return r.err
 	}
 	c.dispatcher.Done(r.job)
-	c.Metrics.Writes.Add(1)
-	c.Metrics.RowsWritten.Add(int64(r.job.Rows))
 	c.Metrics.RowsApplied.Add(int64(r.job.Sources))
 	c.changed = true
 	c.acknowledge(true)
@@ -252,18 +268,11 @@ func (c *coordinator) acknowledge(wrote bool) {
 		c.durable, moved = c.unacked[0].end, true
 		c.unackedBytes -= c.unacked[0].bytes
 		c.front.budget.Release(c.unacked[0].bytes)
+		c.Metrics.Buffered.Add(-c.unacked[0].bytes)
 		c.unacked = c.unacked[1:]
 	}
-	var behind time.Time
-	if len(c.unacked) > 0 {
-		behind = c.unacked[0].committed
-	} else if c.batch != nil {
-		behind = c.batch.Committed
-	}
 	if moved {
-		c.Metrics.Advance(c.durable.Label, wrote, behind)
-	} else if !behind.IsZero() {
-		c.Metrics.Behind(behind)
+		c.Metrics.Durable(c.durable, wrote)
 	}
 }
 
@@ -277,7 +286,8 @@ func (c *coordinator) checkpointIfDue(ctx context.Context) {
 	}
 	c.saving, c.changed, c.savedAt = true, false, time.Now()
 	update := connector.Update{Head: c.head()}
-	go func() { c.results <- result{update: update, err: c.Sink.Save(ctx, update)} }()
+	save := fault.Guard(func() error { return c.Sink.Save(ctx, update) })
+	go func() { c.results <- result{update: update, err: save()} }()
 }
 
 // head returns the checkpoint's head, moved up to what is durable.

@@ -32,12 +32,17 @@ func newFront(env connector.Env) *front {
 
 func (f *front) emit(ctx context.Context, batch *record.Batch) error {
 	f.Metrics.RowsRead.Add(int64(len(batch.Changes)))
+	if !batch.Committed.IsZero() {
+		f.Metrics.Read(batch.End.Next, batch.Committed)
+	}
 	f.Metrics.BudgetWait.Start()
 	err := f.budget.Acquire(ctx, int64(batch.Bytes))
 	f.Metrics.BudgetWait.Stop()
 	if err != nil {
 		return err
 	}
+	f.Metrics.Buffered.Add(int64(batch.Bytes))
+	f.Metrics.ReadQ.Add(1, len(batch.Changes))
 	f.Metrics.QueueWait.Start()
 	defer f.Metrics.QueueWait.Stop()
 	return f.readQ.Put(ctx, batch)
@@ -51,13 +56,18 @@ func (f *front) bridge(ctx context.Context, position record.Position) {
 		if !ok {
 			return
 		}
+		f.Metrics.ReadQ.Add(-1, -len(rest.Changes))
 		for rest != nil {
 			var step *record.Batch
 			step, rest = split(rest, f.throttle.Step(len(rest.Changes), rest.Bytes), position)
-			if f.throttle.Pass(ctx, len(step.Changes), payloadBytes(step)) != nil || f.bridgeQ.Put(ctx, step) != nil {
+			if f.throttle.Pass(ctx, len(step.Changes), payloadBytes(step)) != nil {
 				return
 			}
 			position = step.End
+			f.Metrics.Bridge.Add(1, len(step.Changes))
+			if f.bridgeQ.Put(ctx, step) != nil {
+				return
+			}
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"millrace/internal/connector"
+	"millrace/internal/fault"
 	"millrace/internal/flow"
 	"millrace/internal/record"
 )
@@ -42,6 +43,7 @@ func (p *Pipeline) Run(ctx context.Context, checkpoint *connector.Checkpoint, un
 	reading, stopReading := context.WithCancel(ctx)
 	writing, stopWriting := context.WithCancel(context.WithoutCancel(ctx))
 	var stages sync.WaitGroup
+	defer p.Metrics.Drained()
 	defer stages.Wait()
 	defer stopReading()
 	defer stopWriting()
@@ -50,9 +52,9 @@ func (p *Pipeline) Run(ctx context.Context, checkpoint *connector.Checkpoint, un
 	from := &connector.Checkpoint{Head: checkpoint.Head, Tables: maps.Clone(checkpoint.Tables)}
 	stages.Go(func() {
 		defer front.readQ.Close()
-		readErr = p.Source.Stream(reading, from, until, func(batch *record.Batch) error {
-			return front.emit(reading, batch)
-		})
+		readErr = fault.Guard(func() error {
+			return p.Source.Stream(reading, from, until, func(batch *record.Batch) error { return front.emit(reading, batch) })
+		})()
 	})
 	stages.Go(func() { front.bridge(reading, from.Position) })
 	stages.Go(func() {

@@ -191,6 +191,15 @@ func (t *Table) Key() []int {
 	return key
 }
 
+// DescribeKey shows the given columns of a row in a message: "id=7".
+func (t *Table) DescribeKey(row Row, columns []int) string {
+	parts := make([]string, len(columns))
+	for i, c := range columns {
+		parts[i] = t.Columns[c].Name + "=" + row[c].String()
+	}
+	return strings.Join(parts, ", ")
+}
+
 // UniqueIndexes returns the primary key and every unique key.
 func (t *Table) UniqueIndexes() []Index {
 	return slices.DeleteFunc(slices.Clone(t.Indexes), func(i Index) bool { return !i.Unique })

@@ -32,6 +32,7 @@ func (t *Task) attempt(ctx context.Context, run *progress) error {
 		return err
 	}
 
+	run.connected = true
 	epoch, err := l.sink.Acquire(ctx, run.epoch)
 	if epoch != 0 {
 		run.epoch = epoch
@@ -43,6 +44,9 @@ func (t *Task) attempt(ctx context.Context, run *progress) error {
 	if err != nil {
 		return err
 	}
+	run.saved = markOf(checkpoint)
+	l.Env.Metrics.Durable(checkpoint.Position, false)
+	defer l.startProbes(ctx)()
 	if run.origin != checkpoint.Position.Origin {
 		if run.goal, err = l.source.Now(ctx); err != nil {
 			return err
@@ -50,7 +54,8 @@ func (t *Task) attempt(ctx context.Context, run *progress) error {
 		run.origin = checkpoint.Position.Origin
 	}
 	for {
-		if err := l.importAndStream(ctx, checkpoint, run); !errors.Is(err, pipeline.ErrRecopy) {
+		err := l.importAndStream(ctx, checkpoint, run)
+		if !errors.Is(err, pipeline.ErrRecopy) {
 			return err
 		}
 		// Writes that were cut off may have committed, and only the sink knows their marks.

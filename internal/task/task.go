@@ -3,24 +3,12 @@ package task
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	"millrace/internal/connector"
 	"millrace/internal/endpoint"
-	"millrace/internal/fault"
-	"millrace/internal/flow"
 	"millrace/internal/metrics"
-	"millrace/internal/record"
 	"millrace/internal/taskfile"
-)
-
-const (
-	firstBackoff = 200 * time.Millisecond
-	maxBackoff   = 5 * time.Second
-	// giveUpAfter ends a run that is meant to finish, when restarts have made no progress for so long.
-	giveUpAfter = 2 * time.Minute
 )
 
 // Connectors maps URL schemes to the functions that open them.
@@ -38,48 +26,6 @@ type Task struct {
 	SpoolDir string
 	// OnFailover, if it is set, hears of each restart of the pipeline.
 	OnFailover func(metrics.Failover)
-}
-
-// progress is what one run carries from one attempt to the next.
-type progress struct {
-	untilCaughtUp bool
-	checked       bool
-	epoch         int64
-	// goal is the end of the log, on origin, when the run began.
-	goal   record.Offset
-	origin string
-}
-
-// Run runs the task until ctx ends, then drains, checkpoints and returns nil. With untilCaughtUp it
-// returns once all that the source held at the start is durable.
-func (t *Task) Run(ctx context.Context, untilCaughtUp bool) error {
-	run := &progress{untilCaughtUp: untilCaughtUp}
-	backoff, lastProgress, applied := firstBackoff, time.Now(), int64(0)
-	for {
-		began := time.Now()
-		err := t.attempt(ctx, run)
-		switch {
-		case err == nil, ctx.Err() != nil && (errors.Is(err, context.Canceled) || fault.IsTransient(err)):
-			return nil
-		case errors.Is(err, connector.ErrFenced):
-			return fault.New("task "+t.Spec.Name, "%v", connector.ErrFenced).
-				WithFix("run each task in one place, or give the two tasks different names")
-		case !run.checked || !fault.IsTransient(err):
-			return err
-		}
-		if now := t.Env.Metrics.RowsApplied.Load(); now > applied || time.Since(began) > giveUpAfter {
-			backoff, lastProgress, applied = firstBackoff, time.Now(), now
-		}
-		if (untilCaughtUp || t.Spec.Mode == taskfile.Full) && time.Since(lastProgress) > giveUpAfter {
-			return fmt.Errorf("no progress for %v: %w", giveUpAfter, err)
-		}
-		t.Env.Metrics.SetPhase(metrics.Disconnected)
-		t.Env.Log.Warn("restarting from the checkpoint", "error", err.Error(), "after", backoff.String())
-		if flow.Sleep(ctx, backoff) != nil {
-			return nil //nolint:nilerr // a stop was asked for
-		}
-		backoff = min(2*backoff, maxBackoff)
-	}
 }
 
 // Reset removes the task's checkpoint from the sink.

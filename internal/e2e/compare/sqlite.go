@@ -94,7 +94,7 @@ func portable(c column) string {
 	case c.storage() == asBlob:
 		return "CAST(" + name + " AS BINARY)"
 	case c.storage() == asReal:
-		name += " * 1e0"
+		return "CAST(" + name + " * 1e0 AS CHAR(64))" // with no length, the cast drops digits
 	case c.dataType == "bit":
 		name = "CAST(" + name + " AS UNSIGNED)"
 	case c.storage() == asInteger, c.dataType == "decimal":

@@ -1,0 +1,77 @@
+package dispatch
+
+import (
+	"strings"
+
+	"millrace/internal/metrics"
+	"millrace/internal/record"
+)
+
+// hotFrom is how many changes or transactions must meet on a key before it is worth naming.
+const hotFrom = 8
+
+// Hot returns the key with the longest chain of unfinished transactions, and the keys that merging
+// has folded the most changes of since the last call.
+func (d *Dispatcher) Hot() (conflict metrics.HotKey, merged []metrics.HotKey) {
+	if depth := d.conflict.holders[d.conflict.hotHash].depth; depth >= hotFrom {
+		conflict = d.conflict.hot
+		conflict.Depth = int64(depth)
+	}
+	merged, d.merge.hot = d.merge.hot, nil
+	return conflict, merged
+}
+
+// noteHot remembers the most folded key of a window that is about to be sealed.
+func (m *merger) noteHot(l *lane) {
+	const kept = 64 // in case nobody asks
+	hottest := &l.filling.entries[0]
+	for i := range l.filling.entries {
+		if e := &l.filling.entries[i]; e.sources > hottest.sources {
+			hottest = e
+		}
+	}
+	if hottest.sources >= hotFrom && len(m.hot) < kept {
+		m.hot = append(m.hot, metrics.HotKey{
+			Table: l.table.String(), Key: l.table.DescribeKey(hottest.row, l.key), Depth: int64(hottest.sources), Mergeable: true,
+		})
+	}
+}
+
+// noteHot names a key whose chain has clearly outgrown the longest so far.
+func (s *scheduler) noteHot(t *txn, hash uint64, depth int) {
+	if depth < hotFrom || hash == s.hotHash || depth < s.holders[s.hotHash].depth*5/4 {
+		return
+	}
+	for i := range t.changes {
+		if hot, found := s.keyers(t.changes[i].Table).describe(&t.changes[i], hash); found {
+			s.hotHash, s.hot = hash, hot
+			return
+		}
+	}
+}
+
+// describe says what a hash stands for, if it is one of the change's keys.
+func (k *keyer) describe(change *record.Change, hash uint64) (metrics.HotKey, bool) {
+	table := change.Table
+	if len(k.uniques) == 0 {
+		return metrics.HotKey{Table: table.String(), Key: k.wholeBecause, Whole: true}, hash == k.whole
+	}
+	for i := range k.uniques {
+		u := &k.uniques[i]
+		for _, row := range [2]record.Row{change.Before, change.After} {
+			if row == nil || k.hash(u, row) != hash {
+				continue
+			}
+			var columns []int
+			for _, part := range u.parts {
+				columns = append(columns, part.column)
+			}
+			hot := metrics.HotKey{Table: table.String(), Key: table.DescribeKey(row, columns), Mergeable: change.Complete()}
+			if hot.Whole = columns == nil; hot.Whole {
+				hot.Key = "all rows, since only the sink can compare the key " + u.name[strings.IndexByte(u.name, 0)+1:]
+			}
+			return hot, true
+		}
+	}
+	return metrics.HotKey{}, false
+}

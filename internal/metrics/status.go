@@ -1,0 +1,170 @@
+package metrics
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// State is what a task is doing.
+type State string
+
+// The states of a task.
+const (
+	Importing    State = "importing"
+	Streaming    State = "streaming"
+	Idle         State = "idle"
+	Stalled      State = "stalled"
+	Disconnected State = "disconnected"
+	Paused       State = "paused"
+	Stopped      State = "stopped"
+	Failed       State = "failed"
+)
+
+const (
+	idleAfter    = 2 * time.Second
+	stalledAfter = 5 * time.Second
+	// catchUpProbes is how many readings of the backlog the time to catch up is drawn through.
+	catchUpProbes = 15
+)
+
+// TableProgress is how far one table's import has come.
+type TableProgress struct {
+	Table string `json:"table"`
+	Rows  int64  `json:"rows"`
+	// Estimate is the source's guess at the table's rows. Rows may pass it.
+	Estimate int64 `json:"estimate"`
+	Done     bool  `json:"done"`
+}
+
+// Status is a task at one moment.
+type Status struct {
+	State          State   `json:"state"`
+	LatencySeconds float64 `json:"latencySeconds"`
+	Latency        Latency `json:"latency"`
+	RowsApplied    int64   `json:"rowsApplied"`
+	RowsRead       int64   `json:"rowsRead"`
+	Position       string  `json:"position,omitempty"`
+	// BacklogBytes is the source's log after Position.
+	BacklogBytes int64 `json:"backlogBytes"`
+	// CatchUpSeconds is nil while the task is not gaining on the source.
+	CatchUpSeconds *float64 `json:"catchUpSeconds"`
+	// RetentionSeconds is how long the source keeps its log, or 0 for ever. RetentionLeftSeconds is
+	// what remains of that for the oldest change still needed.
+	RetentionSeconds     float64         `json:"retentionSeconds"`
+	RetentionLeftSeconds *float64        `json:"retentionLeftSeconds"`
+	Import               []TableProgress `json:"import,omitempty"`
+	// StageSeconds is the busy and waiting time of each stage since the process started.
+	StageSeconds map[string]float64 `json:"stageSeconds"`
+}
+
+type backlogAt struct {
+	time  time.Time
+	bytes int64
+}
+
+// SetPhase records that the task is importing, streaming or disconnected.
+func (t *Task) SetPhase(phase State) {
+	t.locked(func() {
+		now := time.Now()
+		t.phase, t.ledger.lastMove = phase, now
+		switch phase {
+		case Disconnected:
+			t.ledger.restart(now)
+		case Streaming:
+			t.ledger.lastChange = now
+		}
+	})
+}
+
+// SetImport records one table's progress.
+func (t *Task) SetImport(progress TableProgress) {
+	t.locked(func() {
+		if t.imports == nil {
+			t.imports = map[string]TableProgress{}
+		}
+		t.imports[progress.Table] = progress
+	})
+}
+
+// SetLogProbe records what the source says of its log. The zero probe says that it did not answer.
+func (t *Task) SetLogProbe(probe LogProbe) {
+	t.locked(func() {
+		if probe == (LogProbe{}) {
+			// The log goes on expiring while the source is out of reach.
+			t.log, t.backlogs = LogProbe{Retention: t.log.Retention}, nil
+			return
+		}
+		t.log = probe
+		// A burst that has ended says nothing about the pace at which its backlog shrinks.
+		if n := len(t.backlogs); n > 0 && probe.BacklogBytes > 2*t.backlogs[0].bytes {
+			t.backlogs = nil
+		}
+		t.backlogs = append(t.backlogs[max(0, len(t.backlogs)+1-catchUpProbes):], backlogAt{time.Now(), probe.BacklogBytes})
+	})
+}
+
+// Status returns the task's present state.
+func (t *Task) Status() Status {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	latency := t.ledger.latency(time.Now())
+	status := Status{
+		State: t.state(latency), LatencySeconds: latency.Total, Latency: latency, Position: t.ledger.position.Label,
+		RowsApplied: t.RowsApplied.Load(), RowsRead: t.RowsRead.Load(),
+		BacklogBytes: t.log.BacklogBytes, CatchUpSeconds: t.catchUp(latency), RetentionSeconds: t.log.Retention,
+		StageSeconds: map[string]float64{},
+		Import: slices.SortedFunc(maps.Values(t.imports), func(a, b TableProgress) int {
+			return strings.Compare(a.Table, b.Table)
+		}),
+	}
+	if t.log.Retention > 0 {
+		status.RetentionLeftSeconds = new(t.log.Retention - latency.Total)
+	}
+	for name, timer := range map[string]*Timer{
+		"sourceWait": &t.SourceWait, "sourceBusy": &t.SourceBusy, "budgetWait": &t.BudgetWait,
+		"queueWait": &t.QueueWait, "throttleWait": &t.ThrottleWait, "dispatchBusy": &t.DispatchBusy,
+		"dispatchWait": &t.DispatchWait, "execute": &t.Execute, "commit": &t.Commit,
+	} {
+		status.StageSeconds[name] = timer.Total().Seconds()
+	}
+	return status
+}
+
+func (t *Task) catchUp(latency Latency) *float64 {
+	if t.phase != Streaming {
+		return nil
+	}
+	if latency.Total < 1 {
+		return &latency.Total
+	}
+	if len(t.backlogs) < 2 {
+		return nil
+	}
+	first, last := t.backlogs[0], t.backlogs[len(t.backlogs)-1]
+	if last.bytes >= first.bytes {
+		return nil
+	}
+	return new(float64(last.bytes) / float64(first.bytes-last.bytes) * last.time.Sub(first.time).Seconds())
+}
+
+func (t *Task) state(latency Latency) State {
+	l := &t.ledger
+	if live := t.settings.Load(); live != nil && live.Get().Paused && len(t.writes) == 0 {
+		return Paused
+	}
+	silent := !l.listening.IsZero() && time.Since(l.listening) > stalledAfter
+	switch {
+	case t.phase == "":
+		return Disconnected
+	case t.phase != Streaming:
+		return t.phase
+	case silent || len(l.batches) > 0 && time.Since(l.lastMove) > stalledAfter:
+		return Stalled
+	case latency.Total < 1 && time.Since(l.lastChange) > idleAfter:
+		return Idle
+	default:
+		return Streaming
+	}
+}

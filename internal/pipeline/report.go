@@ -1,0 +1,28 @@
+package pipeline
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// deepChain is the length from which a chain of conflicts is logged, at most once in deepChainEvery.
+	deepChain      = 200
+	deepChainEvery = 10 * time.Second
+)
+
+// report tells the metrics what the dispatcher holds.
+func (c *coordinator) report() {
+	// An idle dispatcher is reported at the next tick.
+	if time.Since(c.reportedAt) < tick/2 {
+		return
+	}
+	c.reportedAt = time.Now()
+	conflict, merged := c.dispatcher.Hot()
+	c.Metrics.SetDispatcher(c.dispatcher.Held(), c.dispatcher.Ready(math.MaxInt), conflict, merged)
+	if conflict.Depth >= deepChain && time.Since(c.chainLoggedAt) >= deepChainEvery {
+		c.chainLoggedAt = c.reportedAt
+		c.Log.Warn("a chain of conflicts holds transactions back",
+			"conflictKey", conflict.Table+" "+conflict.Key, "deepSize", conflict.Depth)
+	}
+}

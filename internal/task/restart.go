@@ -1,0 +1,115 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/flow"
+	"millrace/internal/metrics"
+	"millrace/internal/record"
+	"millrace/internal/taskfile"
+)
+
+const (
+	firstBackoff = 200 * time.Millisecond
+	maxBackoff   = 5 * time.Second
+	// soundAfter is how long an attempt with nothing to write must last to count as progress.
+	soundAfter = time.Minute
+	// giveUpAfter ends a run that is meant to finish, when a server has been out of reach for so long.
+	giveUpAfter = 2 * time.Minute
+)
+
+// progress is what one run carries from one attempt to the next.
+type progress struct {
+	untilCaughtUp bool
+	checked       bool
+	// connected is set once the present attempt has reached both ends.
+	connected bool
+	epoch     int64
+	// goal is the end of the log, on origin, when the run began.
+	goal   record.Offset
+	origin string
+	// saved is where the last attempt that got so far found the checkpoint.
+	saved checkpointMark
+}
+
+// checkpointMark changes whenever a checkpoint moves on. Rows that are written again after each restart
+// do not change it.
+type checkpointMark struct {
+	next     record.Offset
+	imported int64
+}
+
+func markOf(checkpoint *connector.Checkpoint) checkpointMark {
+	mark := checkpointMark{next: checkpoint.Position.Next}
+	for _, state := range checkpoint.Tables {
+		if mark.imported += state.Copied; state.Stage == connector.Ready {
+			mark.imported++
+		}
+	}
+	for _, written := range checkpoint.Marks {
+		mark.imported += int64(len(written.Applied))
+	}
+	return mark
+}
+
+// Run runs the task until ctx ends, then drains, checkpoints and returns nil. With untilCaughtUp it
+// returns once all that the source held at the start is durable.
+func (t *Task) Run(ctx context.Context, untilCaughtUp bool) error {
+	run := &progress{untilCaughtUp: untilCaughtUp}
+	return t.keepTrying(ctx, run, func() error { return t.attempt(ctx, run) })
+}
+
+// keepTrying restarts after transient faults, until a breaker finds that restarts get nowhere.
+func (t *Task) keepTrying(ctx context.Context, run *progress, attempt func() error) error {
+	backoff, fruitless, lastConnected := firstBackoff, 0, time.Now()
+	for {
+		began, before := time.Now(), run.saved
+		run.connected = false
+		err := fault.Guard(attempt)()
+		switch {
+		case err == nil, ctx.Err() != nil && (errors.Is(err, context.Canceled) || fault.IsTransient(err)):
+			return nil
+		case errors.Is(err, connector.ErrFenced):
+			return fault.New("task "+t.Spec.Name, "%v", connector.ErrFenced).
+				WithFix("run each task in one place, or give the two tasks different names")
+		case !run.checked || !fault.IsTransient(err):
+			return err
+		}
+
+		if run.connected {
+			if lastConnected = time.Now(); run.saved != before || time.Since(began) > soundAfter {
+				backoff, fruitless = firstBackoff, 0
+			}
+			if fruitless++; fruitless > t.Env.Settings.Get().RestartLimit {
+				return fault.New("", "%v\n  the task gave up after %d restarts in a row with no progress", err, fruitless-1).
+					WithFix("remove that cause and run again; `millrace failovers` lists the restarts")
+			}
+			t.reportFailover(err)
+			t.Env.Log.Error("restarting from the checkpoint", "error", err.Error(), "after", backoff.String())
+		} else {
+			if (run.untilCaughtUp || t.Spec.Mode == taskfile.Full) && time.Since(lastConnected) > giveUpAfter {
+				return fault.New("", "%v\n  the task gave up after %v with no connection", err, giveUpAfter)
+			}
+			t.Env.Log.Error("cannot connect; trying again", "error", err.Error(), "after", backoff.String())
+		}
+		t.Env.Metrics.SetPhase(metrics.Disconnected)
+		if flow.Sleep(ctx, backoff) != nil {
+			return nil //nolint:nilerr // a stop was asked for
+		}
+		backoff = min(2*backoff, maxBackoff)
+	}
+}
+
+func (t *Task) reportFailover(err error) {
+	failover := metrics.Failover{Time: time.Now(), Cause: metrics.CauseError, Message: err.Error()}
+	if caught, ok := errors.AsType[*fault.Panic](err); ok {
+		failover.Cause, failover.Stack = metrics.CausePanic, caught.Stack
+	}
+	if t.OnFailover != nil {
+		t.OnFailover(failover)
+	}
+}
