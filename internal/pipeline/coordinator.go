@@ -83,11 +83,13 @@ func (c *coordinator) run(ctx context.Context, stop <-chan struct{}) error {
 	for _, timer := range []*metrics.Timer{&c.Metrics.DispatchBusy, &c.Metrics.DispatchFull, &c.Metrics.Starved} {
 		timer.Run(false)
 	}
-	if err != nil {
-		cancel()
-	}
 	for c.writes > 0 || c.saving {
-		if failure := c.settle(<-c.results); err == nil {
+		// A write that is cut off may still commit, and only a new epoch rules that out. A new copy
+		// goes on under this epoch, so for that the other writes must end by themselves.
+		if err != nil && !wantsRecopy(err) {
+			cancel()
+		}
+		if failure := c.settle(<-c.results); err == nil || failure != nil && wantsRecopy(err) {
 			err = failure
 		}
 	}
@@ -98,6 +100,11 @@ func (c *coordinator) run(ctx context.Context, stop <-chan struct{}) error {
 		return c.save(ctx, connector.Update{Head: c.head()})
 	}
 	return err
+}
+
+func wantsRecopy(err error) bool {
+	_, ok := errors.AsType[*connector.RecopyError](err)
+	return ok
 }
 
 func (c *coordinator) loop(ctx context.Context, stop <-chan struct{}) error {

@@ -54,11 +54,10 @@ func (t *Task) attempt(ctx context.Context, run *progress) error {
 		run.origin = checkpoint.Position.Origin
 	}
 	for {
-		err := l.importAndStream(ctx, checkpoint, run)
-		if !errors.Is(err, pipeline.ErrRecopy) {
+		if err := l.importAndStream(ctx, checkpoint, run); !errors.Is(err, pipeline.ErrRecopy) {
 			return err
 		}
-		// Writes that were cut off may have committed, and only the sink knows their marks.
+		// Only the sink has the marks of the writes past the checkpoint.
 		if checkpoint, err = l.sink.Load(ctx); err != nil {
 			return err
 		}
