@@ -101,10 +101,11 @@ func (a *app) rootCommand() *cobra.Command {
 	}
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
-	root.PersistentFlags().StringVar(&a.stateDir, "state", ".millrace", "`DIR` with one folder per task")
+	root.PersistentFlags().StringVar(&a.stateDir, "state", defaultStateDir, "`DIR` with one folder per task")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as JSON")
-	root.AddCommand(a.runCommand(), a.checkCommand(), a.statusCommand(), a.resetCommand(), a.initCommand(),
-		a.versionCommand(), a.completionCommand())
+	root.AddCommand(a.runCommand(), a.checkCommand(), a.statusCommand(), a.metricsCommand(), a.diagnoseCommand(),
+		a.logsCommand(), a.failoversCommand(), a.setCommand(), a.pauseCommand(), a.resumeCommand(), a.resetCommand(),
+		a.initCommand(), a.versionCommand(), a.completionCommand())
 	return root
 }
 
@@ -148,8 +149,20 @@ func (a *app) report(value any, text string) error {
 		_, err := io.WriteString(a.stdout, text)
 		return err
 	}
-	encoder := json.NewEncoder(a.stdout)
-	encoder.SetIndent("", "  ")
+	return writeJSON(a.stdout, value, "  ")
+}
+
+// reportNext prints one of a stream of results, which under --json is one line.
+func (a *app) reportNext(value any, text string) error {
+	if !a.json {
+		return a.report(value, text)
+	}
+	return writeJSON(a.stdout, value, "")
+}
+
+func writeJSON(out io.Writer, value any, indent string) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", indent)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
 }

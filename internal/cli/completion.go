@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"millrace/internal/settings"
 	"millrace/internal/state"
 	"millrace/internal/taskfile"
 )
@@ -53,4 +54,18 @@ func assignableKeys() []string {
 		keys[i] += "="
 	}
 	return keys
+}
+
+// completeSet offers the settings, and as the first argument the tasks too.
+func (a *app) completeSet(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if names, directive := a.completeTask(command, args, typed); len(names) > 0 {
+		return names, directive
+	}
+	var keys []string
+	for _, setting := range settings.Table() {
+		if strings.HasPrefix(setting.Key, typed) {
+			keys = append(keys, setting.Key+"=")
+		}
+	}
+	return keys, cobra.ShellCompDirectiveNoSpace
 }

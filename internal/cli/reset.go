@@ -10,13 +10,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"millrace/internal/fault"
+	"millrace/internal/settings"
 	"millrace/internal/state"
 )
 
 func (a *app) resetCommand() *cobra.Command {
 	return a.taskCommand(&cobra.Command{
 		Use:   "reset [TASK]",
-		Short: "Remove a stopped task's checkpoint, and leave the sink's tables",
+		Short: "Remove a stopped task's checkpoint and what was set, and leave the sink's tables",
 	}, func(command *cobra.Command, t target) error { return a.reset(command.Context(), t) })
 }
 
@@ -44,6 +45,12 @@ func (a *app) reset(ctx context.Context, t target) error {
 	slog.New(slog.NewJSONHandler(owner.Log(), nil)).Info("task reset")
 	if err := owner.ForgetStatus(); err != nil {
 		log.Warn("cannot remove the last run's status", "error", err)
+	}
+	if _, err := folder.Steer(ctx, func(steering *settings.Steering) error {
+		*steering = settings.Steering{}
+		return nil
+	}); err != nil {
+		log.Warn("cannot clear what was set, or the pause", "error", err)
 	}
 	return a.report(map[string]any{"name": spec.Name, "reset": true}, fmt.Sprintf(
 		"task %s is reset: its checkpoint is gone, and its next run starts over.\n"+

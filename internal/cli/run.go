@@ -10,8 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"millrace/internal/endpoint"
+	"millrace/internal/fault"
+	"millrace/internal/metrics"
+	"millrace/internal/settings"
 	"millrace/internal/state"
 	"millrace/internal/task"
+	"millrace/internal/taskfile"
+	"millrace/internal/tune"
 )
 
 const caughtUp = "caught-up"
@@ -51,7 +56,10 @@ func (a *app) run(ctx context.Context, t target, untilCaughtUp bool) error {
 		return err
 	}
 	defer owner.Close()
-	limitMemory(spec.Settings.MemoryLimit)
+	if steering, _ := folder.Steering(); steering.Paused && untilCaughtUp {
+		return fault.New("", "task %s is paused, so it would never catch up", spec.Name).
+			WithFix("%s", a.commandLine("resume", folder))
+	}
 
 	screen := newScreen(a.stderr)
 	fileLog := slog.NewJSONHandler(owner.Log(), nil)
@@ -60,14 +68,27 @@ func (a *app) run(ctx context.Context, t target, untilCaughtUp bool) error {
 		log.Warn("cannot write to the state folder; the task goes on", "error", err)
 	}
 	job := a.newTask(spec, folder.SpoolDir(), log)
-	source, sink := endpoint.Redact(spec.Source.URL), endpoint.Redact(spec.Sink.URL)
-	log.Info("task started", "task", spec.Name, "source", source, "sink", sink, "mode", spec.Mode)
-	publisher := owner.Publish(source, sink, job.Env.Metrics, log)
+	link := state.Link{Source: endpoint.Redact(spec.Source.URL), Sink: endpoint.Redact(spec.Sink.URL), Mode: spec.Mode}
+	log.Info("task started", "task", spec.Name, "source", link.Source, "sink", link.Sink, "mode", spec.Mode)
+	control := settings.NewControl(spec.Pinned)
+	job.Env.Settings = control.Live()
+	written := taskfile.Written{Pins: spec.Pinned, Text: spec.PinnedAs}
+	helm := owner.TakeHelm(control, written, log, func(values *settings.Values) { limitMemory(values.MemoryLimit) })
+	sampler, tuner := metrics.NewSampler(job.Env.Metrics, control.Live()), tune.New(control, log)
+	recorder := folder.History().Record(func() metrics.Sample {
+		sample := sampler.Sample()
+		tuner.Observe(sample)
+		return sample
+	}, log)
+	job.OnFailover = recorder.Failover
+	publisher := owner.Publish(link, job.Env.Metrics, log)
 	stopProgress := screen.followImport(job.Env.Metrics)
 
 	err = a.runEngine(ctx, job, untilCaughtUp)
 
 	stopProgress()
+	recorder.Finish(err)
+	helm.Release()
 	status := publisher.Finish(err)
 	if err != nil {
 		slog.New(fileLog).Error("task failed", "error", err) // the caller puts it on stderr

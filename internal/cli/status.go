@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -8,18 +9,18 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"millrace/internal/metrics"
 	"millrace/internal/state"
 )
 
+// keepsPace is the latency, in seconds, below which a task has nothing to catch up: under load it is never zero.
+const keepsPace = 1
+
 func (a *app) statusCommand() *cobra.Command {
-	return a.taskCommand(&cobra.Command{
+	return a.folderCommand(&cobra.Command{
 		Use:   "status [TASK]",
 		Short: "Show what a task is doing, or how it ended",
-	}, func(_ *cobra.Command, t target) error {
-		folder, err := a.folder(t)
-		if err != nil {
-			return err
-		}
+	}, func(_ context.Context, folder *state.Folder) error {
 		status := folder.Status()
 		return a.report(status, formatStatus(status))
 	})
@@ -35,6 +36,9 @@ func formatStatus(status state.Status) string {
 	}
 	row("task", status.Name)
 	row("state", string(status.State))
+	if status.Paused && status.State != metrics.Paused {
+		row("paused", "yes, until millrace resume")
+	}
 	if status.PID != 0 {
 		row("pid", fmt.Sprint(status.PID))
 	}
@@ -44,7 +48,9 @@ func formatStatus(status state.Status) string {
 	row("source", status.Source)
 	row("sink", status.Sink)
 	if status.PID != 0 {
-		row("latency", fmt.Sprintf("%.1f s", status.LatencySeconds))
+		row("latency", formatLatency(status.Status))
+		row("catch up", formatCatchUp(status.Status))
+		row("retention", formatRetention(status.Status))
 	}
 	row("rows applied", humanize.Comma(status.RowsApplied))
 	if len(status.Import) > 0 {
@@ -54,4 +60,44 @@ func formatStatus(status state.Status) string {
 	row("as of", status.UpdatedAt.Local().Format(time.DateTime))
 	row("error", status.Error)
 	return text.String()
+}
+
+func formatLatency(status metrics.Status) string {
+	text := formatSeconds(status.LatencySeconds)
+	if split := status.Latency; split.Total > 0 {
+		text += fmt.Sprintf(" (in the source's log %s, in queues %s, at the sink %s)",
+			formatSeconds(split.Source), formatSeconds(split.Queue), formatSeconds(split.Sink))
+	}
+	return text
+}
+
+func formatCatchUp(status metrics.Status) string {
+	if status.LatencySeconds < keepsPace {
+		return ""
+	}
+	text := "not gaining on the source"
+	if status.CatchUpSeconds != nil {
+		text = "in about " + formatSeconds(*status.CatchUpSeconds)
+	}
+	if status.BacklogBytes > 0 {
+		text += "; " + formatBytes(status.BacklogBytes) + " of log to go"
+	}
+	return text
+}
+
+func formatRetention(status metrics.Status) string {
+	if status.RetentionSeconds == 0 {
+		return ""
+	}
+	text := "the source keeps its log for " + formatSeconds(status.RetentionSeconds)
+	switch left, needed := status.RetentionLeftSeconds, status.CatchUpSeconds; {
+	case left == nil || status.LatencySeconds < keepsPace:
+		return text
+	case *left <= 0:
+		return text + "; what the task still needs may be purged at any moment"
+	case needed != nil && *needed > *left:
+		return text + "; what the task still needs expires in " + formatSeconds(*left) + ", which is less than it takes to catch up"
+	default:
+		return text + "; what the task still needs expires in " + formatSeconds(*left)
+	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -43,7 +44,10 @@ func (a *app) taskCommand(command *cobra.Command, run func(*cobra.Command, targe
 	flags.SortFlags = false
 	values := make([]*[]string, len(keyFlags))
 	for i, flag := range keyFlags {
-		values[i] = flags.StringArray(flag.name, nil, flag.usage)
+		values[i] = new([]string)
+		if flags.Lookup(flag.name) == nil { // where a command has a window, --start belongs to that
+			flags.StringArrayVar(values[i], flag.name, nil, flag.usage)
+		}
 	}
 	assignments := flags.StringArray("set", nil, "give any key of the task file, as `KEY=VALUE`; may be repeated")
 	completeFlag(command, "set", assignableKeys(), cobra.ShellCompDirectiveNoSpace)
@@ -64,6 +68,17 @@ func (a *app) taskCommand(command *cobra.Command, run func(*cobra.Command, targe
 		return run(command, found)
 	}
 	return command
+}
+
+// folderCommand is a taskCommand that needs only the task's state folder.
+func (a *app) folderCommand(command *cobra.Command, run func(context.Context, *state.Folder) error) *cobra.Command {
+	return a.taskCommand(command, func(command *cobra.Command, t target) error {
+		folder, err := a.folder(t)
+		if err != nil {
+			return err
+		}
+		return run(command.Context(), folder)
+	})
 }
 
 func readOverrides(values []*[]string, assignments []string) ([]taskfile.Override, error) {

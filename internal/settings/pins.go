@@ -47,9 +47,11 @@ func (p Pins) Has(key string) bool {
 
 // Conflict is a pinned value that is larger than another setting allows.
 type Conflict struct {
-	Key  string
-	What string
+	Key, With string
+	What      string
 }
+
+func (c Conflict) Error() string { return c.Key + " of " + c.What }
 
 // Resolve returns the pinned values, with the automatic ones fitted to them.
 // The values must not be used if there is a conflict.
@@ -89,7 +91,7 @@ func (p Pins) resolve(machine memory) (Values, []Conflict) {
 		upper, _ := Lookup(pair[1])
 		if low, high := lower.Get(&values), upper.Get(&values); low > high {
 			conflicts = append(conflicts, Conflict{
-				Key:  lower.Key,
+				Key: lower.Key, With: upper.Key,
 				What: fmt.Sprintf("%s is above %s, which is %s", lower.Format(low), upper.Key, upper.Format(high)),
 			})
 		}

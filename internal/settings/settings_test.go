@@ -127,8 +127,8 @@ func TestMemoryFollowsAPin(t *testing.T) {
 func TestContradictingPinsAreRefused(t *testing.T) {
 	pins := pin(t, keyMinBatch+"=9", keyMaxBatch+"=8", keyMemoryBound+"=2GiB", keyMemoryLimit+"=1GiB")
 	want := []Conflict{
-		{keyMinBatch, "9 is above " + keyMaxBatch + ", which is 8"},
-		{keyMemoryBound, "2GiB is above " + keyMemoryLimit + ", which is 1GiB"},
+		{keyMinBatch, keyMaxBatch, "9 is above " + keyMaxBatch + ", which is 8"},
+		{keyMemoryBound, keyMemoryLimit, "2GiB is above " + keyMemoryLimit + ", which is 1GiB"},
 	}
 	if _, got := pins.Resolve(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v", got)

@@ -1,4 +1,4 @@
-// Package state keeps a task's folder on this machine: its lock, status, log, and how it was started.
+// Package state keeps a task's folder on this machine: its lock, status, log, history, steering, and how it was started.
 //
 // Nothing here is needed to resume. The checkpoint lives in the sink, and the sink's fence keeps two
 // runs apart, so a folder that is deleted, damaged or full loses no data.
@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"millrace/internal/fault"
+	"millrace/internal/history"
 	"millrace/internal/taskfile"
 )
 
@@ -27,7 +28,12 @@ const (
 	statusFile  = "status.json"
 	pidFile     = "task.pid"
 	logFile     = "task.log"
-	spoolDir    = "spool"
+	historyDir  = "history"
+	// steeringFile is written by set, pause and resume, under steeringLock. The task answers in appliedFile.
+	steeringFile = "steering.json"
+	steeringLock = "steering.lock"
+	appliedFile  = "applied.json"
+	spoolDir     = "spool"
 	// ownerLock is taken by whoever would change the task, and never by a reader.
 	ownerLock = "owner.lock"
 	// aliveLock is held by a running task, and is the one that readers probe.
@@ -83,6 +89,14 @@ func (f *Folder) Input() (taskfile.Input, error) {
 
 // SpoolDir returns the folder for temporary files. Each run starts with it empty.
 func (f *Folder) SpoolDir() string { return f.path(spoolDir) }
+
+// Name returns the task's name.
+func (f *Folder) Name() string { return f.name }
+
+// History returns the task's samples, failovers and log.
+func (f *Folder) History() history.Store {
+	return history.Store{Dir: f.path(historyDir), LogFile: f.path(logFile), Running: f.Running}
+}
 
 func (f *Folder) path(file string) string { return filepath.Join(f.dir, file) }
 

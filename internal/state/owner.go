@@ -37,7 +37,8 @@ func (e *RunningError) Error() string {
 	return fmt.Sprintf("task %s is already running (pid %d)", e.Name, e.PID)
 }
 
-// Owner is the one process that may run or reset a task. Only an Owner writes to the folder.
+// Owner is the one process that may run or reset a task. Only an Owner writes to the folder,
+// but for the steering.
 type Owner struct {
 	folder      *Folder
 	lock, alive *flock.Flock
@@ -104,8 +105,8 @@ func (o *Owner) Close() error {
 	return errors.Join(o.log.Close(), o.alive.Close(), o.lock.Close())
 }
 
-// running reports whether a process runs the task. A pid would not tell, since pids are used again.
-func (f *Folder) running() bool {
+// Running reports whether a process runs the task. A pid would not tell, since pids are used again.
+func (f *Folder) Running() bool {
 	probe := flock.New(f.path(aliveLock), flock.SetFlag(os.O_RDONLY))
 	defer probe.Close()
 	free, err := probe.TryRLock()

@@ -69,7 +69,7 @@ func TestProbesNeverFailAStart(t *testing.T) {
 	})
 	for range 100 {
 		owner := start(t, folder)
-		if !folder.running() {
+		if !folder.Running() {
 			t.Fatal("a started task does not read as running")
 		}
 		must(t, owner.Close())
@@ -87,7 +87,7 @@ func TestStatusFollowsTheTask(t *testing.T) {
 		}
 		expect(metrics.Stopped, 0, "")
 		owner, figures := start(t, folder), new(metrics.Task)
-		publisher := owner.Publish("", "", figures, quiet)
+		publisher := owner.Publish(Link{}, figures, quiet)
 		figures.SetPhase(metrics.Importing)
 		figures.RowsApplied.Add(5)
 		time.Sleep(publishEvery)
@@ -112,7 +112,7 @@ func TestFailingWritesWarnOnceAndRecover(t *testing.T) {
 		owner := start(t, folder)
 		must(t, os.RemoveAll(folder.dir))
 		var log strings.Builder
-		publisher := owner.Publish("", "", new(metrics.Task), slog.New(slog.NewTextHandler(&log, nil)))
+		publisher := owner.Publish(Link{}, new(metrics.Task), slog.New(slog.NewTextHandler(&log, nil)))
 		time.Sleep(time.Minute)
 		synctest.Wait()
 		must(t, os.Mkdir(folder.dir, 0o755))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"millrace/internal/metrics"
+	"millrace/internal/taskfile"
 )
 
 const (
@@ -16,14 +17,22 @@ const (
 	refreshEvery = time.Second
 )
 
+// Link is what a task connects, and how.
+type Link struct {
+	// Source and Sink are URLs without their passwords.
+	Source string        `json:"source,omitempty"`
+	Sink   string        `json:"sink,omitempty"`
+	Mode   taskfile.Mode `json:"mode,omitempty"`
+}
+
 // Status is what a task last said of itself.
 type Status struct {
 	Name string `json:"name"`
 	metrics.Status
 	PID int `json:"pid,omitempty"` // while it runs
-	// Source and Sink are URLs without their passwords.
-	Source    string    `json:"source,omitempty"`
-	Sink      string    `json:"sink,omitempty"`
+	Link
+	// Paused is set from pause to resume, even while the task is stopped or its last writes are in flight.
+	Paused    bool      `json:"paused,omitempty"`
 	Error     string    `json:"error,omitempty"`
 	StartedAt time.Time `json:"startedAt,omitzero"`
 	UpdatedAt time.Time `json:"updatedAt,omitzero"`
@@ -32,12 +41,13 @@ type Status struct {
 // Status returns the task's status. A task whose process is gone is stopped, unless it said that it
 // failed. A status file that is missing or torn gives no figures.
 func (f *Folder) Status() Status {
-	running := f.running()
+	running := f.Running()
 	var status Status
 	if err := f.readJSON(statusFile, &status); err != nil || status.State == "" {
 		status = Status{Status: metrics.Status{State: metrics.Disconnected}, PID: f.readNumber(pidFile)}
 	}
-	status.Name = f.name
+	steering, _ := f.Steering() // a damaged file asks for nothing
+	status.Name, status.Paused = f.name, steering.Paused
 	if !running {
 		status.PID = 0
 		if status.State != metrics.Failed {
@@ -58,12 +68,12 @@ type Publisher struct {
 	done    sync.WaitGroup
 }
 
-// Publish writes the figures to the status file until Finish. Source and sink must be redacted.
+// Publish writes the figures to the status file until Finish.
 // A write that fails is logged once, and tried again.
-func (o *Owner) Publish(source, sink string, figures *metrics.Task, log *slog.Logger) *Publisher {
+func (o *Owner) Publish(link Link, figures *metrics.Task, log *slog.Logger) *Publisher {
 	p := &Publisher{
 		folder: o.folder, figures: figures, log: log, stop: make(chan struct{}),
-		last: Status{Name: o.folder.name, PID: os.Getpid(), Source: source, Sink: sink, StartedAt: time.Now()},
+		last: Status{Name: o.folder.name, PID: os.Getpid(), Link: link, StartedAt: time.Now()},
 	}
 	p.write(figures.Status())
 	p.done.Go(p.follow)

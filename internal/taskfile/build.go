@@ -45,6 +45,7 @@ func (l *loader) build() *Spec {
 	}
 	spec.Sink.URL = anchor(spec.Sink.URL, l.input.Dir)
 	spec.Settings, spec.Pinned = l.settings()
+	spec.PinnedAs = l.written(spec.Pinned).Text
 	return spec
 }
 

@@ -89,7 +89,10 @@ func (l *loader) strayText(at place) {
 // nearestKeys returns the keys that path may have meant: the same word in another section, or else
 // the closest spelling.
 func nearestKeys(path string) []string {
-	candidates := slices.Concat(acceptedKeys(), []string{"source", "sink", "coordinator"})
+	return nearestAmong(path, slices.Concat(acceptedKeys(), []string{"source", "sink", "coordinator"}))
+}
+
+func nearestAmong(path string, candidates []string) []string {
 	closest, distance := nearest(path, candidates)
 	if distance <= 2 {
 		return []string{closest}

@@ -72,8 +72,9 @@ func TestEveryWayOfSavingAFile(t *testing.T) {
 			URL: "mysql://u:hunter2@db/shop", Tables: []string{"007", "order_*"}, Exclude: []string{"tmp_*"},
 			Start: "2026-01-31 14:05:00", ServerID: 7,
 		},
-		Sink:   Sink{URL: "sqlite:out.db", Bookkeeping: "books", OnNotEmpty: Keep},
-		Pinned: settings.Pins{"sink.workerNum": 3, "coordinator.memoryLimit": 256 << 20},
+		Sink:     Sink{URL: "sqlite:out.db", Bookkeeping: "books", OnNotEmpty: Keep},
+		Pinned:   settings.Pins{"sink.workerNum": 3, "coordinator.memoryLimit": 256 << 20},
+		PinnedAs: map[string]string{"sink.workerNum": "3", "coordinator.memoryLimit": "256MiB"},
 	}
 	want.Settings, _ = want.Pinned.Resolve()
 	utf16 := func(order unicode.Endianness) string {
@@ -115,7 +116,7 @@ func TestDefaults(t *testing.T) {
 	want := &Spec{
 		Name: "shop", Mode: FullIncremental, Source: Source{URL: "mysql://u:hunter2@db/shop"},
 		Sink:     Sink{URL: "sqlite:shop.db", Bookkeeping: "_millrace", OnNotEmpty: Fail},
-		Settings: settings.Defaults(), Pinned: settings.Pins{},
+		Settings: settings.Defaults(), Pinned: settings.Pins{}, PinnedAs: map[string]string{},
 	}
 	if diff := cmp.Diff(want, load(t, file(t, minimal))); diff != "" {
 		t.Error(diff)

@@ -32,6 +32,8 @@ type Spec struct {
 	Settings settings.Values
 	// Pinned holds the settings that the user gave.
 	Pinned settings.Pins
+	// PinnedAs is the Text of Written, which tells whether they have changed since a set.
+	PinnedAs map[string]string
 }
 
 // Source is the source section of a task file.

@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"cmp"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"millrace/internal/diagnose"
+	"millrace/internal/history"
+	"millrace/internal/metrics"
+	"millrace/internal/state"
+	"millrace/internal/taskfile"
+)
+
+// bundleFile is one file of the archive.
+type bundleFile struct{ name, text string }
+
+// writeBundle puts the file in place only when it is whole.
+func writeBundle(path string, folder *state.Folder, window metrics.Window, report diagnose.Report, reportText string) error {
+	files, err := gatherBundle(folder, window, report, reportText)
+	if err != nil {
+		return err
+	}
+	for i, file := range files {
+		files[i] = bundleFile{folder.Name() + "/" + file.name, history.Redact(file.text)}
+	}
+	out, err := os.CreateTemp(filepath.Dir(path), ".bundle-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(out.Name())
+	pack := packTar
+	if strings.EqualFold(filepath.Ext(path), ".zip") {
+		pack = packZip
+	}
+	if err := errors.Join(pack(out, files), out.Close()); err != nil {
+		return err
+	}
+	return os.Rename(out.Name(), path)
+}
+
+func gatherBundle(folder *state.Folder, window metrics.Window, report diagnose.Report, reportText string) ([]bundleFile, error) {
+	store, status := folder.History(), folder.Status()
+	entries, logErr := store.Log(history.LogFilter{Start: window.Start, End: window.End, Level: slog.LevelDebug})
+	failovers, failoverErr := store.Failovers(time.Time{}, time.Time{})
+	run, _ := store.LastRun()
+	view := newMetricsView(status, window.Samples, run)
+	current := listSettings(folder, writtenNow(folder, taskfile.Input{}))
+	errs := []error{logErr, failoverErr}
+	asJSON := func(value any) string {
+		var text strings.Builder
+		errs = append(errs, writeJSON(&text, value, "  "))
+		return text.String()
+	}
+	var samples strings.Builder
+	for i := range window.Samples {
+		errs = append(errs, writeJSON(&samples, &window.Samples[i], ""))
+	}
+	files := []bundleFile{
+		{"summary.txt", summarize(status, window, view, current)},
+		{"report.txt", reportText}, {"report.json", asJSON(report)},
+		{"metrics.txt", view.text()}, {"metrics.json", asJSON(view)},
+		{"status.json", asJSON(status)}, {"settings.json", asJSON(current)},
+		{"gc.txt", formatGC(window.Samples)}, {"samples.jsonl", samples.String()},
+		{"task.log", formatLog(entries...)}, {"failovers.json", asJSON(failovers)},
+		{"version.json", asJSON(buildVersion())},
+	}
+	return files, errors.Join(errs...)
+}
+
+// summarize answers what OMS's support asks about a latency, in its order.
+func summarize(status state.Status, window metrics.Window, view metricsView, current settingsResult) string {
+	const unknown = "unknown"
+	sinkType, _, _ := strings.Cut(status.Sink, ":")
+	store, rate, queues, gc := unknown, unknown, unknown, unknown
+	if f := view.Figures; f != nil {
+		store = fmt.Sprintf("%s of a latency of %s is spent in the source's log; the reader's delay is %.0fms",
+			formatSeconds(f.Latency.Source), formatSeconds(f.Latency.Total), f.Source.DelayMs)
+		rate = fmt.Sprintf("sink.rps %.1f, sink_execute_time %.3fms/record", f.Sink.RPS, f.Sink.ExecuteMsPerRecord)
+		queues = fmt.Sprintf("ready_execute_batch_size %d, wait_dispatch_record_size %d", f.Dispatcher.ReadyBatches, f.Dispatcher.WaitRecords)
+		for _, queue := range f.Queues {
+			queues += fmt.Sprintf("; %s batchAccumulate %d, recordAccumulate %d", queue.Name, queue.BatchAccumulate, queue.RecordAccumulate)
+		}
+		gc = fmt.Sprintf("%d collections and %.0fms of pauses in the latest run; gc.txt has each second", f.Process.GCCount, f.Process.GCPauseMs)
+	}
+	return fmt.Sprintf(`Task %s (%s), from %s to %s: %d samples. Figures are of the last one.
+
+1. Link type: %s, from %s
+2. Destination type: %s, at %s
+3. Store latency: %s
+4. Configured parameters:
+   %s
+5. Current RPS: %s
+6. Intermediate queues: %s
+7. GC: %s
+`, status.Name, status.State, window.Start.Format(time.RFC3339), window.End.Format(time.RFC3339), len(window.Samples),
+		cmp.Or(string(status.Mode), unknown), cmp.Or(status.Source, unknown), cmp.Or(sinkType, unknown), cmp.Or(status.Sink, unknown),
+		store, strings.ReplaceAll(strings.TrimSpace(formatSettings(current.Settings)), "\n", "\n   "), rate, queues, gc)
+}
+
+func formatGC(samples []metrics.Sample) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%-23s %9s %12s %6s %9s %7s\n", "time", "heap(MiB)", "resident(MiB)", "count", "pause(ms)", "cpu(%)")
+	for i := range samples {
+		p := samples[i].Process
+		fmt.Fprintf(&text, "%s %9d %13d %6d %9.2f %7.1f\n", samples[i].Time.Local().Format(milliTime), p.HeapBytes/mebibyte,
+			p.ResidentBytes/mebibyte, p.GCCount, milli*p.GCPause, percent*per(p.GCCPU, samples[i].Seconds))
+	}
+	return text.String()
+}
+
+func packTar(out io.Writer, files []bundleFile) error {
+	packed := gzip.NewWriter(out)
+	archive := tar.NewWriter(packed)
+	for _, file := range files {
+		err := archive.WriteHeader(&tar.Header{Name: file.name, Mode: 0o644, Size: int64(len(file.text)), ModTime: time.Now().Truncate(time.Second)})
+		if err == nil {
+			_, err = io.WriteString(archive, file.text)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return errors.Join(archive.Close(), packed.Close())
+}
+
+func packZip(out io.Writer, files []bundleFile) error {
+	archive := zip.NewWriter(out)
+	for _, file := range files {
+		entry, err := archive.CreateHeader(&zip.FileHeader{Name: file.name, Method: zip.Deflate, Modified: time.Now()})
+		if err == nil {
+			_, err = io.WriteString(entry, file.text)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return archive.Close()
+}

@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"millrace/internal/metrics"
+	"millrace/internal/state"
+)
+
+func (a *app) failoversCommand() *cobra.Command {
+	var flags windowFlags
+	var stacks bool
+	command := flags.windowed(&cobra.Command{
+		Use:   "failovers [TASK]",
+		Short: "List a task's restarts and deaths, with their causes",
+	})
+	command.Flags().BoolVar(&stacks, "stacks", false, "print the stack of each crash; --json always has it")
+	return a.folderCommand(command, func(_ context.Context, folder *state.Folder) error {
+		start, end, err := flags.resolve(time.Now())
+		if err != nil {
+			return err
+		}
+		failovers, err := folder.History().Failovers(start, end)
+		if err != nil {
+			return fmt.Errorf("read the failovers: %w", err)
+		}
+		return a.report(failovers, formatFailovers(failovers, stacks))
+	})
+}
+
+func formatFailovers(failovers []metrics.Failover, stacks bool) string {
+	if len(failovers) == 0 {
+		return "no failovers\n"
+	}
+	var text strings.Builder
+	for _, failover := range failovers {
+		detail := failover.Message
+		if stacks {
+			detail += "\n" + failover.Stack
+		}
+		fmt.Fprintf(&text, "%s  %-13s  %s\n", failover.Time.Local().Format(time.DateTime), failover.Cause,
+			strings.ReplaceAll(strings.TrimSpace(detail), "\n", "\n    "))
+	}
+	return text.String()
+}

@@ -1,0 +1,84 @@
+// Package history records a task's samples and failovers on disk, and reads them back with its log.
+//
+// Every file can be read while it is written, and after a crash. What is torn or damaged is passed over,
+// and a write that fails never stops the task.
+package history
+
+import (
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"millrace/internal/metrics"
+)
+
+// formatVersion is the version of the history's files. Adding a field to a sample does not change it.
+const formatVersion = 1
+
+// maxErrors bounds a window's log entries. The newest are kept.
+const maxErrors = 10_000
+
+// Store is one task's history, which need not exist yet.
+type Store struct {
+	Dir string
+	// LogFile is the task's log, in JSON lines. Its rotated files lie beside it.
+	LogFile string
+	// Running reports whether a process runs the task now.
+	Running func() bool
+}
+
+// Read returns all that was recorded between two times.
+func (s Store) Read(start, end time.Time) (metrics.Window, error) {
+	samples, sampleErr := s.Samples(start, end)
+	failovers, failoverErr := s.Failovers(start, end)
+	entries, logErr := s.Log(LogFilter{Start: start, End: end, Level: slog.LevelError, Last: maxErrors})
+	window := metrics.Window{Start: start, End: end, Samples: samples, Failovers: failovers, Errors: entries}
+	return window, errors.Join(sampleErr, failoverErr, logErr)
+}
+
+func (s Store) path(file string) string { return filepath.Join(s.Dir, file) }
+
+// within takes a zero end as open.
+func within(t, start, end time.Time) bool { return !t.Before(start) && (end.IsZero() || !t.After(end)) }
+
+// unlessMissing drops the error of a file that was never written, or has been rotated away.
+func unlessMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// replace writes a file in one step.
+func replace(path string, data []byte) error {
+	next := path + ".next"
+	if err := os.WriteFile(next, data, 0o644); err != nil {
+		os.Remove(next)
+		return err
+	}
+	return os.Rename(next, path)
+}
+
+func clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "..."
+}
+
+// Neither pattern takes a bare double quote or half an escape, so that JSON stays JSON.
+var (
+	urlPassword = regexp.MustCompile(`(://[^\s"\\:/@]*:)(?:[^\s"\\]|\\[^n])+@`)
+	sqlPassword = regexp.MustCompile(`(?i)((?:identified (?:with \w+ )?(?:by|as)|password) ?[=(]? ?')(?:[^'"\\\n]|\\.)*'`)
+)
+
+// Redact masks the passwords of URLs and of SQL statements in plain text or JSON. It is a second line of
+// defence, for text that others wrote: a server's message, another connection's statement, a panic.
+func Redact(text string) string {
+	return sqlPassword.ReplaceAllString(urlPassword.ReplaceAllString(text, "${1}***@"), "${1}***'")
+}

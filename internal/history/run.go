@@ -1,0 +1,139 @@
+package history
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"millrace/internal/metrics"
+)
+
+const (
+	runFile   = "run.v1.json"
+	crashFile = "crash.txt"
+	// nearLimit is the share of the cgroup's limit from which a death is put down to memory.
+	nearLimit = 0.9
+)
+
+// Run is what the task's latest process last said of itself.
+type Run struct {
+	PID     int       `json:"pid"`
+	Started time.Time `json:"started"`
+	// Alive is its last sign of life.
+	Alive time.Time `json:"alive"`
+	// Ended is set if it exited by itself, and Error if that was a failure.
+	Ended bool   `json:"ended,omitempty"`
+	Error string `json:"error,omitempty"`
+
+	Totals        Totals `json:"totals"`
+	ResidentBytes int64  `json:"residentBytes"`
+	Cgroup        cgroup `json:"cgroup,omitzero"`
+}
+
+// Totals adds up a run's samples.
+type Totals struct {
+	// Readers and Filtered are bytes, by reader and by table.
+	Readers       map[string]int64 `json:"readers"`
+	Filtered      map[string]int64 `json:"filtered"`
+	FilteredBytes int64            `json:"filteredBytes"`
+	GCCount       int64            `json:"gcCount"`
+	GCPause       float64          `json:"gcPause"`
+}
+
+// maxFilteredTables bounds Totals on a source that makes up table names as it goes.
+const maxFilteredTables = 1000
+
+// Add counts a sample in.
+func (t *Totals) Add(sample *metrics.Sample) {
+	if t.Readers == nil {
+		t.Readers, t.Filtered = map[string]int64{}, map[string]int64{}
+	}
+	for _, reader := range sample.Source.Readers {
+		t.Readers[reader.Name] += reader.Amount
+	}
+	for _, table := range sample.Source.Filtered {
+		if _, known := t.Filtered[table.Name]; known || len(t.Filtered) < maxFilteredTables {
+			t.Filtered[table.Name] += table.Amount
+		}
+	}
+	t.FilteredBytes += sample.Source.FilteredBytes
+	t.GCCount += sample.Process.GCCount
+	t.GCPause += sample.Process.GCPause
+}
+
+// LastRun returns the present run, or else the last one. It returns false if none is known.
+func (s Store) LastRun() (Run, bool) {
+	var run Run
+	data, _ := os.ReadFile(s.path(runFile))
+	if json.Unmarshal(data, &run) != nil || run.Alive.IsZero() {
+		return Run{}, false
+	}
+	return run, true
+}
+
+func (s Store) writeRun(run Run) error {
+	data, err := json.Marshal(run)
+	if err != nil {
+		return err
+	}
+	return replace(s.path(runFile), data)
+}
+
+// lastDeath says how the last run ended, unless that was in good order. Its process must be gone.
+func (s Store) lastDeath() (metrics.Failover, bool) {
+	run, known := s.LastRun()
+	if !known || (run.Ended && run.Error == "") {
+		return metrics.Failover{}, false
+	}
+	crash, _ := os.ReadFile(s.path(crashFile)) // without it, a crash passes for a kill
+	return storable(run.death(string(crash), run.Cgroup.countKills())), true
+}
+
+// The runtime prints the words "out of memory" before it turns to the crash file, so the file may show
+// no more than a throw from the allocator.
+var (
+	memoryCrash = regexp.MustCompile(`(?m)^(fatal error|runtime).*(out of memory|cannot allocate memory)|` +
+		`^runtime\.throw\(.*\n.*\nruntime\.(sysMap|sysUsed|persistentalloc|stackalloc|stackpoolalloc|newArenaMayUnlock|` +
+		`\(\*mheap\)\.(sysAlloc|grow)|\(\*mcache\)\.(allocLarge|refill)|\(\*pageAlloc\)\.(grow|sysGrow))`)
+	signalCrash = regexp.MustCompile(`^SIG(QUIT|ABRT)`)
+)
+
+// death weighs the evidence: what the runtime wrote as it crashed, and the cgroup's present count of kills.
+func (r Run) death(crash string, oomKills int64) metrics.Failover {
+	crash = strings.TrimSpace(crash)
+	headline, _, _ := strings.Cut(crash, "\n")
+	cause, what := metrics.CauseKill, "was killed, or its machine went down"
+	switch {
+	case r.Ended:
+		return metrics.Failover{Time: r.Alive, Cause: metrics.CauseError, Message: r.Error}
+	case memoryCrash.MatchString(crash):
+		cause, what = metrics.CauseOutOfMemory, "ran out of memory: the system refused it more"
+	case signalCrash.MatchString(crash):
+		what = "was ended by " + headline
+	case strings.HasPrefix(crash, "panic"):
+		cause, what = metrics.CausePanic, "crashed with "+headline
+	case crash != "":
+		cause, what = metrics.CausePanic, "crashed with a fatal error"
+	case oomKills > r.Cgroup.Kills:
+		cause, what = metrics.CauseOutOfMemory, "ran out of memory: the kernel killed it"+r.memoryUse()
+	case r.Cgroup.Limit > 0 && float64(r.ResidentBytes) >= nearLimit*float64(r.Cgroup.Limit):
+		cause, what = metrics.CauseOutOfMemory, "ran out of memory: it died"+r.memoryUse()
+	}
+	return metrics.Failover{Time: r.Alive, Cause: cause, Message: fmt.Sprintf("process %d %s", r.PID, what), Stack: crash}
+}
+
+func (r Run) memoryUse() string {
+	if r.Cgroup.Limit == 0 {
+		return ""
+	}
+	text := " under a cgroup limit of " + humanize.IBytes(uint64(r.Cgroup.Limit))
+	if r.ResidentBytes > 0 {
+		text += ", last seen with " + humanize.IBytes(uint64(r.ResidentBytes)) + " resident"
+	}
+	return text
+}

@@ -1,0 +1,135 @@
+package settings
+
+import (
+	"fmt"
+	"maps"
+	"sync"
+)
+
+// Origin is where a setting's value comes from.
+type Origin string
+
+// The origins. The first two keep the tuner away.
+const (
+	FromSet     Origin = "set"
+	FromFile    Origin = "pinned"
+	FromTuner   Origin = "tuned"
+	FromDefault Origin = "default"
+)
+
+// Current is one setting's value, as Format writes it, and its origin.
+type Current struct {
+	Key    string `json:"setting"`
+	Value  string `json:"value"`
+	Origin Origin `json:"origin"`
+}
+
+// Control owns a task's Live. It lays the operator's assignments over the task file's pins, and lets the tuner move
+// what is left. It is safe for concurrent use.
+type Control struct {
+	live *Live
+	file Pins
+
+	mu       sync.Mutex
+	steering Steering
+	pins     Pins
+	tuned    Pins
+}
+
+// NewControl returns a Control that starts with the task file's pins, which must be free of conflicts.
+func NewControl(file Pins) *Control {
+	values, _ := file.Resolve()
+	return &Control{live: NewLive(values), file: file, pins: file, tuned: Pins{}}
+}
+
+// Live returns the values for the stages to read.
+func (c *Control) Live() *Live { return c.live }
+
+// Get returns the present values, which the caller must not change.
+func (c *Control) Get() *Values { return c.live.Get() }
+
+// Pinned reports whether the task file or the operator has fixed a setting.
+func (c *Control) Pinned(key string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pins.Has(key)
+}
+
+// Steer replaces the operator's wishes. After an error nothing has changed.
+func (c *Control) Steer(steering Steering) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pins := steering.Over(c.file)
+	if _, conflicts := pins.Resolve(); len(conflicts) > 0 {
+		return conflicts[0]
+	}
+	c.steering, c.pins = Steering{Paused: steering.Paused, Set: maps.Clone(steering.Set)}, pins
+	maps.DeleteFunc(c.tuned, func(key string, _ int64) bool { return pins.Has(key) })
+	for _, conflict := range c.publish(c.tuned) {
+		delete(c.tuned, conflict.Key)
+		delete(c.tuned, conflict.With)
+	}
+	c.publish(c.tuned)
+	return nil
+}
+
+// Tune moves a setting that is not pinned. After an error nothing has changed.
+func (c *Control) Tune(key string, value int64) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	setting, known := Lookup(key)
+	switch {
+	case !known:
+		return fmt.Errorf("%s is not a setting", key)
+	case c.pins.Has(setting.Key):
+		return fmt.Errorf("%s is pinned", key)
+	case value < setting.Min || value > setting.Max:
+		return fmt.Errorf("%s must be %s", key, setting.Accepts())
+	}
+	tuned := maps.Clone(c.tuned)
+	delete(tuned, setting.Key)
+	if untuned, _ := c.resolve(tuned); setting.Get(&untuned) != value {
+		tuned[setting.Key] = value
+	}
+	if conflicts := c.publish(tuned); len(conflicts) > 0 {
+		return conflicts[0]
+	}
+	c.tuned = tuned
+	return nil
+}
+
+// List returns every setting, in the order of the manual.
+func (c *Control) List() []Current {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	list := make([]Current, len(table))
+	for i, s := range table {
+		list[i] = Current{Key: s.Key, Value: s.Format(s.Get(c.live.Get())), Origin: FromDefault}
+		switch _, set := c.steering.Set[s.Key]; {
+		case c.pins.Has(s.Key) && set:
+			list[i].Origin = FromSet
+		case c.pins.Has(s.Key):
+			list[i].Origin = FromFile
+		case c.tuned.Has(s.Key):
+			list[i].Origin = FromTuner
+		}
+	}
+	return list
+}
+
+func (c *Control) resolve(tuned Pins) (Values, []Conflict) {
+	all := maps.Clone(tuned)
+	maps.Copy(all, c.pins)
+	values, conflicts := all.Resolve()
+	values.Paused = c.steering.Paused
+	return values, conflicts
+}
+
+// publish changes nothing if there is a conflict.
+func (c *Control) publish(tuned Pins) []Conflict {
+	values, conflicts := c.resolve(tuned)
+	if len(conflicts) == 0 {
+		c.live.Set(values)
+	}
+	return conflicts
+}
