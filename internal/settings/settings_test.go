@@ -21,7 +21,7 @@ func pin(t *testing.T, assignments ...string) Pins {
 
 func TestEveryFieldHasOneSetting(t *testing.T) {
 	var values Values
-	owners := map[any]int{}
+	owners := map[any]int{&values.Paused: 1} // pause and resume own it
 	for _, setting := range table {
 		owners[setting.field(&values)]++
 	}
