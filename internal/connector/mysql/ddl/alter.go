@@ -34,7 +34,7 @@ func (s *Statement) alter(catalog Catalog) (*record.DDL, error) {
 		return nil, err
 	}
 	change := &record.DDL{
-		Kind: record.AlterTable, MovesRows: s.movesRows(),
+		Kind: record.AlterTable, MovesRows: s.movesRows() || refills(before, columns),
 		Changes: []record.TableChange{{Before: before, After: renamed(after, move.to)}},
 	}
 	for _, name := range catalog.names() {
@@ -47,6 +47,7 @@ func (s *Statement) alter(catalog Catalog) (*record.DDL, error) {
 
 func (s *Statement) altered(before *record.Table, catalog Catalog) (*record.Table, layout, error) {
 	e := newEdit(before, s.session)
+	e.present = catalog.Present
 	for _, clause := range s.clauses {
 		if err := e.alter(clause); err != nil {
 			return nil, nil, err
@@ -69,6 +70,16 @@ func (s *Statement) altered(before *record.Table, catalog Catalog) (*record.Tabl
 		}
 	}
 	return after, columns, nil
+}
+
+// refills reports whether a column keeps its name but not its values, which the schemas alone do not show.
+func refills(before *record.Table, columns layout) bool {
+	for _, c := range columns {
+		if before.ColumnIndex(c.Name) >= 0 && (!strings.EqualFold(c.origin, c.Name) || c.Generated != "" && c.def != nil) {
+			return true
+		}
+	}
+	return false
 }
 
 // getsNumbers reports whether making the column AUTO_INCREMENT may replace NULLs.

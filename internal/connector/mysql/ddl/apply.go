@@ -18,6 +18,9 @@ type Catalog struct {
 	Defaults map[string]string
 	// Selected reports whether a name belongs to the task, whether or not such a table exists.
 	Selected func(record.TableName) bool
+	// Present, if set, returns a table as the source has it now, or nil. It settles what the log cannot:
+	// whether the server dropped an index unasked.
+	Present func(record.TableName) *record.Table
 }
 
 func (c Catalog) selects(name record.TableName) bool { return c.Selected == nil || c.Selected(name) }

@@ -12,6 +12,8 @@ import (
 type edit struct {
 	grammar
 	old *record.Table
+	// present is the catalog's Present.
+	present func(record.TableName) *record.Table
 
 	columns        []*columnDef
 	droppedColumns []string

@@ -58,7 +58,7 @@ func (e *edit) keptIndexes(columns layout) []keyDef {
 		if containsFold(e.droppedIndexes, old.Name) {
 			continue
 		}
-		key := keyDef{Index: old, implicit: looksImplicit(old, e.old)}
+		key := keyDef{Index: old, implicit: e.isImplicit(old)}
 		if name, ok := e.indexNames[strings.ToLower(old.Name)]; ok {
 			key.Name, key.implicit = name, false
 		}

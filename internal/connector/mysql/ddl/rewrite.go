@@ -155,6 +155,7 @@ func (r *rewriter) alterSQL() (string, error) {
 	if err != nil {
 		return "", err
 	}
+	clauses = append(r.implicitDrops(), clauses...)
 	if r.encodingChanges() {
 		clauses = slices.Insert(clauses, 0, r.encodingClause("DEFAULT", r.after.Collation).raw)
 	}

@@ -30,6 +30,8 @@ func (r *rewriter) clause(ts tokens) (tokens, error) {
 		return r.setDefault(ts), nil
 	case ts.startsWith("DROP FOREIGN KEY") && !keepsForeignKeys(r.before.Engine):
 		return nil, nil
+	case ts.startsWith("DROP INDEX", "DROP KEY") && len(r.before.ForeignKeys) > 0 && findIndex(r.before, ts.last().text) == nil:
+		return nil, nil // it was taken for an implicit one, and went when another index served
 	case r.crossing:
 		return r.quoteNames(r.crossClause(ts)), nil
 	}

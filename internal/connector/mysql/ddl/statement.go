@@ -190,3 +190,9 @@ func (s *Statement) addRename(from, to record.TableName) {
 func (s *Statement) setDatabase(v verb, name string, options tokens) {
 	s.verb, s.Databases, s.options = v, []string{fold(name, s.session)}, options
 }
+
+// Creates reports whether the statement makes a table that cannot have existed before it.
+func (s *Statement) Creates() bool { return s.verb == createTable && !s.ifNotExists && !s.orReplace }
+
+// Truncates reports whether the statement is a TRUNCATE.
+func (s *Statement) Truncates() bool { return s.verb == truncateTable }

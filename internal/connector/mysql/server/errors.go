@@ -30,6 +30,7 @@ const (
 	Deadlock        = 1213
 	PrivilegeNeeded = 1227
 	BinlogUnread    = 1236
+	NoParentRow     = 1452
 	InsecureRefused = 3159
 )
 

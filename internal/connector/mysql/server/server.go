@@ -66,7 +66,8 @@ func Open(ctx context.Context, role, rawURL string) (*Server, error) {
 	if err := s.identify(ctx); err != nil {
 		return nil, s.explainLogin(err)
 	}
-	session := map[string]string{"sql_mode": "''", "sql_quote_show_create": "1", "autocommit": "1", "net_write_timeout": "86400"}
+	// A key may hold February 31, and without this mode no query could name it.
+	session := map[string]string{"sql_mode": "'ALLOW_INVALID_DATES'", "sql_quote_show_create": "1", "autocommit": "1", "net_write_timeout": "86400"}
 	for name, value := range map[string]string{
 		"max_execution_time": "0", "max_statement_time": "0", "information_schema_stats_expiry": "0",
 		"show_gipk_in_create_table_and_information_schema": "ON", "sql_select_limit": "18446744073709551615",

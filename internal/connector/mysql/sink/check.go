@@ -80,12 +80,22 @@ func (s *Sink) checkBehaviour(ours, theirs *record.Table) (problems []*fault.Pro
 		rounds := column.Scale > other.Scale && other.Type != record.TypeText && column.Type != record.TypeFloat && column.Type != record.TypeDouble ||
 			column.Type == record.TypeDouble && other.Type != record.TypeDouble
 		relabels := column.Labels != nil && (other.Type != column.Type || len(other.Labels) < len(column.Labels) ||
-			!slices.Equal(other.Labels[:len(column.Labels)], column.Labels))
+			!slices.EqualFunc(other.Labels[:len(column.Labels)], column.Labels, printsAs))
 		if rounds || relabels || (column.Generated == "") != (other.Generated == "") && !ours.Versioned {
 			report("has a column %s that would not hold the source's values unchanged", column.Name)
 		}
 	}
 	return problems
+}
+
+// printsAs reports whether SHOW CREATE TABLE may print a label as shown. It has no four-byte characters.
+func printsAs(shown, label string) bool {
+	return shown == label || shown == strings.Map(func(r rune) rune {
+		if r > 0xFFFF {
+			return '?'
+		}
+		return r
+	}, label)
 }
 
 func (s *Sink) checkTriggers(ctx context.Context, plan connector.Plan) (problems []*fault.Problem) {

@@ -63,7 +63,7 @@ func (d dialect) Value(s *sqlsink.Statement, column *record.Column, value record
 	case column.Type == record.TypeJSON && value.Kind() == record.KindBytes && d.flavor == server.MySQL:
 		s.SQL = jsondoc.AppendSQL(s.SQL, value.Text(), server.AppendString)
 		return
-	case isEnumError(column, value):
+	case isEnumError(column, value), isRoundedLimit(column, value):
 		s.Lax = true
 	}
 	s.SQL = server.AppendLiteral(s.SQL, column, value)
@@ -72,6 +72,13 @@ func (d dialect) Value(s *sqlsink.Statement, column *record.Column, value record
 // isEnumError reports the empty value that a lax session stores for a wrong label. A strict one refuses it.
 func isEnumError(column *record.Column, value record.Value) bool {
 	return column.Type == record.TypeEnum && value == record.Uint(0)
+}
+
+// isRoundedLimit reports the largest value of a FLOAT(M,D), where it rounds to one outside the column's
+// range. A lax session clips it to the limit, which rounds the same way again.
+func isRoundedLimit(column *record.Column, value record.Value) bool {
+	return value.Kind() == record.KindFloat && column.Length > 0 &&
+		math.Abs(value.Float()) >= math.Pow10(column.Length-column.Scale)-math.Pow10(-column.Scale)
 }
 
 func (d dialect) Identical(s *sqlsink.Statement, column *record.Column, value record.Value) {

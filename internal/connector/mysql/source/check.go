@@ -86,6 +86,7 @@ func (s *Source) checkTables(ctx context.Context, plan connector.Plan) (problems
 			problems = append(problems, fault.New(s.Where, "the account may not read %s", table).
 				WithFix("GRANT SELECT ON %s TO %s;", server.QuoteTable(table.TableName), s.Account))
 		}
+		problems = append(problems, s.checkGenerated(table)...)
 		exact := slices.Contains(plan.Exact, table)
 		if exact && lacksSnapshots(table) {
 			problems = append(problems, fault.New(s.Where, "%s has neither a key nor transactions, so it stays locked against "+
@@ -98,6 +99,21 @@ func (s *Source) checkTables(ctx context.Context, plan connector.Plan) (problems
 			if sqlconn.Discard(conn); server.Is(err, server.DatabaseDenied) {
 				problems = append(problems, s.needsLockTables(table.TableName))
 			}
+		}
+	}
+	return problems
+}
+
+// checkGenerated warns of generated columns whose values may depend on the writer's time zone.
+func (s *Source) checkGenerated(table *record.Table) (problems []*fault.Problem) {
+	for _, column := range table.Columns {
+		_, expression, _ := strings.Cut(ddl.ColumnLine(table.Definition, column.Name), " GENERATED ALWAYS AS ")
+		if column.Generated == record.Stored && slices.ContainsFunc(table.Columns, func(c record.Column) bool {
+			return c.Type == record.TypeTimestamp && strings.Contains(expression, ddl.Quote(c.Name))
+		}) {
+			problems = append(problems, fault.New(s.Where, "%s.%s is generated from a TIMESTAMP, and a MySQL sink computes it in UTC, "+
+				"so its values may differ from those written in another time zone", table, column.Name).
+				WithFix("if its writers do not use UTC, make it an ordinary column at the source").AsWarning())
 		}
 	}
 	return problems

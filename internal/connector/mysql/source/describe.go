@@ -1,0 +1,116 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"millrace/internal/connector/mysql/ddl"
+	"millrace/internal/connector/mysql/server"
+	"millrace/internal/connector/sqlconn"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// fourByteCharsets hold characters for which SHOW CREATE TABLE prints a question mark.
+var fourByteCharsets = []string{"utf8mb4", "utf16", "utf16le", "utf32", "gb18030"}
+
+// Describe returns a table's schema, or nil if there is no such table. Labels and defaults that the
+// server prints with loss are read from the column itself.
+func (s *Source) Describe(ctx context.Context, name record.TableName) (*record.Table, error) {
+	table, err := s.Server.Describe(ctx, name)
+	if table == nil || !strings.Contains(table.Definition, "?") && utf8.ValidString(table.Definition) {
+		return table, err
+	}
+	definition := table.Definition
+	for i := range table.Columns {
+		column := &table.Columns[i]
+		var labels []string
+		var value *string
+		if slices.Contains(fourByteCharsets, column.Charset) {
+			if labels, err = s.trueLabels(ctx, name, column); err == nil {
+				value, err = s.trueDefault(ctx, name, column)
+			}
+		}
+		if err != nil {
+			return nil, s.Wrap("describe "+name.String(), err)
+		}
+		definition = ddl.Restate(definition, column.Name, labels, value)
+	}
+	if table, err = ddl.ParseTable(name.DB, definition, s.Session()); err != nil {
+		return nil, s.Wrap("describe "+name.String(), err)
+	}
+	table.Flavor = s.Flavor
+	return table, nil
+}
+
+// trueLabels returns nil if no label is in doubt.
+func (s *Source) trueLabels(ctx context.Context, table record.TableName, column *record.Column) (labels []string, err error) {
+	for i, label := range column.Labels {
+		if !strings.Contains(label, "?") {
+			continue
+		}
+		if labels == nil {
+			labels = slices.Clone(column.Labels)
+		}
+		number := uint64(i + 1)
+		if column.Type == record.TypeSet {
+			number = 1 << i
+		}
+		if labels[i], err = s.labelOf(ctx, table, column, number); err != nil {
+			return nil, err
+		}
+	}
+	return labels, nil
+}
+
+// labelOf stores a number in something of the column's type, and reads it back as text.
+func (s *Source) labelOf(ctx context.Context, table record.TableName, column *record.Column, number uint64) (string, error) {
+	from, name := server.QuoteTable(table), ddl.Quote(column.Name)
+	if s.Flavor == server.MariaDB {
+		rows, err := s.Query(ctx, fmt.Sprintf("BEGIN NOT ATOMIC DECLARE v TYPE OF %s.%s DEFAULT %d; SELECT CONVERT(v USING utf8mb4); END",
+			from, name, number))
+		if err != nil {
+			return "", err
+		}
+		return rows[0][0], nil
+	}
+	// Under row logging, a temporary table leaves no trace in the binlog.
+	scratch := ddl.Quote(table.DB) + ".`millrace labels`"
+	conn, err := s.session(ctx, "CREATE TEMPORARY TABLE "+scratch+" SELECT "+name+" AS v FROM "+from+" LIMIT 0",
+		fmt.Sprintf("INSERT INTO %s VALUES (%d)", scratch, number))
+	defer sqlconn.Discard(conn)
+	var rows [][]string
+	switch {
+	case err == nil:
+		rows, err = sqlconn.Query(ctx, conn, "SELECT CONVERT(v USING utf8mb4) FROM "+scratch)
+	case server.Is(err, server.DatabaseDenied, server.TableDenied):
+		rows, err = s.Query(ctx, fmt.Sprintf("SELECT CONVERT(%s USING utf8mb4) FROM %s WHERE %[1]s = %[3]d LIMIT 1", name, from, number))
+	}
+	if err != nil {
+		return "", err
+	}
+	if len(rows) == 0 {
+		return "", fault.New(s.Where, "a label of %s.%s has a question mark, which may stand for a character that the server cannot "+
+			"print, and only a temporary table can tell", table, column.Name).
+			WithFix("GRANT CREATE TEMPORARY TABLES ON %s.* TO %s;", ddl.Quote(table.DB), s.Account)
+	}
+	return rows[0][0], nil
+}
+
+// trueDefault returns nil if the default is not in doubt. MySQL prints a doubtful one in hexadecimal.
+func (s *Source) trueDefault(ctx context.Context, table record.TableName, column *record.Column) (*string, error) {
+	if d := column.Default; s.Flavor != server.MariaDB || d == nil || d.Expression || !strings.Contains(d.Text, "?") ||
+		strings.HasSuffix(column.Native, "text") {
+		return nil, nil
+	}
+	// The join supplies a row where the table has none.
+	rows, err := s.Query(ctx, fmt.Sprintf("SELECT CONVERT(DEFAULT(t.%s) USING utf8mb4) FROM (SELECT 1) AS one "+
+		"LEFT JOIN (SELECT %[1]s FROM %s LIMIT 0) AS t ON TRUE", ddl.Quote(column.Name), server.QuoteTable(table)))
+	if err != nil {
+		return nil, err
+	}
+	return &rows[0][0], nil
+}

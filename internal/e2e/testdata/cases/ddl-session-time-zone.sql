@@ -1,0 +1,13 @@
+-- What a DDL makes of existing rows depends on its session's zone.
+CREATE TABLE t (id INT PRIMARY KEY, a DATETIME, b TIMESTAMP NULL);
+INSERT INTO t VALUES (1, '2024-01-10 12:00:00', '2024-07-10 23:00:00');
+-- stream
+SET time_zone = '+09:00';
+ALTER TABLE t MODIFY a TIMESTAMP NULL;
+-- reconnect
+SET time_zone = '-07:00';
+ALTER TABLE t MODIFY b DATETIME;
+-- reconnect
+ALTER TABLE t ADD c DATETIME DEFAULT CURRENT_TIMESTAMP;
+-- reconnect
+ALTER TABLE t ADD d TIMESTAMP NOT NULL DEFAULT '2020-01-01 00:00:00';

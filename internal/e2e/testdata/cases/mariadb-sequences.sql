@@ -1,0 +1,18 @@
+-- only: mariadb
+-- exclude: s s2 s3
+CREATE SEQUENCE s NOCACHE;
+CREATE SEQUENCE passing NOCACHE;
+CREATE TABLE t (id INT PRIMARY KEY DEFAULT NEXT VALUE FOR s, n INT);
+INSERT INTO t (n) VALUES (NEXTVAL(passing));
+DROP SEQUENCE passing;
+-- stream
+CREATE SEQUENCE passing NOCACHE;
+INSERT INTO t (n) VALUES (NEXTVAL(passing));
+ALTER SEQUENCE passing RESTART 100;
+INSERT INTO t (n) VALUES (NEXTVAL(passing));
+DROP SEQUENCE passing;
+CREATE TABLE passing (id INT PRIMARY KEY);
+INSERT INTO passing VALUES (1);
+-- stream
+SET binlog_row_image = MINIMAL;
+INSERT INTO t (n) VALUES (5);
