@@ -97,9 +97,13 @@ func (im *Importer) describeRestarts(ctx context.Context) (map[record.TableName]
 				}
 			}
 		}
+		for _, name := range misfits(im.schemasWith(live), live) {
+			more[name] = true
+		}
 		queue = slices.Collect(maps.Keys(more))
 	}
-	if problems := dispatch.MissingParents(im.schemasWith(live), im.checkpoint.Selection); len(problems) > 0 {
+	schemas := im.schemasWith(live)
+	if problems := append(dispatch.MissingParents(schemas, im.checkpoint.Selection), connector.Collisions(im.Sink, schemas)...); len(problems) > 0 {
 		return nil, problems[0]
 	}
 	return live, nil

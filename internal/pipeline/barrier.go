@@ -126,7 +126,10 @@ func (c *coordinator) runDDL(ctx context.Context, ddl *record.DDL, end record.Of
 	case ddl.Kind == record.DropTable || ddl.Kind == record.TruncateTable:
 		// These can be repeated, and a drop of several tables may have stopped half way.
 	case head.Intent.Fingerprint != fingerprint:
-		return nil
+		// The change may instead be an operator's, who dropped a table that stood in the statement's way.
+		if done, err := c.hasResults(ctx, ddl); done || err != nil {
+			return err
+		}
 	case swaps(ddl):
 		return connector.Recopy("the task stopped during a swap of tables that look alike", names...)
 	}
@@ -136,6 +139,20 @@ func (c *coordinator) runDDL(ctx context.Context, ddl *record.DDL, end record.Of
 		return connector.Recopy("the sink refused a DDL", names...)
 	}
 	return err
+}
+
+// hasResults reports whether the sink has every table that the statement leaves behind.
+func (c *coordinator) hasResults(ctx context.Context, ddl *record.DDL) (bool, error) {
+	after := connector.AfterDDL(c.checkpoint.Tables, ddl)
+	for _, name := range c.selectedNames(ddl) {
+		if after[name] == nil || after[name].Table == nil {
+			continue
+		}
+		if content, err := c.Sink.Content(ctx, name); err != nil || content == connector.NoTable {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 // swaps reports whether running the statement twice could differ from running it once, with no trace
@@ -167,7 +184,7 @@ func (c *coordinator) selectedNames(ddl *record.DDL) []record.TableName {
 func (c *coordinator) planDDL(ddl *record.DDL, end record.Position) (connector.Update, error) {
 	after := &connector.Checkpoint{Head: c.checkpoint.Head, Tables: connector.AfterDDL(c.checkpoint.Tables, ddl)}
 	schemas := after.Schemas()
-	if problems := dispatch.MissingParents(schemas, after.Selection); len(problems) > 0 {
+	if problems := append(dispatch.MissingParents(schemas, after.Selection), connector.Collisions(c.Sink, schemas)...); len(problems) > 0 {
 		return connector.Update{}, problems[0]
 	}
 

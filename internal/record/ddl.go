@@ -29,7 +29,8 @@ type DDL struct {
 	Changes []TableChange
 	// Children holds other tables whose foreign keys follow a renamed table or column.
 	Children []*Table
-	// MovesRows is set when rows appear or vanish with no row events, as with a dropped partition.
+	// MovesRows is set when rows or values change with no row events, in a way that the schemas do not show:
+	// a dropped partition, or a column that keeps its name but not its values.
 	MovesRows bool
 	// Defaults is every selected database's default collation after the statement.
 	Defaults map[string]string

@@ -72,7 +72,7 @@ func (l *link) check(ctx context.Context, sourceErr, sinkErr error) []*fault.Pro
 	if sinkErr != nil {
 		return problems
 	}
-	problems = append(problems, l.sink.Check(ctx, plan)...)
+	problems = slices.Concat(problems, connector.Collisions(l.sink, plan.Tables), l.sink.Check(ctx, plan))
 	if loadErr != nil {
 		return problems // with no checkpoint to go by, the task's own tables would look like a stranger's
 	}

@@ -13,8 +13,7 @@ import (
 )
 
 // Check implements connector.Inspector.
-func (s *Sink) Check(ctx context.Context, plan connector.Plan) []*fault.Problem {
-	problems := sqlsink.Collisions(s.Where, plan.Tables, func(name record.TableName) string { return strings.ToLower(name.Name) })
+func (s *Sink) Check(ctx context.Context, plan connector.Plan) (problems []*fault.Problem) {
 	if folder, err := os.Stat(filepath.Dir(s.file.path)); err != nil || !folder.IsDir() {
 		return append(problems, fault.New(s.Where, "the folder %s does not exist", filepath.Dir(s.file.path)).WithFix("create it"))
 	}
@@ -27,13 +26,19 @@ func (s *Sink) Check(ctx context.Context, plan connector.Plan) []*fault.Problem 
 			return append(problems, fault.From(s.Where, err))
 		}
 		if theirs != nil {
-			problems = append(problems, sqlsink.Mismatches(s.Where, table, theirs, func(source, sink *record.Column) bool {
+			mismatches, noKey := sqlsink.Mismatches(s.Where, table, theirs, func(source, sink *record.Column) bool {
 				return sink.Collation == "" || sink.Collation == "BINARY" || source.Type != record.TypeText
-			})...)
+			})
+			if problems = append(problems, mismatches...); noKey != nil {
+				problems = append(problems, noKey)
+			}
 		}
 	}
 	return problems
 }
+
+// SinkName implements connector.Namer.
+func (s *Sink) SinkName(source record.TableName) string { return strings.ToLower(source.Name) }
 
 // describe returns a table's column names and unique keys, or nil if there is no such table.
 func (s *Sink) describe(ctx context.Context, name string) (*record.Table, error) {

@@ -2,6 +2,7 @@ package sqlsink
 
 import (
 	"context"
+	"slices"
 
 	"millrace/internal/record"
 )
@@ -17,6 +18,7 @@ type batch struct {
 	statements []Statement
 	checks     []func(matched int64) error // nil where any count will do
 	bytes      int
+	guarded    []*record.Table
 	err        error
 }
 
@@ -59,6 +61,14 @@ func (b *batch) list(l *layout, before, separator, after string, rows []record.R
 }
 
 func (b *batch) upsert(l *layout, rows []record.Row) {
+	if b.Keys != nil && l.key != nil && !slices.Contains(b.guarded, l.Table) {
+		if guard, present := b.Keys.Guard(l.Table); present {
+			b.guarded = append(b.guarded, l.Table)
+			b.add(Statement{SQL: []byte(guard)}, nil)
+		} else {
+			b.deleteByKey(l, rows)
+		}
+	}
 	b.list(l, l.upsert, ",", l.upsertEnd, rows, func(s *Statement, row record.Row) { b.appendTuple(s, l, l.written, row) })
 }
 

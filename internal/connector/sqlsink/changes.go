@@ -3,7 +3,6 @@ package sqlsink
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"millrace/internal/connector"
 	"millrace/internal/fault"
@@ -146,11 +145,13 @@ func (b *batch) appendWhere(s *Statement, l *layout, row record.Row) {
 		b.appendKey(s, l, row)
 		return
 	}
+	l.searched.Store(true)
 	before, after := b.Dialect.OneRow(l.Table)
 	s.Text(before, "1=1")
 	for c := range l.Columns {
 		switch generated := l.Columns[c].Generated; {
 		case !row[c].Known() || generated != "" && generated != record.Stored:
+		case b.Dialect.Computes(&l.Columns[c]): // it may have come out otherwise, as in another time zone
 		case row[c].Kind() == record.KindNull:
 			s.Text(" AND ", l.quoted[c], " IS NULL")
 		default:
@@ -164,11 +165,7 @@ func (b *batch) appendWhere(s *Statement, l *layout, row record.Row) {
 func (b *batch) missing(l *layout, change *record.Change, lenient bool) error {
 	row := "a row"
 	if l.key != nil {
-		var parts []string
-		for _, c := range l.key {
-			parts = append(parts, l.Columns[c].Name+"="+change.Before[c].String())
-		}
-		row = "the row " + strings.Join(parts, ", ")
+		row = "the row " + l.DescribeKey(change.Before, l.key)
 	}
 	switch {
 	case lenient:

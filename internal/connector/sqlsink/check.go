@@ -7,25 +7,10 @@ import (
 	"millrace/internal/record"
 )
 
-// Collisions reports source tables that would share one sink table. sinkName folds a name as the sink does.
-func Collisions(where string, tables []*record.Table, sinkName func(record.TableName) string) []*fault.Problem {
-	var problems []*fault.Problem
-	taken := map[string]record.TableName{}
-	for _, table := range tables {
-		name := sinkName(table.TableName)
-		if other, collides := taken[name]; collides {
-			problems = append(problems, fault.New(where, "%s and %s would both be written to %s", other, table, name).
-				WithFix("exclude one of them, or give each its own task and database"))
-		}
-		taken[name] = table.TableName
-	}
-	return problems
-}
-
-// Mismatches reports what keeps a table that the user made from holding the source's rows.
+// Mismatches reports what keeps a table that the user made from holding the source's rows, and apart
+// from that whether it lacks the source's key.
 // distinguishes says whether a sink column keeps apart all values that the source column does.
-func Mismatches(where string, source, sink *record.Table, distinguishes func(source, sink *record.Column) bool) []*fault.Problem {
-	var problems []*fault.Problem
+func Mismatches(where string, source, sink *record.Table, distinguishes func(source, sink *record.Column) bool) (problems []*fault.Problem, noKey *fault.Problem) {
 	for _, column := range source.Columns {
 		if sink.ColumnIndex(column.Name) < 0 {
 			problems = append(problems, fault.New(where, "table %s lacks the source's column %s", sink.Name, column.Name).
@@ -59,10 +44,10 @@ func Mismatches(where string, source, sink *record.Table, distinguishes func(sou
 		hasKey = hasKey || len(theirs.Parts) == len(key.Parts) && (!implied || implies(*key, theirs))
 	}
 	if !hasKey {
-		problems = append(problems, fault.New(where, "table %s lacks the source's key %s, so that rows would be doubled", sink.Name, key.Name).
-			WithFix("add that key, or drop the table so that millrace creates it"))
+		noKey = fault.New(where, "table %s lacks the source's key %s, by which changes find their rows", sink.Name, key.Name).
+			WithFix("add that key")
 	}
-	return problems
+	return problems, noKey
 }
 
 func hasPart(index record.Index, want record.IndexPart, alike func() bool) bool {

@@ -64,6 +64,14 @@ type Values interface {
 	Identical(statement *Statement, column *record.Column, value record.Value)
 }
 
+// KeyWatch keeps an upsert from doubling rows after someone has dropped the key of a sink table.
+type KeyWatch interface {
+	// Guard returns a statement that fails with ErrKeyGone if the table has lost its key.
+	// It returns false while the key is known to be missing.
+	Guard(table *record.Table) (statement string, present bool)
+	Recheck(ctx context.Context, table *record.Table) error
+}
+
 // Pool runs transactions. It is safe for concurrent use.
 type Pool interface {
 	// Begin starts a transaction of the owner with the given epoch.
@@ -89,4 +97,6 @@ var (
 	ErrNoTable = errors.New("no such table")
 	// ErrDeadlock is in the chain of a Tx's error when the transaction was rolled back to end a deadlock.
 	ErrDeadlock = errors.New("deadlock")
+	// ErrKeyGone is in the chain of a Tx's error when a KeyWatch's guard failed.
+	ErrKeyGone = errors.New("a table has lost its key")
 )

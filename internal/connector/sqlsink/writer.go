@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -22,6 +23,7 @@ type Writer struct {
 	connector.Env
 	Dialect Dialect
 	Pool    Pool
+	Keys    KeyWatch // may be nil
 	// Where opens every error: "sink db2:3306".
 	Where string
 	// Key identifies the task among all that share the bookkeeping tables.
@@ -67,7 +69,7 @@ func (w *Writer) Fenced(ctx context.Context, work func(Tx) error) error {
 func (w *Writer) transact(ctx context.Context, mark *connector.Mark, fill func(*batch) error) error {
 	for attempt := 1; ; attempt++ {
 		err := w.transactOnce(ctx, mark, fill)
-		if !errors.Is(err, ErrDeadlock) {
+		if !errors.Is(err, ErrDeadlock) && !errors.Is(err, ErrKeyGone) {
 			return err
 		}
 		if attempt == deadlockRetries {
@@ -103,6 +105,9 @@ func (w *Writer) execute(ctx context.Context, mark *connector.Mark, fill func(*b
 	}
 	if err = cmp.Or(b.err, err); err != nil {
 		tx.Rollback()
+		for i := 0; i < len(b.guarded) && errors.Is(err, ErrKeyGone); i++ {
+			err = cmp.Or(w.Keys.Recheck(ctx, b.guarded[i]), err)
+		}
 		return nil, err
 	}
 	return tx, nil
@@ -116,6 +121,8 @@ type layout struct {
 	quoted  []string // every column
 	key     []int
 	written []int
+	// searched is set once a change has had to find its row with no key.
+	searched atomic.Bool
 	// insert and upsert open a statement, up to its first row. upsertEnd follows the last.
 	insert, upsert, upsertEnd string
 }
@@ -139,6 +146,23 @@ func (w *Writer) layout(table *record.Table) *layout {
 	}
 	w.layouts.Store(table, l)
 	return l
+}
+
+// Owner returns the epoch that the caller acquired.
+func (w *Writer) Owner() int64 { return w.epoch }
+
+// Note adds to Written a table that the sink writes by a path of its own.
+func (w *Writer) Note(table *record.Table) { w.layout(table) }
+
+// Written yields the tables written since the last DDL, and whether rows were searched for with no key.
+func (w *Writer) Written() iter.Seq2[*record.Table, bool] {
+	return func(yield func(*record.Table, bool) bool) {
+		for _, l := range w.layouts.Range {
+			if l := l.(*layout); !yield(l.Table, l.searched.Load()) {
+				return
+			}
+		}
+	}
 }
 
 // ForgetLayouts drops what is cached about tables, so that old versions of them can be freed.

@@ -14,13 +14,7 @@ import (
 )
 
 // Check implements connector.Inspector.
-func (s *Sink) Check(ctx context.Context, plan connector.Plan) []*fault.Problem {
-	problems := sqlsink.Collisions(s.Where, plan.Tables, func(source record.TableName) string {
-		if s.server.Session().LowerCaseNames {
-			return strings.ToLower(s.dialect.name(source).String())
-		}
-		return s.dialect.name(source).String()
-	})
+func (s *Sink) Check(ctx context.Context, plan connector.Plan) (problems []*fault.Problem) {
 	if s.server.Variable("super_read_only") == "ON" || s.server.Variable("innodb_read_only") == "ON" {
 		problems = append(problems, fault.New(s.Where, "the server is read-only").WithFix("point sink.url at a server that takes writes"))
 	}
@@ -35,7 +29,12 @@ func (s *Sink) Check(ctx context.Context, plan connector.Plan) []*fault.Problem 
 		case fault.IsTransient(err):
 			return append(problems, fault.From(s.Where, err))
 		case theirs != nil:
-			problems = slices.Concat(problems, s.mismatches(table, theirs), s.checkBehaviour(table, theirs))
+			mismatches, noKey := s.mismatches(table, theirs)
+			if problems = slices.Concat(problems, mismatches, s.checkBehaviour(table, theirs)); noKey != nil {
+				// The stream stays right without it, only slow; an import would never end.
+				noKey.Warning = !plan.FirstRun && !slices.Contains(plan.Imports, table)
+				problems = append(problems, noKey)
+			}
 		case err == nil && !plan.FirstRun && !slices.Contains(plan.Imports, table):
 			problems = append(problems, fault.New(s.Where, "table %s is gone, though the task has filled it", s.dialect.name(table.TableName)).
 				WithFix("restore it, or start over: `millrace reset`, then run with sink.onNotEmpty: truncate"))
@@ -44,7 +43,15 @@ func (s *Sink) Check(ctx context.Context, plan connector.Plan) []*fault.Problem 
 	return append(problems, s.checkTriggers(ctx, plan)...)
 }
 
-func (s *Sink) mismatches(ours, theirs *record.Table) []*fault.Problem {
+// SinkName implements connector.Namer.
+func (s *Sink) SinkName(source record.TableName) string {
+	if s.server.Session().LowerCaseNames {
+		return strings.ToLower(s.dialect.name(source).String())
+	}
+	return s.dialect.name(source).String()
+}
+
+func (s *Sink) mismatches(ours, theirs *record.Table) (problems []*fault.Problem, noKey *fault.Problem) {
 	return sqlsink.Mismatches(s.Where, ours, theirs, func(source, sink *record.Column) bool {
 		if source.Type != record.TypeText {
 			return source.Type == sink.Type && sink.Scale >= source.Scale || source.Type == record.TypeUUID || source.Type == record.TypeInet

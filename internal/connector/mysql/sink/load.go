@@ -27,6 +27,10 @@ var (
 // Import tries LOAD DATA, which turns errors into warnings. On any warning, such as for a row that is
 // there already, it rolls back and leaves the rows to plain statements.
 func (s *Sink) Import(ctx context.Context, rows connector.Rows) error {
+	if err := s.chooseMode(ctx, rows.Table); err != nil {
+		return err
+	}
+	s.Note(rows.Table)
 	loadable, err := s.canLoad(ctx, rows.Table)
 	if err != nil {
 		return err
@@ -53,7 +57,7 @@ func (s *Sink) canLoad(ctx context.Context, table *record.Table) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	alike := theirs != nil && theirs.Engine == "innodb" && slices.EqualFunc(table.Columns, theirs.Columns, sameStorage)
+	alike := theirs != nil && theirs.Engine == "innodb" && (table.KeyIndex() == nil || theirs.KeyIndex() != nil) && slices.EqualFunc(table.Columns, theirs.Columns, sameStorage)
 	s.loadable.Store(table, alike)
 	return alike, nil
 }

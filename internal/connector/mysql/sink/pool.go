@@ -14,11 +14,13 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"millrace/internal/connector"
 	"millrace/internal/connector/mysql/ddl"
 	"millrace/internal/connector/mysql/server"
 	"millrace/internal/connector/sqlconn"
 	"millrace/internal/connector/sqlsink"
 	"millrace/internal/fault"
+	"millrace/internal/record"
 )
 
 const (
@@ -37,6 +39,8 @@ type pool struct {
 	db     *sql.DB
 	book   string
 	prefix string
+	// laxTables holds, by a Statement's Table, whether it is written with strict checks off.
+	laxTables sync.Map
 
 	mu   sync.Mutex
 	idle []*session
@@ -54,10 +58,12 @@ type session struct {
 }
 
 func newPool(srv *server.Server, book, key string) (*pool, error) {
-	variables := map[string]string{"sql_mode": "'" + strictMode + "'", "autocommit": "0", "foreign_key_checks": "0"}
+	variables := map[string]string{"sql_mode": "'" + strictMode + "'", "autocommit": "0", "foreign_key_checks": "0",
+		// A write that gave up would only come back to the same lock; while it waits, the probe can name the holder.
+		"innodb_lock_wait_timeout": "86400"}
 	optional := map[string]string{
 		"unique_checks": "1", "sql_safe_updates": "0", "max_statement_time": "0", "sql_generate_invisible_primary_key": "0",
-		"system_versioning_alter_history": "KEEP",
+		"system_versioning_alter_history": "KEEP", "check_constraint_checks": "0",
 		// With these at their defaults, a long list of keys turns into a scan of the table.
 		"range_optimizer_max_mem_size": "0", "in_predicate_conversion_threshold": "0",
 	}
@@ -222,7 +228,7 @@ func (s *session) Run(ctx context.Context, statements []sqlsink.Statement) ([]in
 		}
 	}
 	for i := range statements {
-		enter(statements[i].Lax, statements[i].Cascades != nil)
+		enter(statements[i].Lax || s.pool.isLax(statements[i].Table), statements[i].Cascades != nil)
 		script.Write(statements[i].SQL)
 		script.WriteByte(';')
 		positions[i], sent = sent, sent+1
@@ -241,6 +247,10 @@ func (s *session) Run(ctx context.Context, statements []sqlsink.Statement) ([]in
 		}
 		return nil
 	})
+	if server.Is(err, server.NoParentRow) && cascading(statements) != nil {
+		// A cascade needs checks on, and these also look for the row's own parents, which may be outside the task.
+		return nil, connector.Recopy("the sink cannot cascade from a row whose own parent it lacks", cascading(statements)...)
+	}
 	if err != nil {
 		return nil, s.explain("write to "+targets(statements, s.pool.book), err)
 	}
@@ -253,6 +263,9 @@ func (s *session) Query(ctx context.Context, statement sqlsink.Statement) ([][]s
 }
 
 func (s *session) explain(operation string, err error) error {
+	if server.Is(err, noSuchIndex) {
+		return fmt.Errorf("%s: %w: %w", s.pool.server.Where, sqlsink.ErrKeyGone, err)
+	}
 	if server.Is(err, server.Deadlock) {
 		err = fmt.Errorf("%w: %w", sqlsink.ErrDeadlock, err)
 	}
@@ -262,6 +275,18 @@ func (s *session) explain(operation string, err error) error {
 	}
 	return fault.New(s.pool.server.Where, "%s: %v", operation, err).
 		WithFix("correct the sink's table or the account's privileges, and run again; the checkpoint has not passed this write")
+}
+
+// cascading returns the tables whose changes the statements pass on to child rows.
+func cascading(statements []sqlsink.Statement) (names []record.TableName) {
+	for i := range statements {
+		for name := range statements[i].Cascades {
+			if name.String() == statements[i].Table && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
 }
 
 // targets names the user's tables that the statements write, since the server's errors seldom do.

@@ -3,6 +3,7 @@ package sink
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -32,6 +33,23 @@ var replayedModes = []string{"ANSI_QUOTES", "NO_BACKSLASH_ESCAPES", "PIPES_AS_CO
 // flavorModes are the like modes that only one flavor has.
 var flavorModes = []string{"TIME_TRUNCATE_FRACTIONAL", "TIME_ROUND_FRACTIONAL", "EMPTY_STRING_IS_NULL", "ORACLE", "MAXDB"}
 
+// zeroDateModes change values in a lax session, and only refuse them in a strict one.
+var zeroDateModes = []string{"NO_ZERO_IN_DATE", "NO_ZERO_DATE"}
+
+// guards make a server refuse tables that a source may well have.
+var guards = []string{"innodb_strict_mode", "restrict_fk_on_non_standard_key"}
+
+// keyErrors are the numbers with which a server refuses a change of indexes or foreign keys.
+var keyErrors = []uint16{1005, 1061, 1091, 1176, 1553, 1822, 1826, 3734, 3780, 6125}
+
+// refusal is a DDL that the server would not run.
+type refusal struct {
+	*fault.Problem
+	number uint16
+}
+
+func (r refusal) Unwrap() error { return r.Problem }
+
 func (s *Sink) target() ddl.Target {
 	return ddl.Target{Flavor: s.server.Flavor, Database: s.dialect.databaseFor}
 }
@@ -41,13 +59,19 @@ func (s *Sink) target() ddl.Target {
 func (s *Sink) define(ctx context.Context, setup string, statements ...string) error {
 	return s.Fenced(ctx, func(tx sqlsink.Tx) error {
 		conn := tx.(*session).conn
+		for _, guard := range guards {
+			if s.server.Variable(guard) == "ON" {
+				_, _ = conn.ExecContext(ctx, "SET "+guard+"=OFF") // it may take a privilege, and most tables pass without it
+			}
+		}
 		for _, statement := range slices.Concat([]string{"COMMIT;" + setup}, statements) {
 			if _, err := conn.ExecContext(ctx, statement); err != nil {
 				_, _ = conn.ExecContext(ctx, restoreSession) // a broken connection fails its rollback too, and is closed
 				if wrapped := s.server.Wrap("run DDL", err); server.Number(err) == 0 || fault.IsTransient(wrapped) {
 					return wrapped
 				}
-				return fault.New(s.Where, "%v, in: %.1000s", err, statement).WithFix("make the same change on the sink by hand, and run again")
+				problem := fault.New(s.Where, "%v, in: %.1000s", err, statement).WithFix("make the same change on the sink by hand, and run again")
+				return refusal{problem, server.Number(err)}
 			}
 		}
 		_, err := conn.ExecContext(ctx, restoreSession)
@@ -128,11 +152,20 @@ func (s *Sink) Drop(ctx context.Context, name record.TableName) error {
 // that the task has followed.
 func (s *Sink) Apply(ctx context.Context, change *record.DDL) error {
 	s.ForgetLayouts()
+	s.keys.guards.Clear()
+	s.modeChosen.Clear()
+	if err := s.checkNameIsFree(ctx, change); err != nil {
+		return err
+	}
 	statements, err := s.statementsFor(ctx, change)
 	if err != nil {
 		return err
 	}
 	if err := s.define(ctx, s.replaySession(change.Session), statements...); err != nil {
+		// An import hides which indexes were implicit, and may leave a parent newer than its child.
+		if refused, ok := errors.AsType[refusal](err); ok && slices.Contains(keyErrors, refused.number) && hasForeignKeys(change) {
+			return connector.Recopy("the sink's keys do not allow a DDL: "+refused.What, change.Names()...)
+		}
 		return err
 	}
 	if change.Kind != record.CreateTable && change.Kind != record.AlterTable {
@@ -146,11 +179,38 @@ func (s *Sink) Apply(ctx context.Context, change *record.DDL) error {
 		if err != nil {
 			return err
 		}
-		if theirs == nil || len(s.mismatches(step.After, theirs)) > 0 {
+		if !s.holds(step.After, theirs) {
 			return connector.Recopy("a DDL left the sink's table unlike the source's", step.After.TableName)
 		}
 	}
 	return nil
+}
+
+func (s *Sink) holds(ours, theirs *record.Table) bool {
+	if theirs == nil {
+		return false
+	}
+	mismatches, noKey := s.mismatches(ours, theirs)
+	return len(mismatches) == 0 && noKey == nil
+}
+
+func hasForeignKeys(change *record.DDL) bool {
+	return slices.ContainsFunc(change.Changes, func(step record.TableChange) bool {
+		return step.Before != nil && len(step.Before.ForeignKeys) > 0 || step.After != nil && len(step.After.ForeignKeys) > 0
+	})
+}
+
+// checkNameIsFree keeps IF NOT EXISTS and OR REPLACE from taking over a table with someone else's rows.
+func (s *Sink) checkNameIsFree(ctx context.Context, change *record.DDL) error {
+	if change.Kind != record.CreateTable || change.Changes[0].Before != nil {
+		return nil
+	}
+	name := change.Changes[0].After.TableName
+	if content, err := s.Content(ctx, name); err != nil || content != connector.HasRows {
+		return err
+	}
+	return fault.New(s.Where, "the source has created %s, but %s is not empty, and holds no rows of that table", name, s.dialect.name(name)).
+		WithFix("drop or rename the sink's table, or leave the new one out with source.exclude")
 }
 
 func (s *Sink) statementsFor(ctx context.Context, change *record.DDL) ([]string, error) {
@@ -192,7 +252,11 @@ func (s *Sink) statementsFor(ctx context.Context, change *record.DDL) ([]string,
 }
 
 func (s *Sink) replaySession(session record.Session) string {
+	strict := slices.ContainsFunc(session.SQLMode, func(mode string) bool { return strings.HasPrefix(mode, "STRICT_") })
 	modes := slices.DeleteFunc(slices.Clone(session.SQLMode), func(mode string) bool {
+		if slices.Contains(zeroDateModes, mode) {
+			return strict
+		}
 		return !slices.Contains(replayedModes, mode) && (session.Flavor != s.server.Flavor || !slices.Contains(flavorModes, mode))
 	})
 	setup := fmt.Sprintf("SET sql_mode='%s', explicit_defaults_for_timestamp=%t", strings.Join(modes, ","), !session.ImplicitTimestampDefaults)

@@ -29,8 +29,11 @@ type Sink struct {
 	server  *server.Server
 	dialect dialect
 	pool    *pool
+	keys    keyWatch
 	// loadable holds, by *record.Table, whether LOAD DATA can fill its sink table.
 	loadable sync.Map
+	// modeChosen holds each *record.Table that chooseMode has seen.
+	modeChosen sync.Map
 }
 
 // Open connects to a sink.
@@ -45,7 +48,8 @@ func Open(ctx context.Context, config connector.SinkConfig) (connector.Sink, err
 		srv.DB.Close()
 		return nil, err
 	}
-	s.Writer = &sqlsink.Writer{Env: config.Env, Dialect: s.dialect, Pool: s.pool, Where: srv.Where, Key: key}
+	s.keys.sink = s
+	s.Writer = &sqlsink.Writer{Keys: &s.keys, Env: config.Env, Dialect: s.dialect, Pool: s.pool, Where: srv.Where, Key: key}
 	return s, nil
 }
 

@@ -142,7 +142,7 @@ func (s *Source) rewind(ctx context.Context, checkpoint *connector.Checkpoint, s
 	created := map[record.TableName]bool{}
 	before := s.positionOf(r)
 	for r.boundary.offset().Before(end.offset()) {
-		if _, err := r.step(); err != nil {
+		if err := r.step(); err != nil {
 			return err
 		}
 		if t := r.committed; t != nil {
@@ -179,11 +179,10 @@ func (s *Source) rewindDDL(ctx context.Context, checkpoint *connector.Checkpoint
 	if statement == nil || statement.Kind != ddl.Schema {
 		return err
 	}
-	words := strings.Fields(strings.ToUpper(statement.text))
 	for _, name := range s.selectedOf(statement.Tables) {
 		switch {
-		case created[name] || words[0] == "TRUNCATE":
-		case words[0] == "CREATE" && words[1] == "TABLE" && words[2] != "IF":
+		case created[name] || statement.Truncates():
+		case statement.Creates():
 			created[name] = true
 			delete(checkpoint.Tables, name)
 		case checkpoint.Tables[name] != nil:

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	heartbeatEvery = 500 * time.Millisecond
+	heartbeatEvery = 250 * time.Millisecond
 	// silenceLimit is how long a connection may send nothing, not even a heartbeat, before it counts as dead.
 	silenceLimit = 30 * time.Second
 	readBuffer   = 256 << 10
@@ -37,6 +37,7 @@ const (
 type dump struct {
 	source  *Source
 	conn    *client.Conn
+	socket  *watchedConn
 	input   *bufio.Reader
 	release func() bool
 	// at is the place after the last event.
@@ -76,7 +77,8 @@ func (s *Source) openDump(ctx context.Context, from token, serverID uint32, wait
 		return nil, fault.Transient(s.Wrap("connect for the binlog", err))
 	}
 	d := &dump{source: s, conn: conn, release: context.AfterFunc(ctx, func() { socket.Close() })}
-	d.input = bufio.NewReaderSize(watchedConn{conn.Conn.Conn, waits}, readBuffer)
+	d.socket = &watchedConn{Conn: conn.Conn.Conn, waits: waits}
+	d.input = bufio.NewReaderSize(d.socket, readBuffer)
 	if !byGTID {
 		d.expected = from.Resume
 	}
@@ -166,19 +168,22 @@ func (s *Source) probe(ctx context.Context, from token) (born uint32, err error)
 type watchedConn struct {
 	net.Conn
 	waits *metrics.Task
+	// waited is how long the last read took.
+	waited time.Duration
 }
 
-func (c watchedConn) Read(p []byte) (int, error) {
-	if err := c.SetDeadline(time.Now().Add(silenceLimit)); err != nil {
+func (c *watchedConn) Read(p []byte) (n int, err error) {
+	began := time.Now()
+	if err := c.SetDeadline(began.Add(silenceLimit)); err != nil {
 		return 0, err
 	}
 	if c.waits != nil {
-		c.waits.SourceBusy.Stop()
-		c.waits.SourceWait.Start()
-		defer c.waits.SourceBusy.Start()
-		defer c.waits.SourceWait.Stop()
+		c.waits.Listening()
+		defer func() { c.waits.Heard(err == nil) }()
 	}
-	return c.Conn.Read(p)
+	n, err = c.Conn.Read(p)
+	c.waited = time.Since(began)
+	return n, err
 }
 
 // buffered reports whether the next event can be had with no waiting.

@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -31,6 +32,7 @@ type reader struct {
 	// wanted is the first transaction whose rows are needed.
 	wanted uint64
 	tables map[uint64]*mappedTable
+	meter  meter
 
 	open     *transaction
 	prepared map[string]*transaction // XA transactions with no outcome yet
@@ -48,6 +50,8 @@ type mappedTable struct {
 	*binlog.TableMap
 	body     []byte
 	selected bool
+	// filteredBytes have been passed over since the meter last reported.
+	filteredBytes int64
 	// decoder is for schema.
 	decoder *binlog.Decoder
 	schema  *record.Table
@@ -55,7 +59,7 @@ type mappedTable struct {
 
 func (s *Source) newReader(ctx context.Context, from token, wanted uint64, waits *metrics.Task) (r *reader, err error) {
 	r = &reader{
-		source: s, from: from, wanted: wanted, boundary: from.Resume, reachable: from.Resume,
+		source: s, from: from, wanted: wanted, boundary: from.Resume, reachable: from.Resume, meter: meter{source: s},
 		tables: map[uint64]*mappedTable{}, prepared: map[string]*transaction{},
 	}
 	if from.GTID != nil {
@@ -93,21 +97,24 @@ func (r *reader) token() token {
 	return t
 }
 
-// step reads one event, and reports whether it was a heartbeat. If that ends a transaction, committed is
-// set, and pass must follow.
-func (r *reader) step() (idle bool, err error) {
+// step reads one event. If that ends a transaction, committed is set, and pass must follow.
+func (r *reader) step() error {
 	e, err := r.dump.next()
 	if err != nil {
-		return false, err
+		return err
 	}
-	r.source.config.Metrics.BytesRead.Add(int64(e.size))
+	if e.kind == replication.HEARTBEAT_EVENT {
+		r.meter.idle(r.dump.socket.waited)
+	} else {
+		r.meter.bytes += int64(e.size)
+	}
 	if err := r.handle(&e); err != nil {
-		return false, r.explain(err)
+		return r.explain(err)
 	}
 	if r.open == nil && r.committed == nil {
 		r.reach()
 	}
-	return e.kind == replication.HEARTBEAT_EVENT, nil
+	return nil
 }
 
 func (r *reader) explain(err error) error {
@@ -213,6 +220,7 @@ func (r *reader) beginWithGTID(e *event) error {
 	default:
 		return errors.New("a GTID event is cut short")
 	}
+	t.localTime = r.meter.date(t.time)
 	return nil
 }
 
@@ -227,6 +235,7 @@ func (r *reader) handleInside(e *event) error {
 	t := r.open
 	if t == nil {
 		t = r.begin(e)
+		t.localTime = r.meter.date(t.time)
 	}
 	switch {
 	case e.kind == replication.TABLE_MAP_EVENT:
@@ -270,8 +279,14 @@ func (r *reader) mapTable(body []byte) error {
 func (r *reader) keep(e *event, table *mappedTable) error {
 	t := r.open
 	t.events++
-	if table != nil && !table.selected || !t.xa && t.start.offset().Txn < r.wanted {
+	switch {
+	case table != nil && !table.selected:
+		r.meter.filter(table, len(e.body)+len(table.body))
 		return nil
+	case !t.xa && t.start.offset().Txn < r.wanted:
+		return nil
+	case table != nil:
+		t.table, t.bytes = cmp.Or(t.table, table), t.bytes+int64(len(e.body))
 	}
 	return t.spool.add(entry{kind: e.kind, seconds: e.seconds, ordinal: t.events, table: table, body: bytes.Clone(e.body)})
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"millrace/internal/connector"
 	"millrace/internal/connector/mysql/server"
@@ -23,6 +24,9 @@ type Source struct {
 	// seesThreads reports whether the account may see other connections' threads.
 	seesThreads func() bool
 	collations  map[uint16]collation
+	// clockOffset is how many nanoseconds the server's clock is ahead of this machine's.
+	clockOffset atomic.Int64
+	lastReading logReading
 }
 
 // Open connects to a source.

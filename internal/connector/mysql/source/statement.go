@@ -94,7 +94,12 @@ func (st *stream) addStatement(ctx context.Context, t *transaction, e entry, at 
 		return connector.Recopy("DDL failed half way at the source: "+excerpt(s.text), behind...)
 	}
 
-	change, err := s.Apply(st.catalog(at))
+	catalog := st.catalog(at)
+	catalog.Present = func(name record.TableName) *record.Table {
+		table, _ := st.Server.Describe(ctx, name) // with no answer, the index's name decides
+		return table
+	}
+	change, err := s.Apply(catalog)
 	if unknown, ok := errors.AsType[*ddl.UnknownError](err); ok {
 		return connector.Recopy(unknown.Reason+": "+excerpt(s.text), behind...)
 	}
@@ -111,11 +116,14 @@ func (st *stream) addStatement(ctx context.Context, t *transaction, e entry, at 
 	if names := st.selectedOf(change.Names()); st.anyUnsettled(names, at) {
 		return connector.Recopy("DDL ran during the import: "+excerpt(s.text), names...)
 	}
+	if err := st.pinZone(ctx, change); err != nil {
+		return err
+	}
 	if err := st.flush(); err != nil {
 		return err
 	}
 	st.tables, st.defaults = connector.AfterDDL(st.tables, change), change.Defaults
-	st.batch.DDL, st.batch.Committed, st.next = change, t.time, at.Next()
+	st.batch.DDL, st.batch.Committed, st.next = change, t.localTime, at.Next()
 	return nil
 }
 

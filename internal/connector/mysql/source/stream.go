@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,6 +42,9 @@ func (s *Source) Stream(ctx context.Context, from *connector.Checkpoint, until *
 	if err != nil {
 		return err
 	}
+	if _, err := s.readClock(ctx); err != nil {
+		return err
+	}
 	r, err := s.newReader(ctx, start, from.Position.Next.Txn, s.config.Metrics)
 	if err != nil {
 		return err
@@ -75,7 +79,7 @@ func (st *stream) run(ctx context.Context, until *record.Offset) error {
 				return err
 			}
 		}
-		if _, err := r.step(); err != nil {
+		if err := r.step(); err != nil {
 			return err
 		}
 		if r.committed != nil {
@@ -104,6 +108,7 @@ func (st *stream) full() bool {
 }
 
 func (st *stream) flush() error {
+	st.reader.meter.report(cmp.Or(st.reader.open, st.reader.committed))
 	if st.next == st.sent {
 		return nil
 	}
@@ -125,13 +130,13 @@ func (st *stream) replay(ctx context.Context, t *transaction) error {
 	if t.lost != "" {
 		return st.lose(t)
 	}
-	st.date(t.time)
+	st.date(t.localTime)
 	return t.each(func(e entry) error {
 		if st.batch.DDL != nil || st.full() {
 			if err := st.flush(); err != nil {
 				return err
 			}
-			st.date(t.time)
+			st.date(t.localTime)
 		}
 		// The low half counts the event's rows, from 1.
 		at := record.Offset{Txn: txn, Row: uint64(e.ordinal) << 32}
@@ -199,6 +204,7 @@ func (st *stream) addRows(ctx context.Context, e entry, at record.Offset) error 
 		}
 	}
 	st.batch.Changes = kept
+	st.reader.committed.rows += int64(len(changes) - known)
 	return nil
 }
 

@@ -19,6 +19,10 @@ type transaction struct {
 	time       time.Time
 	spool      spool
 	events     uint32
+	// For the metrics: the commit on this machine's clock, the first selected table, and the size so far.
+	localTime   time.Time
+	table       *mappedTable
+	bytes, rows int64
 	// begun is set when a COMMIT ends the group, and not its first statement.
 	begun bool
 
@@ -124,7 +128,7 @@ func (r *reader) prepare(onePhase bool) error {
 	t := r.open
 	r.prepared[t.xid].discard()
 	r.prepared[t.xid] = t
-	r.open = &transaction{start: t.start, id: t.id, time: t.time}
+	r.open = &transaction{start: t.start, id: t.id, time: t.time, localTime: t.localTime}
 	r.commit()
 	if t.spool.bytes > readBuffer {
 		return t.spool.spill() // many may be prepared at once

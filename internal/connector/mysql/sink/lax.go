@@ -1,0 +1,63 @@
+package sink
+
+import (
+	"context"
+	"slices"
+
+	"millrace/internal/connector"
+	"millrace/internal/record"
+)
+
+// Write implements connector.Writer.
+func (s *Sink) Write(ctx context.Context, write *connector.Write) error {
+	var tables []*record.Table
+	for _, rows := range slices.Concat(write.Deletes, write.Upserts) {
+		tables = append(tables, rows.Table)
+	}
+	for i := range write.Changes {
+		if i == 0 || write.Changes[i].Table != write.Changes[i-1].Table {
+			tables = append(tables, write.Changes[i].Table)
+		}
+	}
+	for _, table := range tables {
+		if err := s.chooseMode(ctx, table); err != nil {
+			return err
+		}
+	}
+	return s.Writer.Write(ctx, write)
+}
+
+// chooseMode turns strict checks off for a table that computes values. A lax session at the source may
+// have stored CAST('12 apples' AS SIGNED), which a strict one refuses to compute. The checks stay on
+// unless every column is the source's own, so that nothing else can be cut short.
+func (s *Sink) chooseMode(ctx context.Context, table *record.Table) error {
+	if _, chosen := s.modeChosen.Load(table); chosen {
+		return nil
+	}
+	lax := computes(table)
+	if lax {
+		theirs, err := s.server.Describe(ctx, s.dialect.name(table.TableName))
+		if err != nil {
+			return err
+		}
+		lax = theirs != nil && slices.EqualFunc(table.Columns, theirs.Columns, func(a, b record.Column) bool {
+			return sameStorage(a, b) && a.Native == b.Native && a.Length == b.Length && a.Scale == b.Scale &&
+				a.Unsigned == b.Unsigned && a.Nullable == b.Nullable && len(a.Labels) == len(b.Labels)
+		})
+	}
+	s.pool.laxTables.Store(table.String(), lax)
+	s.modeChosen.Store(table, true)
+	return nil
+}
+
+func computes(table *record.Table) bool {
+	return slices.ContainsFunc(table.Columns, func(c record.Column) bool { return c.Generated == record.Stored || c.Generated == record.Virtual }) ||
+		slices.ContainsFunc(table.Indexes, func(index record.Index) bool {
+			return slices.ContainsFunc(index.Parts, func(part record.IndexPart) bool { return part.Column == "" })
+		})
+}
+
+func (p *pool) isLax(table string) bool {
+	lax, _ := p.laxTables.Load(table)
+	return lax == true
+}

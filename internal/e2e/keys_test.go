@@ -1,0 +1,55 @@
+package e2e
+
+import (
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"millrace/internal/testserver"
+)
+
+func TestSinkKeyDroppedWhileRunningDoublesNoRow(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor string) {
+		source := newSource(t, flavor, "CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 0), (2, 0), (3, 0)")
+		sink := newSink(t, flavor, "")
+		task := newTask(t, source, sink)
+		task.catchUp(t)
+		run := task.start(t, "run")
+		source.exec(t, "UPDATE t SET n = 1")
+		task.awaitSame(t, run)
+
+		sink.exec(t, "ALTER TABLE t DROP PRIMARY KEY")
+		source.exec(t, "UPDATE t SET n = 2 WHERE id < 3")
+		run.await(t, func() error { return sink.answers("SELECT * FROM t ORDER BY id", "1 2, 2 2, 3 1") })
+		run.stop(t, syscall.SIGTERM)
+
+		source.exec(t, "UPDATE t SET n = 3 WHERE id > 1")
+		task.catchUp(t).expectExit(t, 0, "lacks the source's key")
+		sink.expect(t, "SELECT * FROM t ORDER BY id", "1 2, 2 3, 3 3")
+	})
+}
+
+func TestLaterTableWhoseSinkNameIsTakenIsRefused(t *testing.T) {
+	source := newSource(t, "mariadb", "CREATE TABLE item (id INT PRIMARY KEY)")
+	task := newTask(t, source, sqliteFile(filepath.Join(t.TempDir(), "sink.db")))
+	task.catchUp(t)
+	source.exec(t, "CREATE TABLE ITEM (id INT PRIMARY KEY); INSERT INTO ITEM VALUES (1)")
+	task.refuses(t, "would both be written")
+}
+
+func TestIncrementalModeFromGTID(t *testing.T) {
+	for flavor, server := range map[string]struct {
+		variable string
+		options  []string
+	}{
+		"mysql":   {"gtid_executed", []string{"--gtid-mode=ON", "--enforce-gtid-consistency=ON"}},
+		"mariadb": {"gtid_binlog_pos", nil},
+	} {
+		t.Run(flavor, func(t *testing.T) {
+			source := newDatabase(t, testserver.Start(t, flavor, server.options...), items)
+			start := source.Server.Rows(t, "", "SELECT @@global."+server.variable)[0][0]
+			source.exec(t, laterItems)
+			expectOnlyLaterItems(t, source, start)
+		})
+	}
+}

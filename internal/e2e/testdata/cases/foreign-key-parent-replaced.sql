@@ -1,0 +1,31 @@
+-- Parents are emptied, dropped, retyped and swapped under their children.
+CREATE TABLE p (id INT PRIMARY KEY, n INT);
+CREATE TABLE c (id INT PRIMARY KEY, p INT, CONSTRAINT c_p FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE);
+CREATE TABLE q (id INT PRIMARY KEY);
+CREATE TABLE d (id INT PRIMARY KEY, q INT, CONSTRAINT d_q FOREIGN KEY (q) REFERENCES q (id));
+INSERT INTO p VALUES (1, 1), (2, 2), (3, 3);
+INSERT INTO c VALUES (1, 1), (2, 2), (3, 3);
+INSERT INTO q VALUES (1);
+INSERT INTO d VALUES (1, 1);
+-- stream
+SET foreign_key_checks = 0;
+TRUNCATE p;
+INSERT INTO p VALUES (1, 1), (2, 2), (3, 3);
+SET foreign_key_checks = 1;
+DELETE FROM p WHERE id = 1;
+SET foreign_key_checks = 0;
+DROP TABLE p;
+CREATE TABLE p (id INT PRIMARY KEY);
+INSERT INTO p VALUES (2), (3);
+SET foreign_key_checks = 1;
+DELETE FROM p WHERE id = 2;
+-- stream
+ALTER TABLE q ADD token CHAR(36) DEFAULT 'x', ADD serial INT NOT NULL AUTO_INCREMENT UNIQUE;
+ALTER TABLE d DROP FOREIGN KEY d_q;
+ALTER TABLE q MODIFY id BIGINT;
+ALTER TABLE d MODIFY q BIGINT;
+ALTER TABLE d ADD CONSTRAINT d_q FOREIGN KEY (q) REFERENCES q (id);
+-- stream
+RENAME TABLE p TO parent;
+ALTER TABLE parent RENAME COLUMN id TO pid;
+DELETE FROM parent WHERE pid = 3;

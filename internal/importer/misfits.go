@@ -1,0 +1,46 @@
+package importer
+
+import (
+	"slices"
+	"strings"
+
+	"millrace/internal/record"
+)
+
+// misfits returns the tables that are not starting over, and whose old columns no longer suit a foreign
+// key to or from one that is. A sink would refuse to hold both.
+func misfits(tables []*record.Table, live map[record.TableName]*record.Table) (names []record.TableName) {
+	byName := map[record.TableName]*record.Table{}
+	for _, table := range tables {
+		byName[table.TableName] = table
+	}
+	for _, child := range tables {
+		for _, key := range child.ForeignKeys {
+			_, childIsNew := live[child.TableName]
+			_, parentIsNew := live[key.Parent]
+			parent := byName[key.Parent]
+			switch {
+			case parent == nil || childIsNew == parentIsNew || fits(child, key, parent):
+			case childIsNew:
+				names = append(names, key.Parent)
+			default:
+				names = append(names, child.TableName)
+			}
+		}
+	}
+	return names
+}
+
+func fits(child *record.Table, key record.ForeignKey, parent *record.Table) bool {
+	alike := slices.EqualFunc(child.ColumnIndexes(key.Columns), parent.ColumnIndexes(key.ParentColumns), func(c, p int) bool {
+		if c < 0 || p < 0 {
+			return false
+		}
+		a, b := child.Columns[c], parent.Columns[p]
+		return a.Type == b.Type && a.Unsigned == b.Unsigned && a.Collation == b.Collation && (a.Type != record.TypeInt || a.Native == b.Native)
+	})
+	return alike && slices.ContainsFunc(parent.Indexes, func(index record.Index) bool {
+		return len(index.Parts) >= len(key.ParentColumns) && slices.EqualFunc(index.Parts[:len(key.ParentColumns)], key.ParentColumns,
+			func(part record.IndexPart, column string) bool { return strings.EqualFold(part.Column, column) })
+	})
+}
