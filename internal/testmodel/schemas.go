@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"millrace/internal/connector"
 	"millrace/internal/record"
 )
 
@@ -85,6 +86,20 @@ func (s *Server) alter(kind record.DDLKind, before, after *record.Table) error {
 		s.data[after.TableName] = append(s.data[after.TableName], slices.Concat(row, added))
 	}
 	return nil
+}
+
+// Content implements connector.Inspector.
+func (s *Sink) Content(_ context.Context, name record.TableName) (connector.Content, error) {
+	s.server.mu.Lock()
+	defer s.server.mu.Unlock()
+	switch {
+	case s.server.schemas[name] == nil:
+		return connector.NoTable, nil
+	case len(s.server.data[name]) == 0:
+		return connector.NoRows, nil
+	default:
+		return connector.HasRows, nil
+	}
 }
 
 // Fingerprint implements connector.Inspector.
