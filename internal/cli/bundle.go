@@ -26,6 +26,9 @@ type bundleFile struct{ name, text string }
 
 // writeBundle puts the file in place only when it is whole.
 func writeBundle(path string, folder *state.Folder, window metrics.Window, report diagnose.Report, reportText string) error {
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s exists, and is not a plain file", path)
+	}
 	files, err := gatherBundle(folder, window, report, reportText)
 	if err != nil {
 		return err

@@ -26,8 +26,10 @@ func (a *app) diagnoseCommand() *cobra.Command {
 			return err
 		}
 		window, err := folder.History().Read(start, end)
-		if err != nil {
+		if err != nil && len(window.Samples) == 0 {
 			return fmt.Errorf("read the history: %w", err)
+		} else if err != nil {
+			fmt.Fprintln(a.stderr, "millrace: part of the history cannot be read, and is left out:", err)
 		}
 		report := diagnose.Diagnose(window)
 		text := report.Text(a.commandLine("set", folder))

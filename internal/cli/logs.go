@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -84,12 +85,18 @@ func formatLog(entries ...metrics.LogEntry) string {
 	var text strings.Builder
 	for _, entry := range entries {
 		fmt.Fprintf(&text, "%s %-5s %s", entry.Time.Local().Format(milliTime), entry.Level, entry.Message)
-		for _, key := range slices.Sorted(maps.Keys(entry.Fields)) {
+		for _, key := range slices.SortedFunc(maps.Keys(entry.Fields), compareFields) {
 			fmt.Fprintf(&text, " %s=%s", key, formatField(entry.Fields[key]))
 		}
 		text.WriteByte('\n')
 	}
 	return text.String()
+}
+
+// compareFields puts first what an entry is about, and the rest by name.
+func compareFields(a, b string) int {
+	leading := []string{"to", "from", "setting", "table", "task"} // the last leads
+	return cmp.Or(cmp.Compare(slices.Index(leading, b), slices.Index(leading, a)), strings.Compare(a, b))
 }
 
 func formatField(value any) string {

@@ -59,6 +59,7 @@ func TestLookingAtATaskThatNeverRan(t *testing.T) {
 	s.expect(exitUsage, "diagnose shop.yaml --start 1m --end 2m", "after the end")
 	s.expect(exitUsage, "logs shop.yaml --level loud", "--level")
 	s.expect(exitFailed, "diagnose shop.yaml --bundle missing/b.zip", "write the bundle")
+	s.expect(exitFailed, "diagnose shop.yaml --bundle .", "not a plain file")
 }
 
 func TestLookingAtAFailedTask(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"reflect"
 	"time"
+	"unsafe"
 )
 
 // unmatched is the index of a stored field that the reader's type lacks.
@@ -15,9 +16,10 @@ func (l layout) matchedTo(t reflect.Type) layout {
 	parts := make([]layout, len(l.Parts))
 	for i, part := range l.Parts {
 		index, partType := unmatched, t
-		if l.Kind == kindList {
+		switch l.Kind {
+		case kindList:
 			index, partType = 0, t.Elem()
-		} else if l.Kind == kindStruct {
+		case kindStruct:
 			if field, ok := t.FieldByName(part.Name); ok && field.IsExported() && len(field.Index) == 1 {
 				index, partType = field.Index[0], field.Type
 			}
@@ -37,16 +39,15 @@ func (l layout) matchedTo(t reflect.Type) layout {
 // decoder reads records. After one that is malformed, failed is set.
 type decoder struct {
 	data   []byte
+	at     int
 	failed bool
-	// texts shares the names that every sample repeats.
-	texts map[string]string
 }
 
 // decode fills the zero value v from a record, and reports whether the record fits the layout.
 func (d *decoder) decode(l *layout, record []byte, v reflect.Value) bool {
-	d.data, d.failed = record, false
+	*d = decoder{data: record}
 	d.value(l, v)
-	return !d.failed && len(d.data) == 0
+	return !d.failed && d.at == len(d.data)
 }
 
 func (d *decoder) value(l *layout, v reflect.Value) {
@@ -111,18 +112,18 @@ func (d *decoder) skip(l *layout) {
 }
 
 func (d *decoder) number() int64 {
-	number, size := binary.Varint(d.data)
+	number, size := binary.Varint(d.data[d.at:])
 	if size <= 0 {
 		d.failed = true
 		return 0
 	}
-	d.data = d.data[size:]
+	d.at += size
 	return number
 }
 
 func (d *decoder) length() int {
 	length := d.number()
-	if length < 0 || length > int64(len(d.data)) {
+	if length < 0 || length > int64(len(d.data)-d.at) {
 		d.failed = true
 		return 0
 	}
@@ -131,20 +132,12 @@ func (d *decoder) length() int {
 
 func (d *decoder) bytes() []byte {
 	length := d.length()
-	data := d.data[:length]
-	d.data = d.data[length:]
-	return data
+	d.at += length
+	return d.data[d.at-length : d.at]
 }
 
+// text shares the record's memory, which nothing writes to. Copying each name would take a quarter of the reading.
 func (d *decoder) text() string {
 	data := d.bytes()
-	if len(data) == 0 {
-		return ""
-	}
-	text, known := d.texts[string(data)]
-	if !known {
-		text = string(data)
-		d.texts[text] = text
-	}
-	return text
+	return unsafe.String(unsafe.SliceData(data), len(data))
 }

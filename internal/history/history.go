@@ -80,5 +80,16 @@ var (
 // Redact masks the passwords of URLs and of SQL statements in plain text or JSON. It is a second line of
 // defence, for text that others wrote: a server's message, another connection's statement, a panic.
 func Redact(text string) string {
-	return sqlPassword.ReplaceAllString(urlPassword.ReplaceAllString(text, "${1}***@"), "${1}***'")
+	var redacted strings.Builder
+	for line := range strings.Lines(text) {
+		// The patterns are too slow for a day of samples, of which few lines can match.
+		if strings.Contains(line, "://") {
+			line = urlPassword.ReplaceAllString(line, "${1}***@")
+		}
+		if strings.Contains(line, "'") {
+			line = sqlPassword.ReplaceAllString(line, "${1}***'")
+		}
+		redacted.WriteString(line)
+	}
+	return redacted.String()
 }

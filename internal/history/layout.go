@@ -16,17 +16,18 @@ const (
 )
 
 // kind is how a value is stored. Numbers and lengths are varints.
-type kind string
+type kind int
 
+// The kinds' numbers are stored, and must stay as they are.
 const (
-	kindInt    kind = "int"
-	kindFloat  kind = "float"
-	kindBool   kind = "bool"
-	kindTime   kind = "time"
-	kindText   kind = "text"
-	kindList   kind = "list"
-	kindStruct kind = "struct"
-	kindJSON   kind = "json" // any other type
+	kindInt kind = iota + 1
+	kindFloat
+	kindBool
+	kindTime
+	kindText
+	kindList
+	kindStruct
+	kindJSON // any other type
 )
 
 // layout describes a type. A segment stores it once, so its records hold bare values, and a reader whose

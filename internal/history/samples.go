@@ -60,7 +60,7 @@ func (s Store) readSegments(segments []segment) ([]metrics.Sample, error) {
 	}
 	samples := make([]metrics.Sample, offsets[len(segments)])
 	inParallel(len(segments), func(i int) {
-		d := decoder{texts: map[string]string{}}
+		var d decoder
 		for j, record := range loaded[i].records {
 			sample := &samples[offsets[i]+j]
 			if !d.decode(&loaded[i].layout, record, reflect.ValueOf(sample).Elem()) {

@@ -52,7 +52,7 @@ type format struct {
 
 func formatOf(t reflect.Type) format {
 	l := layoutOf(t)
-	header, _ := json.Marshal(l) // a layout holds only strings
+	header, _ := json.Marshal(l) // a layout holds only names and numbers
 	return format{layout: l, header: header, id: formatID(header)}
 }
 
