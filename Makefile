@@ -1,4 +1,4 @@
-.PHONY: build test servers lint demo-mysql
+.PHONY: build test drills servers lint demo-mysql
 
 # The concurrent core. The race detector needs cgo, which the product does not.
 CORE := dispatch pipeline importer task
@@ -13,6 +13,13 @@ test: servers lint
 	CGO_ENABLED=0 go build ./...
 	CI=true go test -count=1 -race $(RACE)
 	CI=true go test -count=1 -parallel 4 $(REST)
+
+# Makes each cause of delay for real, and checks the diagnosis. Drills measure time: leave the machine to them.
+RUNS ?= 3
+FLAVOR ?= mysql
+drills: servers
+	CI=true go test -tags drills -v -count=$(RUNS) -timeout 0 -run '$(if $(DRILL),TestDrills/^$(DRILL)$$,.)' \
+		./internal/drills -flavor $(FLAVOR) $(if $(RECORD),-record)
 
 servers:
 	@scripts/install.sh mariadb mysql

@@ -8,7 +8,7 @@ func gcPressure(s *stretch) *Finding {
 	resident := s.peak(func(x *sample) float64 { return float64(x.Process.ResidentBytes) })
 	cycles := s.rate(func(x *sample) float64 { return float64(x.Process.GCCount) })
 	// Away from the limit the collector paces itself, and more memory would change nothing.
-	if share < 0.4 || collecting < 0.1 || resident < 0.7*float64(s.then.MemoryLimit) {
+	if share < 0.4 || collecting < 0.1 || resident < 0.6*float64(s.then.MemoryLimit) {
 		return nil
 	}
 	p := plan{now: s.now}

@@ -1,0 +1,39 @@
+//go:build drills
+
+package drills
+
+import "testing"
+
+// TestDrills names each drill after the cause that it must find first.
+func TestDrills(t *testing.T) {
+	for _, drill := range []struct {
+		name string
+		run  func(*testing.T)
+	}{
+		{"healthy-idle", healthyIdle},
+		{"healthy-busy", healthyBusy},
+		{"healthy-capped", healthyCapped},
+		{"healthy-paused", healthyPaused},
+		{"errors", brokenLink},
+		{"frequent-failover", repeatedKills},
+		{"out-of-memory", tooLittleMemory},
+		{"gc-pressure", tightMemoryLimit},
+		{"memory-throttled", smallBudget},
+		{"cpu-bound", crowdedMachine},
+		{"source-slow", narrowSource},
+		{"large-transaction", hugeTransaction},
+		{"change-surge", burst},
+		{"filtered-traffic", noisyNeighbour},
+		{"log-retention", shortRetention},
+		{"hot-key", hotRow},
+		{"dispatcher-full", smallDispatcher},
+		{"small-batches", tinyBatches},
+		{"sink-workers-saturated", distantSink},
+		{"sink-slow", slowTrigger},
+		{"sink-lock-wait", heldLock},
+		{"sink-missing-index", droppedKey},
+		{"sink-ddl", longAlter},
+	} {
+		t.Run(drill.name, drill.run)
+	}
+}
