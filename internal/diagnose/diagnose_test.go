@@ -24,6 +24,7 @@ func TestHealthyWindows(t *testing.T) {
 		"importing":                windowOf(during(60, sinkBound, importing, fullMachine)),
 		"for long enough to judge": windowOf(during(2, sinkBound, late)),
 		"caught up":                windowOf(during(2, sinkBound, late), during(5)),
+		"at 1,000 rows/s":          windowOf(during(9, keepingUp), during(2, sinkBound, func(x *sample) { x.Latency.Total += 0.2 }), during(5, keepingUp)),
 		"paused":                   windowOf(during(60, pausing)),
 		"throttleRps=1000":         windowOf(during(60, sourceBound, throttled)),
 		"Nothing is wrong":         restarted,

@@ -41,6 +41,7 @@ func hotKey(s *stretch) *Finding {
 	switch {
 	case key.Mergeable:
 		p.raise(keyMerge, 1)
+		s.shortenChain(&p)
 		found.Action = p.action("merge the changes to each key; a reader of the sink may then briefly see part of a transaction")
 	case key.Whole:
 		found.Action = "give " + key.Table + " a primary key and no cascading foreign key, so that its changes can be merged" + noSetting
@@ -49,6 +50,13 @@ func hotKey(s *stretch) *Finding {
 	}
 	found.Suggest = p.changes
 	return found
+}
+
+// shortenChain lets one write take more of a chain. Merging begins only once the dispatcher has written what it holds.
+func (s *stretch) shortenChain(p *plan) {
+	if batch := s.betterBatch(); batch > 0 {
+		p.raiseBatches(batch, s.then.SinkWorkers)
+	}
 }
 
 func dispatcherFull(s *stretch) *Finding {

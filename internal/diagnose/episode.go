@@ -8,6 +8,9 @@ const (
 	// An episode must last and must peak. A start, a restart or a hiccup does neither.
 	episodeSeconds = 2.5
 	episodePeak    = 2.0
+	// One that is over must have been worse.
+	hiccupSeconds = 5.0
+	hiccupPeak    = 3.0
 	// episodeGap is how many good samples in a row an episode may contain.
 	episodeGap = 2
 
@@ -23,6 +26,20 @@ const (
 type episode struct {
 	first, end    int
 	seconds, peak float64
+}
+
+// hiccup reports whether the episode was slight, is over, and had no culprit with a name.
+// A crowded machine has such moments, and there is nothing to do about them.
+func (e episode) hiccup(samples []metrics.Sample) bool {
+	if e.end == len(samples) || e.peak >= hiccupPeak || e.seconds >= hiccupSeconds {
+		return false
+	}
+	for i := e.first; i < e.end; i++ {
+		if x := &samples[i]; locked(x) || altering(x) || scanning(x) || isLarge(&x.Source.Transaction) {
+			return false
+		}
+	}
+	return true
 }
 
 func behind(s *metrics.Sample) bool {
@@ -59,7 +76,7 @@ func capped(s *metrics.Sample) bool {
 func episodes(samples []metrics.Sample) (latest, worst episode) {
 	var open episode
 	finish := func() {
-		if open.seconds >= episodeSeconds && open.peak >= episodePeak {
+		if open.seconds >= episodeSeconds && open.peak >= episodePeak && !open.hiccup(samples) {
 			if latest = open; open.peak >= worst.peak {
 				worst = open
 			}

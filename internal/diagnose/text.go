@@ -34,7 +34,7 @@ func verdict(samples []sample, latest *stretch, report *Report) string {
 		sentences = append(sentences, fmt.Sprintf("Look at %s: the first cause is %s.", sideNames[report.Bottleneck], report.Findings[0].Cause))
 	case latest != nil:
 		sentences = append(sentences, fmt.Sprintf("Wait times point to %s, but no single cause stands out.", sideNames[report.Bottleneck]))
-	default:
+	case last.State == metrics.Idle || last.State == metrics.Importing || last.State == metrics.Streaming && last.Latency.Total < episodePeak:
 		sentences = append(sentences, "Nothing is wrong.")
 	}
 	return strings.Join(sentences, " ")

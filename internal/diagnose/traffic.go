@@ -21,10 +21,12 @@ func (s *stretch) slowBySettings() bool {
 	return s.then.MaxBatchSize <= smallBatch && s.fullBatches() && s.writes > 0
 }
 
+func isLarge(t *metrics.Transaction) bool { return t.Rows >= largeRows || t.Bytes >= largeBytes }
+
 func largeTransaction(s *stretch) *Finding {
 	// The one to blame is the one that was there the longest.
 	stays := s.totals(func(x *sample) []metrics.Count {
-		if t := &x.Source.Transaction; t.Rows >= largeRows || t.Bytes >= largeBytes {
+		if t := &x.Source.Transaction; isLarge(t) {
 			return []metrics.Count{{Name: t.Position, Amount: 1}}
 		}
 		return nil
@@ -60,11 +62,14 @@ func changeSurge(s *stretch) *Finding {
 		return found
 	}
 	written := func(x *sample) float64 { return x.Source.Log.BytesPerSecond }
-	var burst series
-	for i := max(0, s.episode.first-runUp); i < min(s.episode.end, s.episode.first+wholeSamples); i++ {
-		burst = append(burst, &s.window[i])
+	usual, peak, read := s.calm.mean(written), 0.0, s.rate(bytesRead)
+	for i := max(1, s.episode.first-runUp); i < s.episode.end; i++ {
+		x, before := &s.window[i], &s.window[i-1]
+		// A short burst can fall between two readings of the rate, but it shows in the backlog.
+		if peak = max(peak, written(x)); before.Source.Log.RoundTrip > 0 {
+			peak = max(peak, ratio(float64(x.Source.Log.BacklogBytes-before.Source.Log.BacklogBytes), x.Seconds))
+		}
 	}
-	usual, peak, read := s.calm.mean(written), burst.peak(written), s.rate(bytesRead)
 	if len(s.calm) == 0 || s.applied == 0 || peak < surgeFactor*usual || peak < read || s.writesBlocked() ||
 		sinkSlow(s) != nil || largeTransaction(s) != nil || filteredTraffic(s) != nil {
 		return nil

@@ -34,11 +34,11 @@ func (k *task) expect(bottleneck string, culprits ...string) diagnose.Report {
 	k.t.Helper()
 	report, cause := k.diagnose(), path.Base(k.t.Name())
 	k.save(report, cause)
-	if len(report.Findings) == 0 || report.Findings[0].Cause != cause || bottleneck != "" && report.Bottleneck != bottleneck {
+	if len(report.Findings) == 0 || report.Findings[0].Cause != cause || report.Bottleneck != bottleneck {
 		k.t.Fatalf("want %s first, with the bottleneck %q; got:\n%s", cause, bottleneck, report.Text("millrace set"))
 	}
 	first := report.Findings[0]
-	k.t.Logf("%s\n%s", report.Verdict, first.Text("millrace set"))
+	k.t.Logf("%s\n%s: %s", report.Verdict, first.Cause, first.Summary)
 	for _, culprit := range culprits {
 		if !strings.Contains(first.Summary, culprit) {
 			k.t.Errorf("the summary does not name %q", culprit)

@@ -56,20 +56,20 @@ func tightMemoryLimit(t *testing.T) {
 	k := backlog(t, "coordinator.memoryLimit=32MiB", "coordinator.throttleMemoryBound=32MiB").start()
 	time.Sleep(watch)
 	report := k.expect("process", "32 MiB")
-	before := k.collectorShare(report.Window)
+	before := k.collectorCost(report.Window)
 	k.apply(report)
 	time.Sleep(time.Second)
 	applied := time.Now()
 	time.Sleep(2 * time.Second)
-	after := k.collectorShare(diagnose.Period{Start: applied, End: time.Now()})
+	after := k.collectorCost(diagnose.Period{Start: applied, End: time.Now()})
 	t.Logf("gain: the collector took %.1f us a row, then %.1f", before*1e6, after*1e6)
 	if after > before/2 {
 		t.Error("want that halved")
 	}
 }
 
-// collectorShare returns the collector's processor time for each row.
-func (k *task) collectorShare(period diagnose.Period) float64 {
+// collectorCost returns the collector's processor time for each row.
+func (k *task) collectorCost(period diagnose.Period) float64 {
 	var seconds, rows float64
 	for _, sample := range k.history(period).Samples {
 		seconds, rows = seconds+sample.Process.GCCPU, rows+float64(sample.Sink.Applied)

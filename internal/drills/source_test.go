@@ -20,20 +20,20 @@ func narrowSource(t *testing.T) {
 
 func hugeTransaction(t *testing.T) {
 	k := shop(t)
-	k.sinkLink(20 * time.Millisecond)
+	k.sinkLink(60 * time.Millisecond)
 	k.start()
-	k.source.Exec(t, k.db, "BEGIN;"+strings.Repeat(insert("orders", 4000)+";", 100)+"COMMIT")
+	k.source.Exec(t, k.db, "BEGIN;"+strings.Repeat(insert("orders", 4000)+";", 50)+"COMMIT")
 	time.Sleep(watch)
 	k.expect("source", "shop.orders", "binlog.")
 }
 
 func burst(t *testing.T) {
-	k := shop(t)
-	k.sinkLink(40 * time.Millisecond)
+	k := shop(t, "sink.workerNum=2")
+	k.sinkLink(100 * time.Millisecond)
 	k.start().write(insert("orders", 10), 20*time.Millisecond)
 	time.Sleep(4 * time.Second)
-	repeat(t, k.source, k.db, insert("orders", 2000), 150)
-	time.Sleep(3 * time.Second)
+	repeat(t, k.source, k.db, insert("orders", 2000), 40)
+	time.Sleep(4 * time.Second)
 	k.expect("source", "shop.orders")
 }
 
