@@ -44,6 +44,9 @@ func (l *loader) build() *Spec {
 		OnNotEmpty:  choose(l, KeyOnNotEmpty, Fail, Keep, Truncate),
 	}
 	spec.Sink.URL = anchor(spec.Sink.URL, l.input.Dir)
+	l.sourceQueue(&spec.Source)
+	l.sinkQueue(&spec.Sink)
+	spec.BadRows = l.badRows()
 	spec.Settings, spec.Pinned = l.settings()
 	spec.PinnedAs = l.written(spec.Pinned).Text
 	return spec
@@ -74,7 +77,7 @@ func (l *loader) name() string {
 		name = strings.TrimSuffix(filepath.Base(l.input.File), filepath.Ext(l.input.File))
 	}
 	if name = cmp.Or(name, defaultName); !ValidName(name) {
-		l.fail(source.place, KeyName, "is needed: that of the database or the file is not safe for a folder").
+		l.fail(source.place, KeyName, "is needed: that of the database, the topic or the file is not safe for a folder").
 			suggest("set name, or pass --name; it must have %s", nameRule)
 		return ""
 	}
@@ -137,6 +140,9 @@ func (l *loader) patterns(key string) []string {
 
 func (l *loader) start(mode Mode) string {
 	e, start := l.single(KeyStart)
+	if l.queueSource() {
+		return start
+	}
 	if mode == Incremental {
 		return cmp.Or(start, connector.StartNow)
 	}

@@ -23,13 +23,35 @@ const (
 	KeySinkURL     = "sink.url"
 	KeyBookkeeping = "sink.bookkeeping"
 	KeyOnNotEmpty  = "sink.onNotEmpty"
+	KeyBadAction   = "badRows.action"
+	KeyBadLimit    = "badRows.limit"
 )
+
+// The keys of a queue.
+const (
+	KeySourceFormat = "source.format"
+	KeyTable        = "source.table"
+	KeyColumns      = "source.columns"
+	KeyKey          = "source.key"
+	KeyGroup        = "source.group"
+	KeySinkFormat   = "sink.format"
+	KeyPartitioning = "sink.partitioning"
+	KeyCompression  = "sink.compression"
+	KeyPartitions   = "sink.partitions"
+	KeyReplicas     = "sink.replicas"
+	KeySchemas      = "sink.schemas"
+)
+
+// keyBadRows is a section, and with a plain value stands for KeyBadAction.
+const keyBadRows = "badRows"
 
 // Keys returns every key of a task, as section.key, without the older names.
 func Keys() []string {
 	keys := []string{
 		KeyName, KeyMode, KeySourceURL, KeyTables, KeyExclude, KeyStart, KeyServerID,
-		KeySinkURL, KeyBookkeeping, KeyOnNotEmpty,
+		KeySinkURL, KeyBookkeeping, KeyOnNotEmpty, KeyBadAction, KeyBadLimit,
+		KeySourceFormat, KeyTable, KeyColumns, KeyKey, KeyGroup,
+		KeySinkFormat, KeyPartitioning, KeyCompression, KeyPartitions, KeyReplicas, KeySchemas,
 	}
 	for _, setting := range settings.Table() {
 		keys = append(keys, setting.Key)
@@ -38,7 +60,7 @@ func Keys() []string {
 }
 
 var acceptedKeys = sync.OnceValue(func() []string {
-	keys := Keys()
+	keys := append(Keys(), keyBadRows)
 	for _, alias := range settings.Aliases() {
 		keys = append(keys, alias.Name)
 	}
@@ -54,6 +76,9 @@ func isSection(path string) bool {
 func isURLKey(key string) bool { return key == KeySourceURL || key == KeySinkURL }
 
 func canonical(key string) string {
+	if key == keyBadRows {
+		return KeyBadAction
+	}
 	if setting, ok := settings.Lookup(key); ok {
 		return setting.Key
 	}

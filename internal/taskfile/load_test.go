@@ -73,6 +73,7 @@ func TestEveryWayOfSavingAFile(t *testing.T) {
 			Start: "2026-01-31 14:05:00", ServerID: 7,
 		},
 		Sink:     Sink{URL: "sqlite:out.db", Bookkeeping: "books", OnNotEmpty: Keep},
+		BadRows:  BadRows{Limit: 1000},
 		Pinned:   settings.Pins{"sink.workerNum": 3, "coordinator.memoryLimit": 256 << 20},
 		PinnedAs: map[string]string{"sink.workerNum": "3", "coordinator.memoryLimit": "256MiB"},
 	}
@@ -116,7 +117,7 @@ func TestDefaults(t *testing.T) {
 	want := &Spec{
 		Name: "shop", Mode: FullIncremental, Source: Source{URL: "mysql://u:hunter2@db/shop"},
 		Sink:     Sink{URL: "sqlite:shop.db", Bookkeeping: "_millrace", OnNotEmpty: Fail},
-		Settings: settings.Defaults(), Pinned: settings.Pins{}, PinnedAs: map[string]string{},
+		Settings: settings.Defaults(), Pinned: settings.Pins{}, PinnedAs: map[string]string{}, BadRows: BadRows{Limit: 1000},
 	}
 	if diff := cmp.Diff(want, load(t, file(t, minimal))); diff != "" {
 		t.Error(diff)

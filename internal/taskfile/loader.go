@@ -25,6 +25,8 @@ type entry struct {
 	key    string // may be an older name
 	values []string
 	list   bool
+	// flow marks a list in brackets, which YAML also splits at the comma of decimal(12,2).
+	flow bool
 	// unusable marks an entry whose problem has been reported.
 	unusable bool
 	withheld bool

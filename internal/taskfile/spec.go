@@ -1,7 +1,10 @@
 // Package taskfile reads and checks a task's description.
 package taskfile
 
-import "millrace/internal/settings"
+import (
+	"millrace/internal/connector"
+	"millrace/internal/settings"
+)
 
 // Mode says which halves of the work a task does.
 type Mode string
@@ -29,6 +32,7 @@ type Spec struct {
 	Mode     Mode
 	Source   Source
 	Sink     Sink
+	BadRows  BadRows
 	Settings settings.Values
 	// Pinned holds the settings that the user gave.
 	Pinned settings.Pins
@@ -43,6 +47,7 @@ type Source struct {
 	Exclude  []string
 	Start    string
 	ServerID uint32
+	Queue    connector.QueueOptions
 }
 
 // Sink is the sink section of a task file.
@@ -50,4 +55,13 @@ type Sink struct {
 	URL         string
 	Bookkeeping string
 	OnNotEmpty  NotEmpty
+	Queue       connector.QueueOptions
+}
+
+// BadRows is the badRows section of a task file.
+type BadRows struct {
+	// Keep sets a bad row aside, where otherwise the task stops.
+	Keep bool
+	// Limit is how many may wait at once.
+	Limit int
 }

@@ -100,7 +100,7 @@ func (l *loader) readSection(at place, section string, node ast.Node) bool {
 			path = section + "." + path
 		}
 		switch {
-		case isKey(path):
+		case isKey(path) && (path != keyBadRows || pair.Value.Type() != ast.MappingType):
 			l.readEntry(entry{place: at, key: path}, pair.Value)
 		case isSection(path):
 			if first, repeated := l.sections[path]; repeated {
@@ -124,7 +124,14 @@ func (l *loader) readEntry(e entry, node ast.Node) {
 	}
 	items := []ast.Node{node}
 	if sequence, ok := node.(*ast.SequenceNode); ok {
-		items, e.list = sequence.Values, true
+		items, e.list, e.flow = sequence.Values, true, sequence.IsFlowStyle
+	}
+	if mapping, ok := node.(*ast.MappingNode); ok && e.key == KeyColumns {
+		items, e.list, e.flow = nil, true, mapping.IsFlowStyle
+		for _, pair := range mapping.Values {
+			value, ok := l.readScalar(e, pair.Value)
+			e.values, e.unusable = append(e.values, pair.Key.GetToken().Value+" "+value), e.unusable || !ok
+		}
 	}
 	for _, item := range items {
 		value, ok := l.readScalar(e, item)

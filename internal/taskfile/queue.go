@@ -1,0 +1,175 @@
+package taskfile
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/endpoint"
+)
+
+const (
+	formatOption    = "format"
+	maxPartitions   = 100_000
+	defaultBadLimit = 1000
+)
+
+var (
+	queueSources = []string{"kafka"}
+	queueSinks   = []string{"kafka", "rocketmq"}
+	formats      = []string{"debezium", "canal", "maxwell", "oms", "dataworks", "json"}
+	compressions = []string{"none", "gzip", "snappy", "lz4", "zstd"}
+)
+
+// queueSource reports whether the source is a queue. It goes by the scheme, even of a URL that has a problem.
+func (l *loader) queueSource() bool { return slices.Contains(queueSources, l.scheme(KeySourceURL)) }
+
+func (l *loader) scheme(urlKey string) string {
+	e := l.entries[urlKey]
+	if len(e.values) != 1 {
+		return ""
+	}
+	raw, _ := expand(urlKey, e.values[0])
+	scheme, _, _ := strings.Cut(raw, ":")
+	return strings.ToLower(scheme)
+}
+
+func (l *loader) sourceQueue(source *Source) {
+	if !l.queueSource() {
+		l.refuseQueueKeys(KeySourceURL, l.schemes.Sources, queueSources, KeySourceFormat, KeyTable, KeyColumns, KeyKey, KeyGroup)
+		return
+	}
+	queue := &source.Queue
+	queue.Format = l.format(KeySourceFormat, KeySourceURL, &source.URL)
+	_, queue.Table = l.single(KeyTable)
+	_, queue.Group = l.single(KeyGroup)
+	queue.Columns = l.columns()
+	e, key, given := l.several(KeyKey)
+	if queue.Key = key; given && len(key) == 0 {
+		l.reject(e, "names no column").suggest("name the key's columns, or leave it out")
+	}
+}
+
+func (l *loader) sinkQueue(sink *Sink) {
+	if !slices.Contains(queueSinks, l.scheme(KeySinkURL)) {
+		l.refuseQueueKeys(KeySinkURL, l.schemes.Sinks, queueSinks,
+			KeySinkFormat, KeyPartitioning, KeyCompression, KeyPartitions, KeyReplicas, KeySchemas)
+		return
+	}
+	sink.Queue = connector.QueueOptions{
+		Format:       l.format(KeySinkFormat, KeySinkURL, &sink.URL),
+		Partitioning: l.chooseIfGiven(KeyPartitioning, connector.ByKey, connector.ByTable, connector.Single),
+		Compression:  l.chooseIfGiven(KeyCompression, compressions...),
+		Partitions:   l.count(KeyPartitions, maxPartitions),
+		Replicas:     l.count(KeyReplicas, math.MaxInt16),
+		NoSchemas:    choose(l, KeySchemas, "true", "false") == "false",
+	}
+}
+
+// refuseQueueKeys says nothing where the URL has a problem of its own, since it may be meant for a queue.
+func (l *loader) refuseQueueKeys(urlKey string, known, queues []string, keys ...string) {
+	scheme := l.scheme(urlKey)
+	if _, given := l.entries[urlKey]; !given && urlKey == KeySinkURL {
+		scheme = "sqlite"
+	}
+	for _, key := range keys {
+		if e, given := l.entries[key]; given && slices.Contains(known, scheme) {
+			l.reject(e, "is about a queue's messages, and %s is a database (%s)", urlKey, scheme).
+				suggest("leave it out, or give %s the scheme %s", urlKey, strings.Join(queues, " or "))
+		}
+	}
+}
+
+// format reads the key or the URL's option, and takes the latter out of the URL.
+func (l *loader) format(key, urlKey string, raw *string) string {
+	format := choose(l, key, formats...)
+	u, err := endpoint.Parse(*raw)
+	if err != nil || !u.Query.Has(formatOption) {
+		return format
+	}
+	option, distance := nearest(u.Query.Get(formatOption), formats)
+	switch e, given := l.entries[key]; {
+	case distance > 0 || len(u.Query[formatOption]) > 1:
+		l.reject(l.entries[urlKey], "must have one format, of %s", strings.Join(formats, ", ")).suggest("did you mean %s?", option)
+	case given && format != "" && format != option:
+		l.reject(e, "is %s, and %s says %s", format, urlKey, option).suggest("keep one of the two")
+	}
+	address := strings.LastIndex(*raw, "@") + 1
+	*raw = (*raw)[:address+strings.Index((*raw)[address:], "?")]
+	if u.Query.Del(formatOption); len(u.Query) > 0 {
+		*raw += "?" + u.Query.Encode()
+	}
+	return option
+}
+
+func (l *loader) columns() []string {
+	e, ok := l.expanded(KeyColumns)
+	if !ok {
+		return nil
+	}
+	columns := e.values
+	if !e.list || e.flow {
+		columns = splitDeclarations(strings.Join(columns, ","))
+	}
+	if len(columns) == 0 {
+		l.reject(e, "names no column").suggest("leave it out to take the columns from the messages")
+	}
+	for i, column := range columns {
+		if len(strings.Fields(column)) < 2 {
+			l.reject(e, "lacks a name or a type in its item %d", i+1).suggest("write it as in: total decimal(12,2)")
+		}
+	}
+	return columns
+}
+
+// splitDeclarations splits at the commas that are outside brackets and quotes.
+func splitDeclarations(text string) (items []string) {
+	var quote rune
+	depth, start := 0, 0
+	for i, r := range text + "," {
+		switch {
+		case i == len(text), r == ',' && quote == 0 && depth == 0:
+			if item := strings.TrimSpace(text[start:i]); item != "" {
+				items = append(items, item)
+			}
+			start = i + 1
+		case r == quote:
+			quote = 0
+		case quote != 0:
+		case r == '\'', r == '"', r == '`':
+			quote = r
+		case r == '(':
+			depth++
+		case r == ')':
+			depth--
+		}
+	}
+	return items
+}
+
+func (l *loader) badRows() BadRows {
+	bad := BadRows{Keep: choose(l, KeyBadAction, "fail", "keep") == "keep", Limit: l.count(KeyBadLimit, math.MaxInt32)}
+	if bad.Limit == 0 {
+		bad.Limit = defaultBadLimit
+	}
+	return bad
+}
+
+func (l *loader) chooseIfGiven(key string, choices ...string) string {
+	if _, given := l.entries[key]; !given {
+		return ""
+	}
+	return choose(l, key, choices...)
+}
+
+// count returns a whole number from 1 up, or 0 for a key that is left out.
+func (l *loader) count(key string, most int) int {
+	e, text := l.single(key)
+	n, err := strconv.Atoi(text)
+	if text != "" && (err != nil || n < 1 || n > most) {
+		l.reject(e, "must be a whole number from 1 to %d", most)
+	}
+	return n
+}
