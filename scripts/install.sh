@@ -1,10 +1,12 @@
 #!/bin/sh
-# Installs each named tool unless it is there: mariadb, mysql, any-server, golangci-lint, shellcheck.
+# Installs each named tool unless it is there: mariadb, mysql, any-server, kafka, debezium, rocketmq, kcat,
+# golangci-lint, shellcheck.
 set -eu
 cd "$(dirname "$0")/.."
 . scripts/paths.sh
 
 lint_version=2.15.0
+dependency_plugin=org.apache.maven.plugins:maven-dependency-plugin:3.8.1
 mysql_prefix=${MYSQL_PREFIX:-$cache/mysql-8.4}
 
 have() { command -v "$1" >/dev/null; }
@@ -33,6 +35,26 @@ mysql_from_conda() {
 	micromamba create -y -q -p "$mysql_prefix" -c conda-forge mysql-server=8.4 mysql-client=8.4
 }
 
+# from_maven NAME fetches the jars of scripts/maven/NAME.xml. A copy of that file beside them says that they are current.
+from_maven() {
+	from_debian java default-jre-headless
+	pom=scripts/maven/$1.xml
+	jars=$cache/jars/$1
+	cmp -s "$pom" "$jars/pom.xml" && return
+	from_debian mvn maven
+	echo "installing $1 in $jars" >&2
+	mkdir -p "$cache/jars"
+	scratch=$(mktemp -d "$jars.XXXXXX")
+	if ! mvn -B -q -f "$pom" "$dependency_plugin:copy-dependencies" -DincludeScope=runtime -Dmdep.prependGroupId \
+		-DoutputDirectory="$scratch" -DmarkersDirectory="$scratch" >&2; then
+		rm -rf "$scratch"
+		fail "Maven could not fetch the jars of $pom" "check that Maven reaches Maven Central, or a mirror in its settings"
+	fi
+	cp "$pom" "$scratch/pom.xml"
+	rm -rf "$jars"
+	mv "$scratch" "$jars"
+}
+
 linter_from_source() {
 	golangci-lint version 2>/dev/null | grep -qF "version $lint_version " && return
 	echo "installing golangci-lint $lint_version in $cache/bin" >&2
@@ -54,8 +76,10 @@ for tool; do
 	mariadb) from_debian mariadbd mariadb-server ;;
 	mysql) mysql_from_conda ;;
 	any-server) any_server ;;
+	kafka | debezium | rocketmq) from_maven "$tool" ;;
+	kcat) from_debian kcat kcat ;;
 	golangci-lint) linter_from_source ;;
 	shellcheck) from_debian shellcheck shellcheck ;;
-	*) fail "unknown tool $tool" "name mariadb, mysql, any-server, golangci-lint or shellcheck" ;;
+	*) fail "unknown tool $tool" "name mariadb, mysql, any-server, kafka, debezium, rocketmq, kcat, golangci-lint or shellcheck" ;;
 	esac
 done

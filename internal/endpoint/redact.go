@@ -13,18 +13,26 @@ const mask = "***"
 
 var secretOption = regexp.MustCompile(`(?i)pass|pwd|secret|token`)
 
+// addressEscapes keeps the "@" for the credentials, and leaves a topic's {db} and {table} readable.
+var addressEscapes = strings.NewReplacer("@", "%40", "%7B", "{", "%7D", "}")
+
 // String returns the URL with its password, and any option that holds a secret, masked.
 func (u URL) String() string {
 	if u.IsFile() {
 		return u.Scheme + ":" + u.Path + u.redactedQuery()
 	}
-	shown := url.URL{Host: u.Host}
-	if strings.Contains(u.Host, ":") {
-		shown.Host = "[" + u.Host + "]"
+	var hosts []string
+	for _, server := range u.servers() {
+		host := server.Host
+		if strings.Contains(host, ":") {
+			host = "[" + host + "]"
+		}
+		if server.Port != "" {
+			host += ":" + server.Port
+		}
+		hosts = append(hosts, host)
 	}
-	if u.Port != "" {
-		shown.Host += ":" + u.Port
-	}
+	shown := url.URL{Host: strings.Join(hosts, ",")}
 	if u.Path != "" {
 		shown.Path = "/" + u.Path
 	}
@@ -35,7 +43,7 @@ func (u URL) String() string {
 	if credentials != "" {
 		credentials += "@"
 	}
-	address := strings.ReplaceAll(strings.TrimPrefix(shown.String(), "//"), "@", "%40")
+	address := addressEscapes.Replace(strings.TrimPrefix(shown.String(), "//"))
 	return u.Scheme + "://" + credentials + address + u.redactedQuery()
 }
 

@@ -25,9 +25,16 @@ type URL struct {
 	Password string
 	Host     string // an IPv6 address has no brackets
 	Port     string
-	Path     string // the database, or the file of sqlite:PATH
+	Others   []Server // the hosts after the first, where the scheme takes several
+	Path     string   // the database, the topic, or the file of sqlite:PATH
 	Query    url.Values
 }
+
+// Server is one host of a URL. Its Port may be empty.
+type Server struct{ Host, Port string }
+
+// clusterSchemes take several hosts, with commas between them.
+var clusterSchemes = []string{"kafka", "rocketmq"}
 
 // fileSchemes are followed by a path on this machine, not by a host.
 var fileSchemes = []string{"sqlite"}
@@ -66,6 +73,17 @@ func (u URL) Address(defaultPort string) string {
 	return net.JoinHostPort(u.Host, cmp.Or(u.Port, defaultPort))
 }
 
+// Addresses returns host:port for each host.
+func (u URL) Addresses(defaultPort string) []string {
+	var addresses []string
+	for _, server := range u.servers() {
+		addresses = append(addresses, net.JoinHostPort(server.Host, cmp.Or(server.Port, defaultPort)))
+	}
+	return addresses
+}
+
+func (u URL) servers() []Server { return append([]Server{{u.Host, u.Port}}, u.Others...) }
+
 func (u *URL) parseFile(rest string) error {
 	path, query, _ := strings.Cut(rest, "?")
 	if path == "" {
@@ -83,33 +101,42 @@ func (u *URL) parseServer(rest string) error {
 	rest, query, _ := strings.Cut(rest, "?")
 	address, path, _ := strings.Cut(rest, "/")
 	u.Path = decode(strings.TrimSuffix(path, "/"))
-	if err := u.parseAddress(address); err != nil {
-		return err
+	addresses := strings.Split(address, ",")
+	if len(addresses) > 1 && !slices.Contains(clusterSchemes, u.Scheme) {
+		return errors.New("the URL takes one host")
 	}
+	servers := make([]Server, len(addresses))
+	for i := range addresses {
+		if err := servers[i].parse(addresses[i]); err != nil {
+			return err
+		}
+	}
+	u.Host, u.Port = servers[0].Host, servers[0].Port
+	u.Others = append(u.Others, servers[1:]...)
 	return u.parseQuery(query)
 }
 
-func (u *URL) parseAddress(address string) error {
+func (s *Server) parse(address string) error {
 	var hasPort bool
 	if inside, bracketed := strings.CutPrefix(address, "["); bracketed {
 		host, after, closed := strings.Cut(inside, "]")
-		u.Host = strings.Replace(host, "%25", "%", 1)
-		u.Port, hasPort = strings.CutPrefix(after, ":")
-		if _, err := netip.ParseAddr(u.Host); err != nil || !closed || (after != "" && !hasPort) {
+		s.Host = strings.Replace(host, "%25", "%", 1)
+		s.Port, hasPort = strings.CutPrefix(after, ":")
+		if _, err := netip.ParseAddr(s.Host); err != nil || !closed || (after != "" && !hasPort) {
 			return errors.New("the URL's host is not a valid IPv6 address, such as [::1]")
 		}
 	} else {
-		u.Host, u.Port, hasPort = strings.Cut(address, ":")
+		s.Host, s.Port, hasPort = strings.Cut(address, ":")
 		switch {
-		case strings.Contains(u.Port, ":"):
-			return errors.New("the URL takes one host, and an IPv6 address needs brackets, as in [::1]:3306")
-		case u.Host == "":
+		case strings.Contains(s.Port, ":"):
+			return errors.New("an IPv6 address in the URL needs brackets, as in [::1]:3306")
+		case s.Host == "":
 			return errors.New("the URL names no host")
-		case !hostPattern.MatchString(u.Host):
+		case !hostPattern.MatchString(s.Host):
 			return errors.New("the URL's host is not a valid name or address")
 		}
 	}
-	if port, err := strconv.ParseUint(u.Port, 10, 16); hasPort && (err != nil || port == 0) {
+	if port, err := strconv.ParseUint(s.Port, 10, 16); hasPort && (err != nil || port == 0) {
 		return errors.New("the URL's port must be a number from 1 to 65535")
 	}
 	return nil

@@ -31,6 +31,22 @@ func TestParse(t *testing.T) {
 	}
 }
 
+func TestSeveralHostsAndATemplate(t *testing.T) {
+	for _, scheme := range clusterSchemes {
+		raw := scheme + "://u:a,b@h1:1,[::1]:2,h3/cdc.{db}.{table}?tls=true"
+		u, err := Parse(raw)
+		if err != nil || u.Path != "cdc.{db}.{table}" || u.Password != "a,b" {
+			t.Fatalf("got %s, %v", u, err)
+		}
+		if diff := cmp.Diff([]string{"h1:1", "[::1]:2", "h3:9"}, u.Addresses("9")); diff != "" {
+			t.Error(diff)
+		}
+		if got, want := Redact(raw), strings.Replace(raw, "a,b", "***", 1); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestPasswordsAsTyped(t *testing.T) {
 	for typed, want := range map[string]string{
 		"p@ss": "p@ss", "a#b/c?d:e": "a#b/c?d:e", "100%": "100%", "50%off": "50%off", "a+b c": "a+b c",
@@ -54,6 +70,9 @@ func TestMalformedURLsAreNotQuoted(t *testing.T) {
 		"mysql://u:hunter2@[db]/shop":    "IPv6",
 		"mysql://u:hunter2@tcp(db)/s":    "host",
 		"mysql://db/s?password=hunter2%": "options",
+		"mysql://u:hunter2@a,b/shop":     "one host",
+		"kafka://u:hunter2@a:1,/t":       "no host",
+		"kafka://u:hunter2@a:1,b:x/t":    "port",
 		"sqlite:":                        "no file",
 	} {
 		_, err := Parse(raw)

@@ -1,7 +1,8 @@
-// Package testserver starts throw-away MySQL and MariaDB servers on loopback.
+// Package testserver starts throw-away MySQL, MariaDB, Kafka and RocketMQ servers on loopback.
 //
-// A server has stock settings plus the row binlog, with small buffers and no fsync. MariaDB is taken
+// A database server has stock settings plus the row binlog, with small buffers and no fsync. MariaDB is taken
 // from PATH, and MySQL from $MYSQL_PREFIX or else from millrace/mysql-8.4 in the user's cache folder.
+// The Java servers run from the jars in millrace/jars there.
 package testserver
 
 import (
@@ -22,7 +23,7 @@ var zones = map[string]string{"source": "+08:00", "sink": "-03:00"}
 var (
 	mutex   sync.Mutex
 	shared  = map[[2]string]func() (*Server, error){}
-	started []*Server
+	started []interface{ Close() }
 	skipped []string
 )
 
@@ -49,21 +50,26 @@ func Shared(t testing.TB, flavor, role string) *Server {
 	mutex.Lock()
 	launch := shared[[2]string{flavor, role}]
 	if launch == nil {
-		launch = sync.OnceValues(func() (*Server, error) {
-			server, err := Launch(flavor, "--default-time-zone="+zone)
-			if err == nil {
-				mutex.Lock()
-				defer mutex.Unlock()
-				started = append(started, server)
-			}
-			return server, err
-		})
+		launch = once(func() (*Server, error) { return Launch(flavor, "--default-time-zone="+zone) })
 		shared[[2]string{flavor, role}] = launch
 	}
 	mutex.Unlock()
 	server, err := launch()
 	require(t, err)
 	return server
+}
+
+// once makes a launch happen on first use, and leaves closing its server to Main.
+func once[S interface{ Close() }](launch func() (S, error)) func() (S, error) {
+	return sync.OnceValues(func() (S, error) {
+		server, err := launch()
+		if err == nil {
+			mutex.Lock()
+			defer mutex.Unlock()
+			started = append(started, server)
+		}
+		return server, err
+	})
 }
 
 // Start returns a private server, which ends with the test. Options override the usual ones.
@@ -107,6 +113,6 @@ func reportSkipped() {
 		defer terminal.Close()
 		out = terminal
 	}
-	fmt.Fprintf(out, "SKIPPED %d tests for want of a database server (\"make test\" installs them): %s\n",
+	fmt.Fprintf(out, "SKIPPED %d tests for want of a server (\"make test\" installs them): %s\n",
 		len(skipped), strings.Join(names, ", "))
 }

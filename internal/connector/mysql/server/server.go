@@ -4,12 +4,9 @@ package server
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"database/sql"
-	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -85,43 +82,13 @@ func (s *Server) configure() error {
 	c.Net, c.Addr, c.User, c.Passwd = "tcp", s.Address, s.URL.User, s.URL.Password
 	c.Timeout, c.InterpolateParams, c.ClientFoundRows = ConnectTimeout, true, true
 	c.Logger, c.MaxAllowedPacket, c.Collation = &mysql.NopLogger{}, 1<<30, "utf8mb4_general_ci"
-	for option := range s.URL.Query {
-		if option != "tls" && option != "tls-ca" && option != "tls-cert" && option != "tls-key" {
-			return fault.New(s.Where, "the URL has an unknown option").WithFix("the options are tls, tls-ca, tls-cert and tls-key")
-		}
+	if err := s.URL.AllowOptions(s.Where, endpoint.TLSOptions...); err != nil {
+		return err
 	}
-	mode, ca := s.URL.Query.Get("tls"), s.URL.Query.Get("tls-ca")
-	if mode == "" && ca != "" {
-		mode = "true"
-	}
-	c.TLS = &tls.Config{ServerName: s.URL.Host, MinVersion: tls.VersionTLS12}
-	switch mode {
-	case "", "false":
-		c.TLS = nil
-		return nil
-	case "true":
-	case "skip-verify", "preferred":
-		c.TLS.InsecureSkipVerify, c.AllowFallbackToPlaintext = true, mode == "preferred"
-	default:
-		return fault.New(s.Where, "the URL has tls=%s", mode).WithFix("use true, skip-verify, preferred or false")
-	}
-	if ca != "" {
-		pem, err := os.ReadFile(ca)
-		if c.TLS.RootCAs = x509.NewCertPool(); err == nil && !c.TLS.RootCAs.AppendCertsFromPEM(pem) {
-			err = errors.New("the file holds no PEM certificate")
-		}
-		if err != nil {
-			return fault.New(s.Where, "tls-ca: %v", err).WithFix("name the PEM file of the server's certificate authority")
-		}
-	}
-	if cert := s.URL.Query.Get("tls-cert"); cert != "" {
-		pair, err := tls.LoadX509KeyPair(cert, s.URL.Query.Get("tls-key"))
-		if err != nil {
-			return fault.New(s.Where, "tls-cert and tls-key: %v", err).WithFix("name the client's certificate and key, as PEM files")
-		}
-		c.TLS.Certificates = []tls.Certificate{pair}
-	}
-	return nil
+	var err error
+	c.TLS, err = s.URL.TLS(s.Where)
+	c.AllowFallbackToPlaintext = s.URL.Query.Get("tls") == "preferred"
+	return err
 }
 
 // Pool opens another pool, whose connections start with the given session variables.

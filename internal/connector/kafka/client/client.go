@@ -1,0 +1,129 @@
+// Package client holds what the Kafka source and sink share: connecting, and what errors mean.
+package client
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"millrace/internal/endpoint"
+	"millrace/internal/fault"
+)
+
+const (
+	defaultPort = "9092"
+	// ConnectTimeout bounds dialling and logging in, over all of the URL's brokers.
+	ConnectTimeout = 10 * time.Second
+	// requestTimeout bounds the retries of one request, such as a query for metadata or offsets.
+	requestTimeout = 15 * time.Second
+)
+
+var mechanisms = map[string]func(user, password string) sasl.Mechanism{
+	"plain":         func(u, p string) sasl.Mechanism { return plain.Auth{User: u, Pass: p}.AsMechanism() },
+	"scram-sha-256": func(u, p string) sasl.Mechanism { return scram.Auth{User: u, Pass: p}.AsSha256Mechanism() },
+	"scram-sha-512": func(u, p string) sasl.Mechanism { return scram.Auth{User: u, Pass: p}.AsSha512Mechanism() },
+}
+
+// Where opens every error: "sink h1:9092,h2:9092". The side is "source" or "sink".
+func Where(side string, url endpoint.URL) string {
+	return side + " " + strings.Join(url.Addresses(defaultPort), ",")
+}
+
+// Options returns the client options that a URL asks for. Its errors are Problems with no Where.
+func Options(url endpoint.URL) ([]kgo.Opt, error) { return options("", url) }
+
+func options(where string, url endpoint.URL) ([]kgo.Opt, error) {
+	if err := url.AllowOptions(where, slices.Concat([]string{"format", "sasl"}, endpoint.TLSOptions)...); err != nil {
+		return nil, err
+	}
+	opts := []kgo.Opt{
+		kgo.SeedBrokers(url.Addresses(defaultPort)...), kgo.ClientID("millrace"), kgo.DisableClientMetrics(),
+		kgo.DialTimeout(ConnectTimeout), kgo.RetryTimeout(requestTimeout),
+		// A new topic or a new leader is otherwise noticed only seconds later.
+		kgo.MetadataMinAge(250 * time.Millisecond),
+		kgo.RetryBackoffFn(func(fails int) time.Duration { return min(50*time.Millisecond<<min(fails, 5), time.Second) }),
+	}
+	if !slices.Contains([]string{"", "true", "skip-verify", "false"}, url.Query.Get("tls")) {
+		return nil, fault.New(where, "the URL has tls=%s", url.Query.Get("tls")).WithFix("use true, skip-verify or false")
+	}
+	switch config, err := url.TLS(where); {
+	case err != nil:
+		return nil, err
+	case config != nil:
+		config.ServerName = "" // each broker is verified under its own name
+		opts = append(opts, kgo.DialTLSConfig(config))
+	case url.Query.Has("tls-cert"):
+		return nil, fault.New(where, "the URL has a client certificate, but no TLS").WithFix("add tls=true or tls-ca=FILE")
+	}
+	if url.User == "" && url.Password == "" && !url.Query.Has("sasl") {
+		return opts, nil
+	}
+	mechanism := mechanisms[strings.ToLower(cmp.Or(url.Query.Get("sasl"), "plain"))]
+	switch {
+	case mechanism == nil:
+		return nil, fault.New(where, "the URL has sasl=%s", url.Query.Get("sasl")).
+			WithFix("use one of %s", strings.Join(slices.Sorted(maps.Keys(mechanisms)), ", "))
+	case url.User == "" || url.Password == "":
+		return nil, fault.New(where, "a SASL login needs a user and a password").WithFix("write kafka://user:password@host:port/topic")
+	}
+	return append(opts, kgo.SASL(mechanism(url.User, url.Password))), nil
+}
+
+// Connect returns a client that has logged in to a broker, and the cluster's id. The caller closes the client.
+// Further options override the URL's.
+func Connect(ctx context.Context, side string, url endpoint.URL, more ...kgo.Opt) (*kgo.Client, string, error) {
+	where := Where(side, url)
+	opts, err := options(where, url)
+	if err != nil {
+		return nil, "", err
+	}
+	client, err := kgo.NewClient(append(opts, more...)...)
+	if err != nil {
+		return nil, "", fault.From(where, err)
+	}
+	cluster, err := identify(ctx, client)
+	if err != nil {
+		client.Close()
+		return nil, "", Explain(where, "connect", err)
+	}
+	return client, cluster, nil
+}
+
+// identify asks every seed at once, so that one which is silent delays nothing.
+func identify(ctx context.Context, client *kgo.Client) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, ConnectTimeout)
+	defer cancel()
+	type answer struct {
+		metadata *kmsg.MetadataResponse
+		err      error
+	}
+	seeds := client.SeedBrokers()
+	answers := make(chan answer, len(seeds))
+	for _, seed := range seeds {
+		go func() {
+			request := kmsg.NewPtrMetadataRequest()
+			request.Topics = []kmsg.MetadataRequestTopic{} // nil would ask for all
+			metadata, err := request.RequestWith(ctx, seed)
+			answers <- answer{metadata, err}
+		}()
+	}
+	var failure error
+	for range seeds {
+		switch got := <-answers; {
+		case got.err == nil:
+			return *cmp.Or(got.metadata.ClusterID, new("")), nil
+		case failure == nil || isUnreachable(failure):
+			failure = got.err // a refusal says more than a broker that is down
+		}
+	}
+	return "", failure
+}
