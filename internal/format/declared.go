@@ -1,0 +1,54 @@
+package format
+
+import (
+	"strings"
+	"sync"
+
+	"millrace/internal/record"
+)
+
+// Declared holds the columns that a message's schema declares, by name.
+type Declared map[string]*record.Column
+
+// Apply sets the fields' Declared and Dialect.
+func (d Declared) Apply(fields []Field, dialect uint8) {
+	for i := range fields {
+		fields[i].Declared, fields[i].Dialect = d[fields[i].Name], dialect
+	}
+}
+
+// maxCacheBytes bounds the text that a Cache remembers.
+const maxCacheBytes = 8 << 20
+
+// Cache remembers what a part of a message, such as its schema, was parsed to. The zero Cache is ready,
+// and it is safe for concurrent use.
+type Cache[T any] struct {
+	mutex  sync.RWMutex
+	parsed map[string]T
+	bytes  int
+}
+
+// Get returns what parse makes of the text. That gets a copy, so it keeps no message in memory.
+func (c *Cache[T]) Get(text string, parse func(text string) (T, error)) (T, error) {
+	c.mutex.RLock()
+	parsed, known := c.parsed[text]
+	c.mutex.RUnlock()
+	if known {
+		return parsed, nil
+	}
+	text = strings.Clone(text)
+	parsed, err := parse(text)
+	if err != nil {
+		return parsed, err
+	}
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if first, known := c.parsed[text]; known {
+		return first, nil
+	}
+	if c.bytes += len(text); c.parsed == nil || c.bytes > maxCacheBytes {
+		c.parsed, c.bytes = map[string]T{}, len(text)
+	}
+	c.parsed[text] = parsed
+	return parsed, nil
+}

@@ -1,0 +1,84 @@
+// Package format states what a message format must do, and holds what the formats share.
+// Each format is a package below it, and package formats finds one by name.
+//
+// What a format writes, it reads back to the same values. Where its own rules would alter one, as Debezium's
+// do with a zero date, the body keeps to the rules and the header message.HeaderExact carries the true value.
+package format
+
+import (
+	"millrace/internal/message"
+	"millrace/internal/record"
+)
+
+// The limits on a message that is read.
+const (
+	MaxMessageBytes = 64 << 20
+	MaxNesting      = 128
+	MaxColumns      = 4096
+	MaxRows         = 100_000
+)
+
+// Options are what a task says of its format.
+type Options struct {
+	// Name is the task's, for formats that name their producer.
+	Name string
+	// NoSchemas leaves out the schema part of a Debezium message.
+	NoSchemas bool
+}
+
+// Format is one message format. It is safe for concurrent use.
+type Format interface {
+	// Encoder returns the encoder for one version of a table.
+	Encoder(table *record.Table) Encoder
+	// Decode appends a message's events; a heartbeat, a DDL or a tombstone may have none. They may share
+	// the message's memory. Its error says what is wrong with the message, and quotes little of it.
+	Decode(events []Event, m *message.Message) ([]Event, error)
+	// Value converts a field that Decode returned to a value of the column, or fails if that would lose
+	// anything. Text comes out in UTF-8, whatever the column's Charset. The exception is text that had
+	// no UTF-8 reading at its source: it comes out as the source's bytes, which are then never valid UTF-8.
+	Value(field *Field, column *record.Column) (record.Value, error)
+}
+
+// Encoder writes one table's messages. It is safe for concurrent use. A message's Key depends only on the
+// table and the row's key, and is nil in a table with no key.
+type Encoder interface {
+	// Change appends the messages of a change with full images. An update never changes the key:
+	// such a change comes as a delete and an insert that are Rekeyed.
+	Change(out *Buffer, change *record.Change)
+	// Imported appends the message of a row that was copied at the origin.
+	Imported(out *Buffer, row record.Row, origin *record.Origin)
+	// Truncate appends one message that says, as nearly as the format can, that the table's rows are void.
+	Truncate(out *Buffer, origin *record.Origin)
+	// DDL appends the message of a statement that made, changed or dropped the table, if the format has one.
+	DDL(out *Buffer, ddl *record.DDL, origin *record.Origin)
+}
+
+// Event is what a message says of one row, or of a whole table.
+type Event struct {
+	// Table is empty in a format that does not name one.
+	Table record.TableName
+	// Op is 0 for a truncate. An imported row is an insert.
+	Op record.Op
+	// Before is nil when the message lacks it, and a delete's may hold only the key. An update's is whole
+	// even in a format that sends only the columns that changed.
+	Before, After []Field
+	// Key names the key's columns, as far as the message or its key tells.
+	Key []string
+}
+
+// Field is one named value of a message.
+type Field struct {
+	Name string
+	// JSON is the value as the message spells it.
+	JSON string
+	// Declared is the column that the message's own schema gives it, or nil. Equal declarations in
+	// consecutive messages share one, so a reader may compare the pointers first.
+	Declared *record.Column
+	// Exact, unless it is absent, is the true value from message.HeaderExact: text, bytes or a number.
+	Exact record.Value
+	// Dialect is the format's own note, from Decode to Value, of whose rules the message follows.
+	Dialect uint8
+
+	// exactAs holds the Type of Exact's column, and the Charset of text that has no UTF-8 reading.
+	exactAs *record.Column
+}
