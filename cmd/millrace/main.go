@@ -22,5 +22,6 @@ func main() {
 			"mysql":  mysqlsink.Open,
 			"sqlite": sqlite.Open,
 		},
+		Store: sqlite.OpenStore,
 	}))
 }

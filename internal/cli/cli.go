@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -136,7 +137,7 @@ func (a *app) schemes() taskfile.Schemes {
 
 func (a *app) newTask(spec *taskfile.Spec, spoolDir string, log *slog.Logger) *task.Task {
 	return &task.Task{
-		Spec: spec, Connectors: a.connectors, SpoolDir: spoolDir,
+		Spec: spec, Connectors: a.connectors, Dir: filepath.Join(a.stateDir, spec.Name), SpoolDir: spoolDir,
 		Env: connector.Env{
 			Task: spec.Name, Settings: settings.NewLive(spec.Settings), Metrics: new(metrics.Task), Log: log,
 		},

@@ -26,6 +26,8 @@ type Head struct {
 	Selection Selection       `json:"selection"`
 	// Defaults holds each database's default collation at Position.
 	Defaults map[string]string `json:"defaults,omitempty"`
+	// Born is when the task first ran, in nanoseconds since 1970.
+	Born int64 `json:"born,omitempty"`
 	// Intent is set while a DDL may or may not have run on the sink.
 	Intent *Intent `json:"intent,omitempty"`
 }

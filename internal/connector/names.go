@@ -13,7 +13,7 @@ type Namer interface {
 
 // Collisions reports source tables that would share one table of the sink.
 func Collisions(sink Sink, tables []*record.Table) []*fault.Problem {
-	namer, ok := sink.(Namer)
+	namer, ok := As[Namer](sink)
 	if !ok {
 		return nil
 	}

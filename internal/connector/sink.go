@@ -14,6 +14,18 @@ type SinkConfig struct {
 	URL string
 	// Bookkeeping names the database, or the table prefix, that holds checkpoints.
 	Bookkeeping string
+	Queue       QueueOptions
+	// Truncate is set when the task empties the tables that it finds, so that a queue can say so to its readers.
+	Truncate bool
+	// OpenStore serves a sink that cannot hold its checkpoint. The identity tells the sink from others
+	// that the task may have had.
+	OpenStore func(ctx context.Context, identity string) (ClosableStore, error)
+}
+
+// ClosableStore is a Store that is not part of a sink.
+type ClosableStore interface {
+	Store
+	Close() error
 }
 
 // Sink is an open sink. Opening one changes nothing in it.
@@ -62,6 +74,8 @@ type Write struct {
 	// Cascades holds, by parent, the foreign keys that change child rows.
 	Cascades map[record.TableName][]Reference
 	Mark     Mark
+	// Turn is set by the shuffle dispatcher.
+	Turn *Turn
 }
 
 // Reference is a foreign key, seen from its parent.
@@ -74,6 +88,9 @@ type Reference struct {
 type Rows struct {
 	Table *record.Table
 	Rows  []record.Row
+	// Origins has, in the stream, that of each row's last change. Copied is the origin of imported rows.
+	Origins []*record.Origin
+	Copied  *record.Origin
 }
 
 // RecopyError says that the sink cannot reproduce a change, and needs these tables imported again.
@@ -94,7 +111,8 @@ func CannotRecopy(name record.TableName, reason string) error {
 }
 
 // Writer writes rows. It is safe for concurrent use. A nil error means that the write is durable,
-// and that the caller was still the owner; any other leaves the outcome to the next Load.
+// and that the caller was still the owner; any other leaves the outcome to the next Load, except that after
+// one marked with fault.BadRow nothing of the write is in the sink.
 type Writer interface {
 	Write(ctx context.Context, write *Write) error
 	// Import adds copied rows by the fastest path. In a keyed table it evicts, as an upsert does.

@@ -34,6 +34,10 @@ type SourceConfig struct {
 	ServerID uint32
 	// SpoolDir takes transactions that must wait for their outcome. Nothing in it outlives the process.
 	SpoolDir string
+	Queue    QueueOptions
+	// Target is the task's sink, if that is open and is a Shaper.
+	Target     Shaper
+	Quarantine Quarantine
 }
 
 // Source is an open source.
@@ -87,6 +91,8 @@ type Plan struct {
 	Imports, Exact []*record.Table
 	// SourceInstance identifies the source, so that a sink can refuse to write onto it.
 	SourceInstance string
+	// PartialImages is set when the source logs partial row images by default.
+	PartialImages bool
 }
 
 // ErrSchemaMoved says that a table no longer has the schema that its copy began with.
@@ -106,6 +112,8 @@ type Snapshotter interface {
 // Snapshot reads rows. An exact one serves one call at a time; any other is safe for concurrent use.
 type Snapshot interface {
 	From() record.Offset
+	// Origin is From in the source's own terms.
+	Origin() *record.Origin
 	// Split returns a cursor about n rows past after, or "" if the table ends sooner or cannot be split.
 	// The empty cursor, as after, is the table's start.
 	Split(ctx context.Context, table *record.Table, after string, n int) (string, error)

@@ -148,13 +148,14 @@ func (s *scheduler) fill(job *Job, size int) {
 
 func (t *txn) join(job *Job) {
 	t.taken = true
-	span := record.Span{From: t.changes[0].At, To: t.changes[len(t.changes)-1].At.Next()}
+	last := &t.changes[len(t.changes)-1]
+	span := record.Span{From: t.changes[0].Applied(), To: last.Applied().Next()}
 	job.txns = append(job.txns, t)
 	job.Changes = append(job.Changes, t.changes...)
 	job.Rows += len(t.changes)
 	job.Sources += len(t.changes)
 	job.Mark.Applied = append(job.Mark.Applied, span)
-	job.Mark.End = job.Mark.End.Max(span.To)
+	job.Mark.End = job.Mark.End.Max(last.At.Next())
 }
 
 func (s *scheduler) done(txns []*txn) {

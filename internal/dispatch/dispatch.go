@@ -21,8 +21,10 @@ type Job struct {
 	// Rows counts the rows to write, and Sources the source's changes that they stand for.
 	Rows, Sources int
 
-	shares []share
-	txns   []*txn
+	shares  []share
+	txns    []*txn
+	pieces  []piece
+	buckets []*bucket
 }
 
 // Dispatcher sends each table's changes to the merge dispatcher or to the conflict dispatcher.

@@ -60,9 +60,13 @@ func (g Groups) CanMerge(table *record.Table) bool {
 	return table.KeyIndex() != nil && g[table.TableName] == nil
 }
 
-// MissingParents reports each table whose rows a parent outside the task can change with no trace in the log.
-func MissingParents(tables []*record.Table, selection connector.Selection) []*fault.Problem {
-	var problems []*fault.Problem
+// Unfit reports the tables that a sink cannot hold together: those that collide, and those whose rows a parent
+// outside the task can change with no trace in the log.
+func Unfit(sink connector.Sink, tables []*record.Table, selection connector.Selection) []*fault.Problem {
+	problems := connector.Collisions(sink, tables)
+	if _, queue := connector.As[connector.Queue](sink); queue {
+		return problems // it carries no cascade at all, and says so
+	}
 	for _, table := range tables {
 		for _, key := range table.ForeignKeys {
 			if key.Cascades() && !selection.Has(key.Parent) {

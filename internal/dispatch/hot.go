@@ -75,3 +75,6 @@ func (k *keyer) describe(change *record.Change, hash uint64) (metrics.HotKey, bo
 	}
 	return metrics.HotKey{}, false
 }
+
+// Hot names no key, since nothing waits for one.
+func (s *Shuffler) Hot() (conflict metrics.HotKey, merged []metrics.HotKey) { return conflict, nil }

@@ -46,6 +46,7 @@ type window struct {
 type entry struct {
 	key     string
 	row     record.Row
+	origin  *record.Origin
 	sources int
 	deleted bool
 }
@@ -64,12 +65,12 @@ func (m *merger) add(l *lane, change *record.Change) {
 	}
 	l.filling.span.To = change.At.Next()
 	if change.Op == record.Delete {
-		m.put(l, entry{row: change.Before, deleted: true, sources: 1})
+		m.put(l, entry{row: change.Before, origin: change.Origin, deleted: true, sources: 1})
 	} else {
 		if change.Op == record.Update && !sameValues(change.Before, change.After, l.key) {
-			m.put(l, entry{row: change.Before, deleted: true})
+			m.put(l, entry{row: change.Before, origin: change.Origin, deleted: true})
 		}
-		m.put(l, entry{row: change.After, sources: 1})
+		m.put(l, entry{row: change.After, origin: change.Origin, sources: 1})
 	}
 	m.enqueue(l)
 }
@@ -182,13 +183,14 @@ func (l *lane) handOut(job *Job, size int) {
 
 func (l *lane) take(job *Job, entries *[]entry, size int) connector.Rows {
 	rows := make([]record.Row, min(len(*entries), size-job.Rows))
+	origins := make([]*record.Origin, len(rows))
 	for i := range rows {
-		rows[i] = (*entries)[i].row
+		rows[i], origins[i] = (*entries)[i].row, (*entries)[i].origin
 		job.Sources += (*entries)[i].sources
 	}
 	*entries = (*entries)[len(rows):]
 	job.Rows += len(rows)
-	return connector.Rows{Table: l.table, Rows: rows}
+	return connector.Rows{Table: l.table, Rows: rows, Origins: origins}
 }
 
 func (m *merger) done(shares []share) {

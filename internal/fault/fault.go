@@ -1,4 +1,4 @@
-// Package fault sorts errors by what must happen next: another try, or an operator.
+// Package fault sorts errors by what must happen next: another try, setting a row aside, or an operator.
 package fault
 
 import (
@@ -66,5 +66,23 @@ func Transient(err error) error {
 // IsTransient reports whether err's chain holds an error marked by Transient.
 func IsTransient(err error) bool {
 	_, ok := errors.AsType[transient](err)
+	return ok
+}
+
+type badRow struct{ error }
+
+func (b badRow) Unwrap() error { return b.error }
+
+// BadRow marks err as caused by the values of a row, so that other rows would still go through.
+func BadRow(err error) error {
+	if err == nil {
+		return nil
+	}
+	return badRow{err}
+}
+
+// IsBadRow reports whether err's chain holds an error marked by BadRow.
+func IsBadRow(err error) bool {
+	_, ok := errors.AsType[badRow](err)
 	return ok
 }

@@ -145,7 +145,7 @@ func (im *Importer) copyChunk(ctx context.Context, snapshot connector.Snapshot, 
 			for len(rows) > 0 {
 				n := im.throttle.Step(len(rows), bytes)
 				share := bytes / len(rows) * n
-				step := connector.Rows{Table: table, Rows: rows[:n]}
+				step := connector.Rows{Table: table, Rows: rows[:n], Copied: snapshot.Origin()}
 				write, err := im.admit(ctx, step, share)
 				if err != nil {
 					return err

@@ -103,7 +103,7 @@ func (im *Importer) describeRestarts(ctx context.Context) (map[record.TableName]
 		queue = slices.Collect(maps.Keys(more))
 	}
 	schemas := im.schemasWith(live)
-	if problems := append(dispatch.MissingParents(schemas, im.checkpoint.Selection), connector.Collisions(im.Sink, schemas)...); len(problems) > 0 {
+	if problems := dispatch.Unfit(im.Sink, schemas, im.checkpoint.Selection); len(problems) > 0 {
 		return nil, problems[0]
 	}
 	return live, nil

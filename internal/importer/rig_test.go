@@ -79,6 +79,8 @@ func (s *source) Snapshot(ctx context.Context, tables []*record.Table, exact boo
 
 func (s *snapshot) From() record.Offset { return s.from }
 
+func (s *snapshot) Origin() *record.Origin { return nil }
+
 func (s *snapshot) Close() error { return nil }
 
 func rowsBefore(cursor string, ifEmpty int) int {

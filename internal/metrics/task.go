@@ -49,6 +49,7 @@ type Task struct {
 	log        LogProbe
 	sink       SinkProbe
 	backlogs   []backlogAt
+	partitions partitions
 }
 
 type stretch struct {
@@ -92,6 +93,17 @@ func (t *Task) AddRead(reader string, bytes int64) {
 // AddFiltered counts bytes that were read for a table outside the task.
 func (t *Task) AddFiltered(table string, bytes int64) {
 	t.locked(func() { add(&t.recent.filtered, table, bytes) })
+}
+
+// AddRoute counts the time that one partition of a queue took to accept rows.
+func (t *Task) AddRoute(route Route) { t.locked(func() { t.recent.addRoute(route) }) }
+
+func (s *stretch) addRoute(route Route) {
+	if s.routes == nil {
+		s.routes = map[string]Route{}
+	}
+	sum := s.routes[route.Table]
+	s.routes[route.Table] = Route{route.Table, sum.Rows + route.Rows, sum.Seconds + route.Seconds}
 }
 
 // SetDispatcher records what the dispatcher holds, and the keys that it has merged since the last call.
@@ -155,13 +167,9 @@ func (w *Write) End(err error) {
 			return
 		}
 		t.recent.rows, t.recent.bytes, t.recent.writes = t.recent.rows+rows, t.recent.bytes+w.bytes, t.recent.writes+1
-		if t.recent.routes == nil {
-			t.recent.routes = map[string]Route{}
-		}
 		perRow := time.Since(w.began).Seconds() / float64(rows)
 		for _, route := range w.routes {
-			sum := t.recent.routes[route.Table]
-			t.recent.routes[route.Table] = Route{route.Table, sum.Rows + route.Rows, sum.Seconds + perRow*float64(route.Rows)}
+			t.recent.addRoute(Route{route.Table, route.Rows, perRow * float64(route.Rows)})
 		}
 	})
 }

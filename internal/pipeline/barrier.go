@@ -20,6 +20,15 @@ func (c *coordinator) barrierBefore(batch *record.Batch, values *settings.Values
 	if batch.DDL != nil {
 		return func(ctx context.Context) error { return c.applyDDL(ctx, batch) }
 	}
+	if batch.Declare != nil {
+		return func(ctx context.Context) error { return c.declare(ctx, batch) }
+	}
+	if c.shuffler != nil {
+		if c.shuffler.Buckets() == values.BucketSize {
+			return nil
+		}
+		return func(context.Context) error { return nil } // crossing it makes a new dispatcher
+	}
 	moved := c.routes.voluntary(c.admitted.Next, values.HotKeyMerge)
 	if moved == nil {
 		state, ahead := c.routes.forced(batch.Changes)
@@ -48,7 +57,7 @@ func (c *coordinator) crossBarrier(ctx context.Context) error {
 		return err
 	}
 	c.barrier = nil
-	c.dispatcher, c.routes = dispatch.New(c.checkpoint), newRoutes(c.checkpoint)
+	c.newDispatcher()
 	return nil
 }
 
@@ -184,7 +193,7 @@ func (c *coordinator) selectedNames(ddl *record.DDL) []record.TableName {
 func (c *coordinator) planDDL(ddl *record.DDL, end record.Position) (connector.Update, error) {
 	after := &connector.Checkpoint{Head: c.checkpoint.Head, Tables: connector.AfterDDL(c.checkpoint.Tables, ddl)}
 	schemas := after.Schemas()
-	if problems := append(dispatch.MissingParents(schemas, after.Selection), connector.Collisions(c.Sink, schemas)...); len(problems) > 0 {
+	if problems := dispatch.Unfit(c.Sink, schemas, after.Selection); len(problems) > 0 {
 		return connector.Update{}, problems[0]
 	}
 

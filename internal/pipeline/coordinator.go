@@ -28,7 +28,8 @@ type coordinator struct {
 	*Pipeline
 	front      *front
 	checkpoint *connector.Checkpoint
-	dispatcher *dispatch.Dispatcher
+	dispatcher dispatcher
+	shuffler   *dispatch.Shuffler // the dispatcher, if the sink is a queue
 	routes     *routes
 
 	// batch is being added to the dispatcher, of which added changes are in. While barrier is set,
@@ -54,6 +55,23 @@ type coordinator struct {
 	reportedAt, chainLoggedAt time.Time
 }
 
+// dispatcher is what dispatch.Dispatcher and dispatch.Shuffler have in common.
+type dispatcher interface {
+	Add(change *record.Change, splitAt int)
+	Reached(next record.Offset)
+	Cut()
+	Next(size int) *dispatch.Job
+	Done(job *dispatch.Job)
+	contents
+}
+
+type contents interface {
+	Held() int
+	Ready(limit int) int
+	Oldest() (record.Offset, bool)
+	Hot() (conflict metrics.HotKey, merged []metrics.HotKey)
+}
+
 // receipt is a batch that is in the dispatcher.
 type receipt struct {
 	end   record.Position
@@ -68,11 +86,22 @@ type result struct {
 }
 
 func newCoordinator(p *Pipeline, front *front, checkpoint *connector.Checkpoint) *coordinator {
-	return &coordinator{
+	c := &coordinator{
 		Pipeline: p, front: front, checkpoint: checkpoint,
-		dispatcher: dispatch.New(checkpoint), routes: newRoutes(checkpoint),
 		admitted: checkpoint.Position, durable: checkpoint.Position,
 		results: make(chan result), savedAt: time.Now(),
+	}
+	c.newDispatcher()
+	return c
+}
+
+func (c *coordinator) newDispatcher() {
+	c.routes = newRoutes(c.checkpoint)
+	if queue, ok := connector.As[connector.Queue](c.Sink); ok {
+		c.shuffler = dispatch.NewShuffler(queue.Order, c.Settings.Get().BucketSize)
+		c.dispatcher = c.shuffler
+	} else {
+		c.dispatcher = dispatch.New(c.checkpoint)
 	}
 }
 
@@ -89,7 +118,7 @@ func (c *coordinator) run(ctx context.Context, stop <-chan struct{}) error {
 		if err != nil && !wantsRecopy(err) {
 			cancel()
 		}
-		if failure := c.settle(<-c.results); err == nil || failure != nil && wantsRecopy(err) {
+		if failure := c.settle(<-c.results); err == nil || failure != nil && wantsRecopy(err) && !errors.Is(failure, connector.ErrOutOfTurn) {
 			err = failure
 		}
 	}
@@ -188,7 +217,9 @@ func (c *coordinator) admit(values *settings.Values) {
 			if c.added > 0 && c.dispatcher.Held() >= values.MaxRecordCapacity {
 				return
 			}
-			c.dispatcher.Add(&c.batch.Changes[c.added], values.SplitThreshold)
+			if change := &c.batch.Changes[c.added]; c.Skips == nil || !c.Skips(change.Table, change.Op) {
+				c.dispatcher.Add(change, values.SplitThreshold)
+			}
 		}
 		c.finishBatch()
 	}
@@ -211,48 +242,11 @@ func (c *coordinator) relieveBudget() {
 	}
 }
 
-// launch starts a write on each free worker, and returns how soon it wants to be called again.
-// A batch below the minimum size waits to fill only while the sink has other work.
-func (c *coordinator) launch(ctx context.Context, values *settings.Values) time.Duration {
-	workers := min(values.SinkWorkers, values.BucketSize*values.BucketMaxInFlight)
-	defer func() {
-		c.Metrics.Starved.Run(c.writes < workers && c.writes > 0 && c.dispatcher.Held() > c.writing && c.dispatcher.Ready(1) == 0)
-	}()
-	for c.writes < workers && !values.Paused {
-		free := workers - c.writes
-		ready := c.dispatcher.Ready(free * values.MaxBatchSize)
-		if ready == 0 {
-			break
-		}
-		if ready < values.MinBatchSize && c.writes > 0 {
-			if c.underMin.IsZero() {
-				c.underMin = time.Now()
-			}
-			if left := values.FlushInterval - time.Since(c.underMin); left > 0 {
-				return min(left, tick)
-			}
-		}
-		size := values.MaxBatchSize
-		if ready > values.MinBatchSize {
-			size = min(size, max(values.MinBatchSize, (ready+free-1)/free))
-		}
-		job := c.dispatcher.Next(size)
-		c.writes, c.writing, c.underMin = c.writes+1, c.writing+job.Rows, time.Time{}
-		write := c.Metrics.BeginWrite(job.Routes())
-		go func() {
-			err := fault.Guard(func() error { return c.Sink.Write(ctx, &job.Write) })()
-			write.End(err)
-			c.results <- result{job: job, err: err}
-		}()
-	}
-	return tick
-}
-
 func (c *coordinator) settle(r result) error {
 	if r.job == nil {
 		c.saving = false
 		if r.err == nil {
-			c.checkpoint.Commit(r.update)
+			c.commit(r.update)
 		}
 		return r.err
 	}
@@ -311,6 +305,13 @@ func (c *coordinator) save(ctx context.Context, update connector.Update) error {
 	if err := c.Sink.Save(ctx, update); err != nil {
 		return err
 	}
-	c.checkpoint.Commit(update)
+	c.commit(update)
 	return nil
+}
+
+func (c *coordinator) commit(update connector.Update) {
+	c.checkpoint.Commit(update)
+	if source, ok := c.Source.(connector.Partitioned); ok {
+		source.Checkpointed(c.checkpoint.Position)
+	}
 }

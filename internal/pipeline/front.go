@@ -88,9 +88,11 @@ func split(batch *record.Batch, n int, start record.Position) (first, rest *reco
 	first = &record.Batch{
 		Changes: batch.Changes[:n], Bytes: batch.Bytes / len(batch.Changes) * n, Committed: batch.Committed, End: start,
 	}
-	first.End.Next = batch.Changes[n].At
-	if batch.Changes[n-1].At.Txn != first.End.Next.Txn {
-		first.End.Next.Row = 0
+	// A partitioned source can go on only from the end of a batch.
+	if next := &batch.Changes[n]; next.Origin == nil || next.Origin.ID == 0 {
+		if first.End.Next = next.At; batch.Changes[n-1].At.Txn != next.At.Txn {
+			first.End.Next.Row = 0
+		}
 	}
 	batch.Changes, batch.Bytes = batch.Changes[n:], batch.Bytes-first.Bytes
 	return first, batch

@@ -31,6 +31,10 @@ type Pipeline struct {
 	connector.Env
 	Source connector.Log
 	Sink   connector.Sink
+	// Skips, if it is set, says which changes the task leaves out.
+	Skips func(table *record.Table, op record.Op) bool
+	// Claim, if it is set, takes over the sink's table when the stream first declares it.
+	Claim func(ctx context.Context, name record.TableName) (connector.Tenure, error)
 }
 
 // ErrRecopy says that the stream has stopped because the checkpoint now has tables to import.

@@ -70,9 +70,28 @@ type Change struct {
 	Before Row
 	After  Row
 	At     Offset
+	Origin *Origin
 	Op     Op
+	// Rekeyed marks the delete and the insert into which a change of key was divided. Each keeps both images.
+	Rekeyed bool
 	// ChecksOff is set when the source had foreign key checks off, so that nothing cascaded.
 	ChecksOff bool
+}
+
+// Row returns the image that holds the key under which the change counts.
+func (c *Change) Row() Row {
+	if c.Op == Delete {
+		return c.Before
+	}
+	return c.After
+}
+
+// Applied returns the offset under which a mark lists the change.
+func (c *Change) Applied() Offset {
+	if c.Origin != nil && c.Origin.ID != 0 {
+		return Offset{Txn: c.Origin.ID, Row: c.At.Row}
+	}
+	return c.At
 }
 
 // Complete reports whether the change has full row images.
@@ -82,11 +101,12 @@ func (c *Change) Complete() bool { return c.Before.Complete() && c.After.Complet
 func (c *Change) Size() int { return int(unsafe.Sizeof(*c)) + c.Before.Size() + c.After.Size() }
 
 // Batch is a run of the log. It may be empty and only move the position, and it may end inside a
-// transaction. A batch with a DDL or a Recopy has no changes.
+// transaction. A batch with a DDL, a Recopy or a Declare has no changes.
 type Batch struct {
 	Changes []Change
 	DDL     *DDL
 	Recopy  *Recopy
+	Declare *Declare
 	// End is the position after the batch.
 	End Position
 	// Bytes is the memory that the batch holds.
@@ -100,4 +120,16 @@ type Batch struct {
 type Recopy struct {
 	Tables []TableName
 	Reason string
+}
+
+// Declare introduces a table, or a new version of one, for a source that has no DDL. It may be repeated.
+type Declare struct {
+	// Table is what the following changes refer to.
+	Table *Table
+	// Shape, unless it is nil, is what the sink must be able to hold first. Retype names the columns
+	// of it that the sink has in a narrower form.
+	Shape  *Table
+	Retype []string
+	// Empty removes the table's rows.
+	Empty bool
 }

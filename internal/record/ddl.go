@@ -37,6 +37,7 @@ type DDL struct {
 	// SQL is the statement in the source's dialect, in UTF-8.
 	SQL     string
 	Session Session
+	Origin  *Origin
 }
 
 // Session is the part of the source's session that decides what a statement does.
@@ -69,4 +70,37 @@ func (d *DDL) Names() []TableName {
 	}
 	slices.SortFunc(names, TableName.Compare)
 	return slices.Compact(names)
+}
+
+// KeepsRows reports whether a reader that matches columns by name, and gives new ones their constant default,
+// still has the table's rows after the step, under the same keys.
+func (c TableChange) KeepsRows() bool {
+	keyNames := func(t *Table) (names []string) {
+		for _, column := range t.Key() {
+			names = append(names, t.Columns[column].Name)
+		}
+		return names
+	}
+	dropped := slices.ContainsFunc(c.Before.Columns, func(old Column) bool { return c.After.ColumnIndex(old.Name) < 0 })
+	for i := range c.After.Columns {
+		column := &c.After.Columns[i]
+		switch old := c.Before.ColumnIndex(column.Name); {
+		case old >= 0 && !column.holdsAllOf(&c.Before.Columns[old]):
+			return false
+		case old < 0 && (dropped || !column.hasConstantDefault()): // beside a drop, it may be a rename
+			return false
+		}
+	}
+	return slices.Equal(keyNames(c.Before), keyNames(c.After))
+}
+
+func (c *Column) hasConstantDefault() bool {
+	return c.Generated == "" && !c.AutoIncrement && (c.Default == nil && c.Nullable || c.Default != nil && !c.Default.Expression)
+}
+
+// holdsAllOf reports whether converting old's values to the column changes none of them.
+func (c *Column) holdsAllOf(old *Column) bool {
+	padded := c.Native != old.Native && (c.Native == "char" || c.Native == "binary") || c.Native == "binary" && c.Length != old.Length
+	return c.Type == old.Type && c.Scale >= old.Scale && c.Generated == old.Generated && !padded &&
+		(c.Length == 0 || c.Length >= old.Length) && len(c.Labels) >= len(old.Labels) && slices.Equal(c.Labels[:len(old.Labels)], old.Labels)
 }

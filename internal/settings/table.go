@@ -37,7 +37,7 @@ type Setting struct {
 var table = []Setting{
 	{
 		Key: "source.workerNum", Min: 1, Max: 256, Default: 4,
-		Meaning: "Parallel readers of a full import.",
+		Meaning: "Parallel readers of a full import, or of a queue's partitions.",
 		field:   func(v *Values) any { return &v.SourceWorkers },
 	},
 	{
@@ -56,6 +56,11 @@ var table = []Setting{
 		field:   func(v *Values) any { return &v.SplitThreshold },
 	},
 	{
+		Key: "source.shardReadLimit", Kind: Size, Max: tebibyte,
+		Meaning: "Bytes per second that one partition serves to all its readers, for the diagnosis; 0 if unknown.",
+		field:   func(v *Values) any { return &v.ShardReadLimit },
+	},
+	{
 		Key: "source.onUnsupported", Kind: Choice, Choices: []string{"fail", "recopy"},
 		Meaning: "At a statement that cannot be followed: stop the task, or import its tables again.",
 		field:   func(v *Values) any { return &v.RecopyUnsupported },
@@ -64,6 +69,11 @@ var table = []Setting{
 		Key: "sink.workerNum", Min: 1, Max: 256, Default: 4,
 		Meaning: "Parallel writers.",
 		field:   func(v *Values) any { return &v.SinkWorkers },
+	},
+	{
+		Key: "sink.lingerMs", Kind: Milliseconds, Max: 600_000,
+		Meaning: "How long messages to a queue wait for a full batch, even while the queue is idle.",
+		field:   func(v *Values) any { return &v.Linger },
 	},
 	{
 		Key: "coordinator.hotKeyMerge", Kind: Switch, Default: 1,

@@ -9,10 +9,12 @@ type Values struct {
 	SliceBatchSize int
 	ReadQueueSize  int
 	SplitThreshold int
+	ShardReadLimit int64 // bytes per second; 0 if unknown
 	// RecopyUnsupported imports a table again, where the task would stop at a statement that it cannot follow.
 	RecopyUnsupported bool
 
 	SinkWorkers int // sink.workerNum
+	Linger      time.Duration
 
 	HotKeyMerge       bool
 	BridgeQueueSize   int

@@ -66,8 +66,8 @@ func (t *Task) attempt(ctx context.Context, run *progress) error {
 
 func (t *Task) connect(ctx context.Context) (l *link, sourceErr, sinkErr error) {
 	l = &link{Task: t}
-	l.source, sourceErr = t.openSource(ctx)
 	l.sink, sinkErr = t.openSink(ctx)
+	l.source, sourceErr = t.openSource(ctx, l.sink)
 	return l, sourceErr, sinkErr
 }
 
@@ -106,7 +106,7 @@ func (l *link) importAndStream(ctx context.Context, checkpoint *connector.Checkp
 	}
 	l.Env.Metrics.SetPhase(metrics.Streaming)
 	l.Env.Log.Info("streaming", "from", checkpoint.Position.Label)
-	stream := pipeline.Pipeline{Env: l.Env, Source: l.source, Sink: l.sink}
+	stream := pipeline.Pipeline{Env: l.Env, Source: l.source, Sink: l.sink, Claim: l.claim}
 	return stream.Run(ctx, checkpoint, until)
 }
 
@@ -131,9 +131,14 @@ func (l *link) claim(ctx context.Context, name record.TableName) (connector.Tenu
 }
 
 // onNotEmpty lets a task with no import stream into tables that someone else has filled.
-func (t *Task) onNotEmpty() taskfile.NotEmpty {
-	if t.Spec.Mode == taskfile.Incremental && t.Spec.Sink.OnNotEmpty == taskfile.Fail {
+func (l *link) onNotEmpty() taskfile.NotEmpty {
+	if (l.Spec.Mode == taskfile.Incremental || l.partitioned()) && l.Spec.Sink.OnNotEmpty == taskfile.Fail {
 		return taskfile.Keep
 	}
-	return t.Spec.Sink.OnNotEmpty
+	return l.Spec.Sink.OnNotEmpty
+}
+
+func (l *link) partitioned() bool {
+	_, ok := l.source.(connector.Partitioned)
+	return ok
 }

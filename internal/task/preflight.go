@@ -67,12 +67,15 @@ func (l *link) check(ctx context.Context, sourceErr, sinkErr error) []*fault.Pro
 	if sourceErr == nil {
 		plan = l.plan(ctx, checkpoint, note)
 		problems = append(problems, l.source.Check(ctx, plan)...)
-		problems = append(problems, dispatch.MissingParents(plan.Tables, plan.Selection)...)
 	}
+	if l.partitioned() {
+		plan.Tables = nil // they were fitted to the sink, and the source has checked them against it
+	}
+	problems = append(problems, dispatch.Unfit(l.sink, plan.Tables, plan.Selection)...)
 	if sinkErr != nil {
 		return problems
 	}
-	problems = slices.Concat(problems, connector.Collisions(l.sink, plan.Tables), l.sink.Check(ctx, plan))
+	problems = append(problems, l.sink.Check(ctx, plan)...)
 	if loadErr != nil {
 		return problems // with no checkpoint to go by, the task's own tables would look like a stranger's
 	}
@@ -95,7 +98,10 @@ func (l *link) check(ctx context.Context, sourceErr, sinkErr error) []*fault.Pro
 
 // plan lists the task's tables: those that the checkpoint has, and those that it does not have yet.
 func (l *link) plan(ctx context.Context, checkpoint *connector.Checkpoint, note func(string, error)) connector.Plan {
-	plan := connector.Plan{Selection: l.source.Selection(), SourceInstance: l.source.Instance(), FirstRun: checkpoint == nil}
+	plan := connector.Plan{
+		Selection: l.source.Selection(), SourceInstance: l.source.Instance(), FirstRun: checkpoint == nil,
+		PartialImages: l.source.PartialImages(),
+	}
 	if checkpoint != nil {
 		if was := checkpoint.Selection.Database; was != plan.Selection.Database {
 			note("", fault.New("task "+l.Spec.Name, "its checkpoint is of the source database %q, not %q", was, plan.Selection.Database).

@@ -42,7 +42,7 @@ func (l *link) startProbes(ctx context.Context) (stop func()) {
 			return err
 		})
 	}
-	if sink, ok := l.sink.(connector.SinkProber); ok {
+	if sink, ok := connector.As[connector.SinkProber](l.sink); ok {
 		repeat(func(ctx context.Context) error {
 			tables, worrying := figures.SlowTables()
 			probe, err := sink.ProbeSink(ctx, tables, worrying)

@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"time"
 
 	"millrace/internal/connector"
 	"millrace/internal/dispatch"
@@ -16,22 +17,40 @@ func (l *link) resume(ctx context.Context) (*connector.Checkpoint, error) {
 		return nil, err
 	}
 	if checkpoint == nil {
-		checkpoint, err = l.begin(ctx)
-	} else if err = l.followFailover(ctx, checkpoint); err == nil {
-		err = l.followSelection(ctx, checkpoint)
+		return l.begin(ctx)
 	}
-	return checkpoint, err
+	for _, step := range []func(context.Context, *connector.Checkpoint) error{l.followFailover, l.absorbMarks, l.followSelection} {
+		if err := step(ctx, checkpoint); err != nil {
+			return nil, err
+		}
+	}
+	return checkpoint, nil
+}
+
+// absorbMarks moves the marks of a partitioned source into its position. This run will interleave the
+// partitions otherwise, and so could pass a mark's end before it has passed the mark's changes.
+func (l *link) absorbMarks(ctx context.Context, checkpoint *connector.Checkpoint) (err error) {
+	source, ok := l.source.(connector.Partitioned)
+	if !ok || len(checkpoint.Marks) == 0 {
+		return nil
+	}
+	head := checkpoint.Head
+	if head.Position, err = source.Absorb(head.Position, checkpoint.Marks); err != nil {
+		return err
+	}
+	return l.commit(ctx, checkpoint, connector.Update{Head: &head, DropMarks: true})
 }
 
 func (l *link) begin(ctx context.Context) (*connector.Checkpoint, error) {
 	start := l.Spec.Source.Start
-	if l.Spec.Mode == taskfile.Incremental && start == "" {
+	if l.Spec.Mode == taskfile.Incremental && start == "" && !l.partitioned() {
 		start = connector.StartNow
 	}
 	checkpoint, err := l.source.Begin(ctx, start)
 	if err != nil {
 		return nil, err
 	}
+	checkpoint.Born = time.Now().UnixNano()
 	groups := dispatch.CascadeGroups(checkpoint.Schemas())
 	for _, state := range checkpoint.States() {
 		if state.Stage != connector.Ready {

@@ -15,6 +15,8 @@ import (
 type Connectors struct {
 	Sources map[string]func(context.Context, connector.SourceConfig) (connector.Source, error)
 	Sinks   map[string]func(context.Context, connector.SinkConfig) (connector.Sink, error)
+	// Store opens a file that holds checkpoints.
+	Store func(ctx context.Context, env connector.Env, path string) (connector.ClosableStore, error)
 }
 
 // Task is a task that is ready to be checked, run or reset.
@@ -22,6 +24,8 @@ type Task struct {
 	Spec       *taskfile.Spec
 	Connectors Connectors
 	Env        connector.Env
+	// Dir is the task's folder, which need not exist before a run.
+	Dir string
 	// SpoolDir is a folder for temporary files.
 	SpoolDir string
 	// OnFailover, if it is set, hears of each restart of the pipeline.
@@ -38,15 +42,17 @@ func (t *Task) Reset(ctx context.Context) error {
 	return sink.Forget(ctx)
 }
 
-func (t *Task) openSource(ctx context.Context) (connector.Source, error) {
+func (t *Task) openSource(ctx context.Context, sink connector.Sink) (connector.Source, error) {
 	open, err := opener(t.Connectors.Sources, t.Spec.Source.URL)
 	if err != nil {
 		return nil, err
 	}
 	spec := t.Spec.Source
+	target, _ := connector.As[connector.Shaper](sink)
 	return open(ctx, connector.SourceConfig{
 		Env: t.Env, URL: spec.URL, Include: spec.Tables, Exclude: spec.Exclude,
 		Bookkeeping: t.Spec.Sink.Bookkeeping, ServerID: spec.ServerID, SpoolDir: t.SpoolDir,
+		Queue: spec.Queue, Target: target,
 	})
 }
 
@@ -55,7 +61,10 @@ func (t *Task) openSink(ctx context.Context) (connector.Sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	return open(ctx, connector.SinkConfig{Env: t.Env, URL: t.Spec.Sink.URL, Bookkeeping: t.Spec.Sink.Bookkeeping})
+	return open(ctx, connector.SinkConfig{
+		Env: t.Env, URL: t.Spec.Sink.URL, Bookkeeping: t.Spec.Sink.Bookkeeping, Queue: t.Spec.Sink.Queue,
+		Truncate: t.Spec.Sink.OnNotEmpty == taskfile.Truncate, OpenStore: t.openStore,
+	})
 }
 
 func opener[F any](byScheme map[string]F, rawURL string) (open F, err error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"millrace/internal/connector"
@@ -18,8 +19,8 @@ func (s *Sink) Check(ctx context.Context, plan connector.Plan) (problems []*faul
 		return append(problems, fault.New(s.Where, "the folder %s does not exist", filepath.Dir(s.file.path)).WithFix("create it"))
 	}
 	for _, table := range plan.Tables {
-		if name := strings.ToLower(table.Name); strings.HasPrefix(name, "sqlite_") || strings.HasPrefix(name, strings.ToLower(s.dialect.book)+"_") {
-			problems = append(problems, fault.New(s.Where, "the name of %s is reserved here", table).WithFix("exclude the table"))
+		if s.isReserved(table.Name) {
+			problems = append(problems, s.reservedName(table))
 		}
 		theirs, err := s.describe(ctx, table.Name)
 		if err != nil && !isMissing(err) {
@@ -37,21 +38,31 @@ func (s *Sink) Check(ctx context.Context, plan connector.Plan) (problems []*faul
 	return problems
 }
 
+func (s *Sink) isReserved(table string) bool {
+	name := strings.ToLower(table)
+	return strings.HasPrefix(name, "sqlite_") || strings.HasPrefix(name, strings.ToLower(s.dialect.book)+"_")
+}
+
+func (s *Sink) reservedName(table *record.Table) *fault.Problem {
+	return fault.New(s.Where, "the name of %s is reserved here", table).WithFix("exclude the table")
+}
+
 // SinkName implements connector.Namer.
 func (s *Sink) SinkName(source record.TableName) string { return strings.ToLower(source.Name) }
 
 // describe returns a table's column names and unique keys, or nil if there is no such table.
 func (s *Sink) describe(ctx context.Context, name string) (*record.Table, error) {
-	columns, err := s.file.Read(ctx, "SELECT name, pk FROM pragma_table_xinfo(?)", name)
+	columns, err := s.file.Read(ctx, "SELECT name, pk FROM pragma_table_xinfo(?) ORDER BY cid", name)
 	if len(columns) == 0 {
 		return nil, err
 	}
 	table := &record.Table{TableName: record.TableName{Name: name}}
-	primary := record.Index{Name: "PRIMARY", Unique: true}
+	primary := record.Index{Name: "PRIMARY", Primary: true, Unique: true}
 	for _, column := range columns {
 		table.Columns = append(table.Columns, record.Column{Name: column[0]})
-		if column[1] != "0" {
-			primary.Parts = append(primary.Parts, record.IndexPart{Column: column[0]})
+		if place, _ := strconv.Atoi(column[1]); place > 0 {
+			primary.Parts = append(primary.Parts, make([]record.IndexPart, max(0, place-len(primary.Parts)))...)
+			primary.Parts[place-1].Column = column[0]
 		}
 	}
 	if primary.Parts != nil {

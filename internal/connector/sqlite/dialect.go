@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -131,10 +132,15 @@ func defaultClause(column *record.Column) (clause string, known bool) {
 			return "", false
 		}
 		return " DEFAULT " + strconv.FormatInt(n, 10), true
-	case column.Native == "varchar" && !strings.Contains(column.Default.Text, "\x00"),
+	case column.Type == record.TypeDouble && isNumber(column.Default.Text):
+		return " DEFAULT " + column.Default.Text, true
+	case column.Type == record.TypeText && column.Native != "char" && !strings.Contains(column.Default.Text, "\x00"),
+		column.Type == record.TypeDecimal && isNumber(column.Default.Text),
 		column.Type == record.TypeEnum && slices.Contains(column.Labels, column.Default.Text):
 		return " DEFAULT '" + strings.ReplaceAll(column.Default.Text, "'", "''") + "'", true
 	default:
 		return "", false
 	}
 }
+
+var isNumber = regexp.MustCompile(`^-?\d+(\.\d+)?(e[-+]?\d+)?$`).MatchString

@@ -73,6 +73,9 @@ func createIndexes(table *record.Table) []string {
 
 // Create implements connector.Schemas.
 func (s *Sink) Create(ctx context.Context, table *record.Table, _ map[string]string, later bool) error {
+	if s.isReserved(table.Name) {
+		return s.reservedName(table)
+	}
 	statements := []string{"CREATE TABLE IF NOT EXISTS " + definition(table)}
 	if !later {
 		statements = append(statements, createIndexes(table)...)

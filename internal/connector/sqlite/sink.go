@@ -8,6 +8,7 @@ import (
 	"millrace/internal/connector"
 	"millrace/internal/connector/sqlsink"
 	"millrace/internal/endpoint"
+	"millrace/internal/metrics"
 )
 
 // Sink is one database file. The file is made when the task first acquires it.
@@ -23,11 +24,21 @@ func Open(_ context.Context, config connector.SinkConfig) (connector.Sink, error
 	if err != nil {
 		return nil, err
 	}
-	s := &Sink{dialect: dialect{book: config.Bookkeeping}}
-	if s.file, err = openFile(url.Path, s.dialect); err != nil {
+	return open(config.Env, url.Path, config.Bookkeeping)
+}
+
+// OpenStore prepares a file that holds only checkpoints.
+func OpenStore(_ context.Context, env connector.Env, path string) (connector.ClosableStore, error) {
+	env.Metrics = new(metrics.Task) // its time is not the sink's
+	return open(env, path, "millrace")
+}
+
+func open(env connector.Env, path, book string) (_ connector.Sink, err error) {
+	s := &Sink{dialect: dialect{book: book}}
+	if s.file, err = openFile(path, s.dialect); err != nil {
 		return nil, err
 	}
-	s.Writer = &sqlsink.Writer{Env: config.Env, Dialect: s.dialect, Pool: s.file, Where: s.file.where, Key: config.Task}
+	s.Writer = &sqlsink.Writer{Env: env, Dialect: s.dialect, Pool: s.file, Where: s.file.where, Key: env.Task}
 	return s, nil
 }
 

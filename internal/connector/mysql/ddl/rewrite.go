@@ -64,9 +64,12 @@ func Rewrite(change *record.DDL, target Target) (string, error) {
 // LaterIndex is an index that CreateSQL left out. Clause is what follows ADD in an ALTER TABLE.
 type LaterIndex struct{ Name, Clause string }
 
-// CreateSQL returns a CREATE TABLE IF NOT EXISTS for the table's Definition, to run with the default
-// quoting rules. With later set, it leaves out and returns the plain indexes that nothing depends on.
+// CreateSQL returns a CREATE TABLE IF NOT EXISTS for the table's Definition or else its structure, to run with
+// the default quoting rules. With later set, it leaves out and returns the plain indexes that nothing depends on.
 func CreateSQL(table *record.Table, sourceFlavor string, target Target, later bool) (string, []LaterIndex, error) {
+	if table.Definition == "" {
+		return structureSQL(table, target, later)
+	}
 	s, err := classifyDefinition(table.DB, table.Definition, record.Session{Flavor: sourceFlavor})
 	if err != nil {
 		return "", nil, fmt.Errorf("create %s: %w", table, err)

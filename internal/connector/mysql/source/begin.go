@@ -204,7 +204,7 @@ func (s *Source) locate(ctx context.Context, start string, present record.Positi
 	if err != nil {
 		return token{}, nil, err
 	}
-	if moment, ok := parseTime(start); ok {
+	if moment, ok := connector.ParseStartTime(start); ok {
 		return s.locateTime(ctx, moment, files)
 	}
 	if set, err := parseGTIDs(s.Flavor, start); err == nil {
@@ -253,15 +253,4 @@ func (s *Source) locateTime(ctx context.Context, moment time.Time, files []strin
 	return token{}, nil, fault.New(s.Where, "the binlog of %s has been purged; the oldest file begins at %s",
 		moment.Format(time.RFC3339), time.Unix(int64(born), 0).Format(time.RFC3339)).
 		WithFix("give a later source.start, or use mode: full+incremental")
-}
-
-// parseTime reads a time with no zone as local.
-func parseTime(text string) (time.Time, bool) {
-	text = strings.Replace(text, " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05 Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if moment, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-			return moment, true
-		}
-	}
-	return time.Time{}, false
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -20,6 +21,21 @@ type gtid struct {
 	tag              mysql.Tag
 	domain, serverID uint32
 	number           uint64 // 0 for a transaction with no GTID
+}
+
+// String returns "" for a transaction with no GTID.
+func (id gtid) String() string {
+	number := strconv.FormatUint(id.number, 10)
+	switch tag := id.tag.String(); {
+	case id.number == 0:
+		return ""
+	case id.uuid == uuid.Nil:
+		return strconv.Itoa(int(id.domain)) + "-" + strconv.Itoa(int(id.serverID)) + "-" + number
+	case tag != "":
+		return id.uuid.String() + ":" + tag + ":" + number
+	default:
+		return id.uuid.String() + ":" + number
+	}
 }
 
 // gtidSet is the transactions up to some point.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"millrace/internal/connector/mysql/server"
 	"millrace/internal/fault"
@@ -48,6 +49,13 @@ func parsePlace(file, position string) (place, error) {
 func (p place) offset() record.Offset { return record.Offset{Txn: p.number<<byteBits | p.Byte} }
 
 func (p place) String() string { return p.File + ":" + strconv.FormatUint(p.Byte, 10) }
+
+// originAt spells out an offset that has just been read.
+func (s *Source) originAt(ctx context.Context, at record.Offset) (*record.Origin, error) {
+	end, err := s.end(ctx)
+	file := fmt.Sprintf("%s%06d", strings.TrimRight(end.File, "0123456789"), at.Txn>>byteBits)
+	return &record.Origin{Server: s.origin(), Log: file, Pos: at.Txn & (1<<byteBits - 1), Time: time.Now()}, err
+}
 
 // token is the Resume of a position. It is stored as part of the checkpoint, under that format's version.
 type token struct {

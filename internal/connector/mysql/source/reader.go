@@ -190,7 +190,8 @@ func (r *reader) begin(e *event) *transaction {
 		clear(r.tables)
 	}
 	r.open = &transaction{
-		start: e.start, resume: r.reachable, time: time.Unix(int64(e.seconds), 0), spool: spool{dir: r.source.config.SpoolDir},
+		start: e.start, resume: r.reachable, time: time.Unix(int64(e.seconds), 0), serverID: e.serverID,
+		spool: spool{dir: r.source.config.SpoolDir},
 	}
 	return r.open
 }

@@ -27,10 +27,13 @@ const (
 type snapshot struct {
 	source *Source
 	from   record.Offset
+	origin *record.Origin
 	conn   *sql.Conn
 }
 
 func (s *snapshot) From() record.Offset { return s.from }
+
+func (s *snapshot) Origin() *record.Origin { return s.origin }
 
 func (s *snapshot) Close() error {
 	sqlconn.Discard(s.conn)
@@ -45,6 +48,9 @@ func (s *Source) Snapshot(ctx context.Context, tables []*record.Table, exact boo
 		err = s.retryLock(ctx, tables, func() error { return s.takeExact(ctx, snap, tables) })
 	} else {
 		snap.from, err = s.visibleEnd(ctx, tables)
+	}
+	if err == nil {
+		snap.origin, err = s.originAt(ctx, snap.from)
 	}
 	for i := 0; i < len(tables) && err == nil; i++ {
 		var live *record.Table

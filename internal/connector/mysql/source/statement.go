@@ -123,6 +123,7 @@ func (st *stream) addStatement(ctx context.Context, t *transaction, e entry, at 
 		return err
 	}
 	st.tables, st.defaults = connector.AfterDDL(st.tables, change), change.Defaults
+	change.Origin = st.current
 	st.batch.DDL, st.batch.Committed, st.next = change, t.localTime, at.Next()
 	return nil
 }

@@ -31,6 +31,9 @@ type stream struct {
 	// sent is the end of the last batch, and next the first offset that has not been put in one.
 	sent, next record.Offset
 	batch      record.Batch
+	// current is the origin of the transaction being replayed.
+	current *record.Origin
+	server  string
 }
 
 // Stream implements connector.Log.
@@ -54,7 +57,7 @@ func (s *Source) Stream(ctx context.Context, from *connector.Checkpoint, until *
 	defer s.config.Metrics.SourceBusy.Stop()
 
 	st := &stream{
-		Source: s, reader: r, emit: emit, tables: from.Tables, defaults: from.Defaults,
+		Source: s, reader: r, emit: emit, tables: from.Tables, defaults: from.Defaults, server: s.origin(),
 		ignored: map[record.TableName]bool{}, sent: from.Position.Next, next: from.Position.Next,
 	}
 	err = st.run(ctx, until)
@@ -114,7 +117,7 @@ func (st *stream) flush() error {
 	}
 	batch := st.batch
 	batch.End = record.Position{
-		Origin: st.origin(), Next: st.next, Resume: st.reader.token().encode(), Label: st.reader.boundary.String(),
+		Origin: st.server, Next: st.next, Resume: st.reader.token().encode(), Label: st.reader.boundary.String(),
 	}
 	st.batch, st.sent = record.Batch{}, st.next
 	st.config.Metrics.SourceBusy.Stop()
@@ -131,7 +134,13 @@ func (st *stream) replay(ctx context.Context, t *transaction) error {
 		return st.lose(t)
 	}
 	st.date(t.localTime)
+	st.current = nil
 	return t.each(func(e entry) error {
+		if st.current == nil {
+			st.current = &record.Origin{
+				Server: st.server, Log: t.start.File, Pos: t.start.Byte, Time: t.time, ServerID: t.serverID, GTID: t.id.String(),
+			}
+		}
 		if st.batch.DDL != nil || st.full() {
 			if err := st.flush(); err != nil {
 				return err
@@ -198,7 +207,7 @@ func (st *stream) addRows(ctx context.Context, e entry, at record.Offset) error 
 	kept := changes[:known]
 	for i := known; i < len(changes); i++ {
 		if at.Row++; !at.Before(st.next) {
-			changes[i].At, st.next = at, at.Next()
+			changes[i].At, changes[i].Origin, st.next = at, st.current, at.Next()
 			st.batch.Bytes += changes[i].Size()
 			kept = append(kept, changes[i])
 		}

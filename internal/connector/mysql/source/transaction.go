@@ -17,6 +17,7 @@ type transaction struct {
 	resume     place // from where a dump would send it again
 	id         gtid
 	time       time.Time
+	serverID   uint32
 	spool      spool
 	events     uint32
 	// For the metrics: the commit on this machine's clock, the first selected table, and the size so far.

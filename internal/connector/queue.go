@@ -1,0 +1,139 @@
+package connector
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"millrace/internal/message"
+	"millrace/internal/record"
+)
+
+// QueueOptions are the task file's keys for a queue, beside its URL. Empty ones take the connector's default.
+type QueueOptions struct {
+	Format string
+
+	// Table names the table of a source's messages that name none.
+	Table string
+	// Columns declares that table's columns, each as "name type". Key names the key's columns.
+	Columns, Key []string
+	// Group is the consumer group to which a source also commits its offsets.
+	Group string
+
+	// Partitioning is ByKey, ByTable or Single.
+	Partitioning string
+	Compression  string
+	// Partitions and Replicas are those of a topic that a sink creates.
+	Partitions, Replicas int
+	NoSchemas            bool
+}
+
+// The ways to choose a message's partition.
+const (
+	ByKey   = "key"
+	ByTable = "table"
+	Single  = "single"
+)
+
+// Order is how much of the source's order a table's changes must keep.
+type Order uint8
+
+// The orders, from the weakest.
+const (
+	PerKey Order = iota
+	PerTable
+	Total // with all other tables that ask for it
+)
+
+// Queue is a sink that wants every change, unmerged, from the shuffle dispatcher. Its writes have only
+// Changes and a Turn. It stores no marks, so a restart writes again what followed the checkpoint.
+type Queue interface {
+	// Order is asked after the table's Create, or for a table of the checkpoint that Load returned.
+	Order(table *record.Table) Order
+}
+
+// Turn keeps a write behind the earlier ones that are still in flight for the same keys. A nil Turn never waits.
+type Turn struct {
+	after  []*Turn
+	passed chan struct{}
+	once   sync.Once
+	failed bool
+}
+
+// ErrOutOfTurn says that a write was given up, since an earlier one failed.
+var ErrOutOfTurn = errors.New("an earlier write failed")
+
+// NewTurn returns a turn that follows the others.
+func NewTurn(after []*Turn) *Turn { return &Turn{after: after, passed: make(chan struct{})} }
+
+// Wait returns nil once the write may hand its messages over.
+func (t *Turn) Wait(ctx context.Context) error {
+	for t != nil && len(t.after) > 0 {
+		select {
+		case <-t.after[0].passed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		if t.after[0].failed {
+			return ErrOutOfTurn
+		}
+		t.after = t.after[1:]
+	}
+	if t != nil {
+		t.after = nil
+	}
+	return nil
+}
+
+// Pass lets later writes go on, or with an error gives them up. Only the first call counts. A sink calls it
+// early if its client keeps messages in the order in which they were handed over.
+func (t *Turn) Pass(err error) {
+	if t != nil {
+		t.once.Do(func() {
+			t.failed = err != nil
+			close(t.passed)
+		})
+	}
+}
+
+// Partitioned is a source made of partitions that have no order between them. It has no import and no DDL:
+// its stream declares each table. Its offsets only count what one run has read, so a position means
+// something only at a batch's end, and each change has an Origin with an ID.
+type Partitioned interface {
+	// Absorb returns the position from which the stream leaves out what the marks say was applied.
+	Absorb(position record.Position, marks []Mark) (record.Position, error)
+	// Checkpointed says that the position has been saved. It must not block.
+	Checkpointed(position record.Position)
+	// Reread turns a message that was put in Quarantine into changes, if it now can be. Their tables
+	// may need the declarations first.
+	Reread(ctx context.Context, from *Checkpoint, bad *BadMessage) ([]*record.Declare, []record.Change, error)
+}
+
+// Quarantine takes the messages that a source cannot turn into changes.
+type Quarantine interface {
+	// Reject returns nil once the message is kept durably, or else the error that must stop the task.
+	Reject(ctx context.Context, bad *BadMessage) error
+}
+
+// BadMessage is a message, and what is wrong with it.
+type BadMessage struct {
+	Message message.Message
+	Origin  *record.Origin
+	Err     error
+	// Table and Rows are set as far as the message could be read. Of each row, only the key is sure to be known.
+	Table *record.Table
+	Rows  []record.Row
+}
+
+// Shaper is a sink whose tables can follow a source that has no DDL, or whose DDL cannot be replayed.
+type Shaper interface {
+	// Shapes describes the tables in the database that the sink's URL names, with an empty DB.
+	// It returns none if the URL names no database.
+	Shapes(ctx context.Context) ([]*record.Table, error)
+	// Shape describes what the sink holds under a source's name, and gives it that name. It returns nil
+	// if there is no such table. Foreign keys name their parents with the same DB.
+	Shape(ctx context.Context, name record.TableName) (*record.Table, error)
+	// Reshape creates the table, or adds the columns that it lacks and gives those in retype the shape's type
+	// and nullability. It removes nothing, alters no value, and may be repeated.
+	Reshape(ctx context.Context, shape *record.Table, retype []string) error
+}

@@ -1,0 +1,162 @@
+// Package queuesink is the one writer for queues: it turns changes into messages, and chooses their topics and
+// partitions. A queue plugs in with a Transport.
+//
+// Delivery is at least once. A write returns only when every message is acknowledged, and the checkpoint,
+// which the task keeps, follows the writes.
+package queuesink
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"millrace/internal/connector"
+	"millrace/internal/endpoint"
+	"millrace/internal/fault"
+	"millrace/internal/format"
+	"millrace/internal/format/formats"
+	"millrace/internal/message"
+	"millrace/internal/metrics"
+	"millrace/internal/record"
+)
+
+// Sink writes to the topics of one cluster.
+type Sink struct {
+	connector.ClosableStore
+	config    connector.SinkConfig
+	where     string
+	template  string
+	transport Transport
+	format    format.Format
+
+	mu     sync.Mutex
+	run    message.Run
+	topics map[string]*Topic
+	routes map[*record.Table]*route
+	// tables holds the schema under which each table's last messages were sent.
+	tables map[record.TableName]*record.Table
+}
+
+// New returns the sink of the configured URL, whose path is a topic or a template. It takes over the transport.
+func New(ctx context.Context, config connector.SinkConfig, where string, transport Transport) (_ connector.Sink, err error) {
+	defer func() {
+		if err != nil {
+			transport.Close()
+		}
+	}()
+	url, err := endpoint.Parse(config.URL)
+	if err != nil {
+		return nil, err
+	}
+	s := &Sink{
+		config: config, where: where, template: url.Path, transport: transport, run: message.Run{Task: config.Task},
+		topics: map[string]*Topic{}, routes: map[*record.Table]*route{}, tables: map[record.TableName]*record.Table{},
+	}
+	if plain := expand(s.template, record.TableName{DB: "db", Name: "table"}); plain == "" || transport.TopicName(plain) != plain {
+		return nil, fault.New(where, "the URL does not name a valid topic").
+			WithFix("end it with a topic, as in /changes, or with a template, as in /cdc.{db}.{table}")
+	}
+	if s.format, err = formats.New(config.Queue.Format, format.Options{Name: config.Task, NoSchemas: config.Queue.NoSchemas}); err != nil {
+		return nil, err
+	}
+	if s.ClosableStore, err = config.OpenStore(ctx, transport.Identity()+"/"+s.template); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func expand(template string, name record.TableName) string {
+	return strings.NewReplacer("{db}", name.DB, "{table}", name.Name).Replace(template)
+}
+
+func (s *Sink) topicName(name record.TableName) string {
+	return s.transport.TopicName(expand(s.template, name))
+}
+
+// Close implements connector.Sink.
+func (s *Sink) Close() error { return errors.Join(s.transport.Close(), s.ClosableStore.Close()) }
+
+// Acquire also looks up the topics of the tables that the checkpoint has.
+func (s *Sink) Acquire(ctx context.Context, previous int64) (int64, error) {
+	epoch, err := s.ClosableStore.Acquire(ctx, previous)
+	if err != nil {
+		return epoch, err
+	}
+	s.run.Epoch = epoch
+	checkpoint, err := s.Load(ctx)
+	if checkpoint == nil {
+		return epoch, err
+	}
+	s.run.Born = checkpoint.Born
+	for _, table := range checkpoint.Schemas() {
+		if err := s.Create(ctx, table, nil, false); err != nil {
+			return epoch, err
+		}
+	}
+	return epoch, nil
+}
+
+// Save implements connector.Store.
+func (s *Sink) Save(ctx context.Context, update connector.Update) error {
+	if update.Head != nil {
+		s.mu.Lock()
+		s.run.Born = update.Head.Born
+		s.mu.Unlock()
+	}
+	return s.ClosableStore.Save(ctx, update)
+}
+
+// ProbeSink implements connector.SinkProber, as far as the transport does.
+func (s *Sink) ProbeSink(ctx context.Context, tables []string, deep bool) (metrics.SinkProbe, error) {
+	if prober, ok := s.transport.(connector.SinkProber); ok {
+		return prober.ProbeSink(ctx, tables, deep)
+	}
+	return metrics.SinkProbe{}, nil
+}
+
+// SinkName implements connector.Namer. Tables may share a topic, since their messages name them.
+func (s *Sink) SinkName(source record.TableName) string { return source.DB + "\x00" + source.Name }
+
+// Content implements connector.Inspector. A topic may hold anything, so it counts as empty unless the task
+// is to truncate what it finds.
+func (s *Sink) Content(context.Context, record.TableName) (connector.Content, error) {
+	if s.config.Truncate {
+		return connector.HasRows, nil
+	}
+	return connector.NoTable, nil
+}
+
+// Fingerprint implements connector.Inspector. A DDL leaves no trace in a queue, and is safe to send again.
+func (s *Sink) Fingerprint(context.Context, []record.TableName) (string, error) { return "", nil }
+
+// Check implements connector.Inspector.
+func (s *Sink) Check(ctx context.Context, plan connector.Plan) (problems []*fault.Problem) {
+	if plan.PartialImages {
+		problems = append(problems, fault.New(s.where, "the source logs partial row images, and a message must hold the whole row").
+			WithFix("on the source, SET PERSIST binlog_row_image = 'FULL', binlog_row_value_options = '';"))
+	}
+	var topics []string
+	if !strings.Contains(s.template, "{") {
+		topics = append(topics, s.template)
+	}
+	for _, table := range plan.Tables {
+		topics = append(topics, s.topicName(table.TableName))
+		for _, key := range table.ForeignKeys {
+			if key.Cascades() {
+				problems = append(problems, fault.New("table "+table.String(),
+					"foreign key %s cascades from %s, and the source does not log cascaded changes, so no message will carry them",
+					key.Name, key.Parent).WithFix("have consumers repeat the cascade, or have the application change the child rows itself").AsWarning())
+			}
+		}
+	}
+	slices.Sort(topics)
+	topics = slices.Compact(topics)
+	if cmp.Or(s.config.Queue.Format, "debezium") == "json" && len(topics) < len(plan.Tables) {
+		problems = append(problems, fault.New(s.where, "several tables share a topic, and plain JSON rows do not name their table").
+			WithFix("use a template such as /{db}.{table}, or a format that names it").AsWarning())
+	}
+	return append(problems, s.transport.Check(ctx, topics)...)
+}

@@ -1,0 +1,178 @@
+package sqlite
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"millrace/internal/record"
+)
+
+// Shapes implements connector.Shaper.
+func (s *Sink) Shapes(ctx context.Context) (shapes []*record.Table, err error) {
+	rows, err := s.file.Read(ctx, "SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name")
+	if isMissing(err) {
+		return nil, nil
+	}
+	for i := 0; i < len(rows) && err == nil; i++ {
+		if name := rows[i][0]; !s.isReserved(name) {
+			var shape *record.Table
+			if shape, err = s.Shape(ctx, record.TableName{Name: name}); shape != nil {
+				shapes = append(shapes, shape)
+			}
+		}
+	}
+	return shapes, err
+}
+
+// stored is a column as SQLite declares it. An empty fallback is no default.
+type stored struct {
+	name, declared, fallback string
+	notNull, generated       bool
+}
+
+func (s *Sink) columns(ctx context.Context, table string) (columns []stored, err error) {
+	rows, err := s.file.Read(ctx, `SELECT name, type, dflt_value, "notnull", hidden FROM pragma_table_xinfo(?)`, table)
+	for _, row := range rows {
+		columns = append(columns, stored{row[0], row[1], row[2], row[3] == "1", row[4] != "0"})
+	}
+	if isMissing(err) {
+		err = nil
+	}
+	return columns, err
+}
+
+// Shape implements connector.Shaper. Each column has the widest type of its affinity.
+func (s *Sink) Shape(ctx context.Context, name record.TableName) (*record.Table, error) {
+	columns, err := s.columns(ctx, name.Name)
+	if len(columns) == 0 {
+		return nil, err
+	}
+	shape, err := s.describe(ctx, name.Name)
+	if shape == nil || err != nil {
+		return nil, err
+	}
+	shape.TableName = name
+	for i, column := range columns {
+		column.describe(&shape.Columns[i])
+	}
+	if len(shape.Indexes) > 0 && shape.Indexes[0].Primary {
+		// SQLite lists the index of a primary key too.
+		primary := shape.Indexes[0]
+		shape.Indexes = append([]record.Index{primary}, slices.DeleteFunc(shape.Indexes[1:], func(index record.Index) bool {
+			return slices.Equal(index.Parts, primary.Parts)
+		})...)
+		for _, c := range shape.Key() {
+			shape.Columns[c].Nullable = false
+		}
+	}
+	return shape, nil
+}
+
+func (c stored) describe(column *record.Column) {
+	has := func(parts ...string) bool {
+		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(strings.ToUpper(c.declared), part) })
+	}
+	switch {
+	case has("INT"):
+		column.Type, column.Native = record.TypeInt, "bigint"
+	case has("BLOB"):
+		column.Type, column.Native = record.TypeBinary, "longblob"
+	case has("REAL", "FLOA", "DOUB"):
+		column.Type, column.Native = record.TypeDouble, "double"
+	default:
+		collation := "utf8mb4_0900_bin"
+		if column.Collation != "" {
+			collation = "utf8mb4_general_ci"
+		}
+		column.Type, column.Native, column.Charset, column.Collation = record.TypeText, "longtext", "utf8mb4", collation
+	}
+	if column.Nullable = !c.notNull; c.generated {
+		column.Generated = record.Virtual
+	}
+	_, notNumber := strconv.ParseFloat(c.fallback, 64)
+	switch quoted := len(c.fallback) > 1 && c.fallback[0] == '\'' && strings.HasSuffix(c.fallback, "'"); {
+	case c.fallback == "" || strings.EqualFold(c.fallback, "NULL"):
+	case quoted:
+		column.Default = &record.Default{Text: strings.ReplaceAll(c.fallback[1:len(c.fallback)-1], "''", "'")}
+	default:
+		column.Default = &record.Default{Text: c.fallback, Expression: notNumber != nil}
+	}
+}
+
+// Reshape implements connector.Shaper.
+func (s *Sink) Reshape(ctx context.Context, shape *record.Table, retype []string) error {
+	if s.ForgetLayouts(); s.isReserved(shape.Name) {
+		return s.reservedName(shape)
+	}
+	columns, err := s.columns(ctx, shape.Name)
+	if err != nil {
+		return err
+	}
+	if len(columns) == 0 {
+		return s.Create(ctx, shape, nil, false)
+	}
+	var statements, added []string
+	rebuild := false
+	for _, column := range shape.Columns {
+		c := slices.IndexFunc(columns, func(c stored) bool { return strings.EqualFold(c.name, column.Name) })
+		switch {
+		case c < 0:
+			if _, known := defaultClause(&column); !known {
+				column.Nullable = true
+			}
+			added = append(added, "ALTER TABLE "+quote(shape.Name)+" ADD COLUMN "+columnDefinition(&column))
+		case slices.Contains(retype, column.Name):
+			was := columns[c]
+			columns[c].declared, columns[c].notNull = declaredType(&column), was.notNull && !column.Nullable
+			rebuild = rebuild || columns[c] != was
+		}
+	}
+	if rebuild {
+		if statements, err = s.rebuild(ctx, shape.Name, columns); err != nil {
+			return err
+		}
+	}
+	return s.define(ctx, append(statements, added...)...)
+}
+
+// rebuild returns the statements that give a table's columns other types, which SQLite cannot do in place.
+func (s *Sink) rebuild(ctx context.Context, table string, columns []stored) ([]string, error) {
+	key, err := s.file.Read(ctx, "SELECT name FROM pragma_table_xinfo(?) WHERE pk > 0 ORDER BY pk", table)
+	if err != nil {
+		return nil, err
+	}
+	var definitions, keyNames []string
+	for _, c := range columns {
+		definition := quote(c.name) + " " + c.declared
+		if c.notNull {
+			definition += " NOT NULL"
+		}
+		if c.fallback != "" {
+			definition += " DEFAULT (" + c.fallback + ")"
+		}
+		definitions = append(definitions, definition)
+	}
+	for _, row := range key {
+		keyNames = append(keyNames, quote(row[0]))
+	}
+	if keyNames != nil {
+		definitions = append(definitions, "PRIMARY KEY ("+strings.Join(keyNames, ", ")+")")
+	}
+	const passing = `"millrace rebuilding"`
+	statements := []string{
+		"CREATE TABLE " + passing + " (" + strings.Join(definitions, ", ") + ")",
+		"INSERT INTO " + passing + " SELECT * FROM " + quote(table),
+		"DROP TABLE " + quote(table),
+		"PRAGMA legacy_alter_table = ON", // a view of the table must not make the rename fail
+		"ALTER TABLE " + passing + " RENAME TO " + quote(table),
+		"PRAGMA legacy_alter_table = OFF",
+	}
+	attached, err := s.file.Read(ctx,
+		"SELECT sql FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE AND type IN ('index', 'trigger') AND sql IS NOT NULL", table)
+	for _, row := range attached {
+		statements = append(statements, row[0])
+	}
+	return statements, err
+}

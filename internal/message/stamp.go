@@ -1,0 +1,112 @@
+package message
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"millrace/internal/record"
+)
+
+// Version is that of the headers. It opens HeaderRun.
+const Version = "1"
+
+// The headers.
+const (
+	// HeaderRun reads "VERSION/BORN/EPOCH/TRUNCATES/TASK", and is on every message.
+	HeaderRun = "millrace-run"
+	// HeaderPosition reads "TXN/ROW/SERVER": the change's place in the source's log. Imported rows have none.
+	HeaderPosition = "millrace-position"
+	// HeaderFollows is, in a table with no key, the position of the message that the run sent before.
+	HeaderFollows = "millrace-follows"
+	// HeaderTable is the table's schema as JSON. It is on a partition's first message of a schema, and now and then.
+	HeaderTable = "millrace-table"
+	// HeaderTruncate names, as JSON, a table whose earlier messages are void. Every partition gets one.
+	HeaderTruncate = "millrace-truncate"
+	// HeaderExact holds the values that the format would alter; package format reads it.
+	HeaderExact = "millrace-exact"
+)
+
+// Run says when a task sent a message, relative to its truncates and restarts.
+type Run struct {
+	Task string `json:"task"`
+	// Born is when the task first ran, Epoch counts its starts, and Truncates those of this start.
+	Born      int64 `json:"born"`
+	Epoch     int64 `json:"epoch"`
+	Truncates int64 `json:"truncates"`
+}
+
+// Header returns the run's header.
+func (r Run) Header() Header {
+	return Header{HeaderRun, fmt.Appendf(nil, "%s/%d/%d/%d/%s", Version, r.Born, r.Epoch, r.Truncates, r.Task)}
+}
+
+func (r Run) compare(other Run) int {
+	return cmp.Or(cmp.Compare(r.Born, other.Born), cmp.Compare(r.Epoch, other.Epoch), cmp.Compare(r.Truncates, other.Truncates))
+}
+
+func parseRun(text []byte) (run Run, err error) {
+	parts := strings.SplitN(string(text), "/", 5)
+	if parts[0] != Version {
+		return run, fmt.Errorf("the header %s has version %.20q, and this millrace reads version %s", HeaderRun, parts[0], Version)
+	}
+	if len(parts) < 5 {
+		return run, malformed(HeaderRun)
+	}
+	run.Task = parts[4]
+	for i, number := range []*int64{&run.Born, &run.Epoch, &run.Truncates} {
+		if *number, err = strconv.ParseInt(parts[i+1], 10, 64); err != nil {
+			return run, malformed(HeaderRun)
+		}
+	}
+	return run, nil
+}
+
+// AppendPosition appends the value of HeaderPosition or HeaderFollows.
+func AppendPosition(text []byte, server string, at record.Offset) []byte {
+	text = append(strconv.AppendUint(text, at.Txn, 10), '/')
+	return append(append(strconv.AppendUint(text, at.Row, 10), '/'), server...)
+}
+
+func parsePosition(text []byte) (server string, at record.Offset, err error) {
+	parts := bytes.SplitN(text, []byte("/"), 3)
+	if len(parts) < 3 {
+		return "", at, malformed(HeaderPosition)
+	}
+	var txnErr, rowErr error
+	at.Txn, txnErr = strconv.ParseUint(string(parts[0]), 10, 64)
+	at.Row, rowErr = strconv.ParseUint(string(parts[1]), 10, 64)
+	if errors.Join(txnErr, rowErr) != nil {
+		return "", at, malformed(HeaderPosition)
+	}
+	return string(parts[2]), at, nil
+}
+
+func malformed(header string) error { return fmt.Errorf("the header %s is malformed", header) }
+
+// TableHeader returns the header that describes a table. It leaves out what only the source's server could use.
+func TableHeader(table *record.Table) Header {
+	bare := *table
+	bare.Definition, bare.ForeignKeys = "", nil
+	text, _ := json.Marshal(&bare) // a table holds only strings, numbers and lists of them
+	return Header{HeaderTable, text}
+}
+
+// TruncateHeader returns the header that voids a table's earlier messages.
+func TruncateHeader(name record.TableName) Header {
+	text, _ := json.Marshal(name) // two strings
+	return Header{HeaderTruncate, text}
+}
+
+// Truncated returns the table that the message truncates, if it has HeaderTruncate.
+func (m *Message) Truncated() (name record.TableName, found bool, err error) {
+	text := m.Header(HeaderTruncate)
+	if text != nil && json.Unmarshal(text, &name) != nil {
+		return name, false, malformed(HeaderTruncate)
+	}
+	return name, text != nil, nil
+}

@@ -1,0 +1,68 @@
+package pipeline
+
+import (
+	"context"
+
+	"millrace/internal/connector"
+	"millrace/internal/dispatch"
+	"millrace/internal/record"
+)
+
+// declare makes the sink ready for a table of a source that has no DDL, and checkpoints its schema.
+// Each step may be repeated, so it needs no intent.
+func (c *coordinator) declare(ctx context.Context, batch *record.Batch) error {
+	declared := batch.Declare
+	name := declared.Table.TableName
+	after := &connector.Checkpoint{Tables: connector.AfterDDL(c.checkpoint.Tables, &record.DDL{})}
+	// No import could bring its rows back, so the table counts as shared.
+	after.Tables[name] = &connector.TableState{
+		Name: name, Table: declared.Table, Stage: connector.Ready, Unimported: true, Tenure: connector.Shared,
+	}
+	if problems := connector.Collisions(c.Sink, after.Schemas()); len(problems) > 0 {
+		return problems[0]
+	}
+	if c.checkpoint.Tables[name] == nil && c.Claim != nil {
+		if _, err := c.Claim(ctx, name); err != nil {
+			return err
+		}
+	}
+	if err := c.reshape(ctx, declared); err != nil {
+		return err
+	}
+	if declared.Empty {
+		c.Log.Info("emptying a table, as a message says", "table", name.String())
+		if err := c.Sink.Empty(ctx, name); err != nil {
+			return err
+		}
+	}
+
+	update := connector.Update{Head: c.head()}
+	update.Head.Position = batch.End
+	groups := dispatch.CascadeGroups(after.Schemas())
+	for _, state := range after.States() {
+		if ordered := !groups.CanMerge(state.Table); state.Name == name || ordered && !state.Ordered {
+			next := *state
+			next.Ordered = ordered || !c.Settings.Get().HotKeyMerge
+			update.Put = append(update.Put, &next)
+		}
+	}
+	if err := c.save(ctx, update); err != nil {
+		return err
+	}
+	c.finishBatch()
+	c.acknowledge(true)
+	return nil
+}
+
+func (c *coordinator) reshape(ctx context.Context, declared *record.Declare) error {
+	shaper, shapes := connector.As[connector.Shaper](c.Sink)
+	switch {
+	case !shapes:
+		return c.Sink.Create(ctx, declared.Table, nil, false)
+	case declared.Shape == nil:
+		return nil
+	default:
+		c.Log.Info("fitting a table to its messages", "table", declared.Table.String(), "columns", len(declared.Shape.Columns))
+		return shaper.Reshape(ctx, declared.Shape, declared.Retype)
+	}
+}
