@@ -3,6 +3,7 @@ package message
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"slices"
 
 	"millrace/internal/record"
@@ -20,7 +21,9 @@ import (
 // Messages of other producers have none of the headers, and all pass. The zero Sieve is ready.
 type Sieve struct {
 	truncates map[truncateKey]Run
-	seen      map[seenKey]record.Offset
+	// seen holds the last position of each table, and under the empty name that of the last unreadable message.
+	seen     map[seenKey]record.Offset
+	revision uint64
 
 	lastHeader []byte
 	lastRun    Run
@@ -63,41 +66,85 @@ func (s *Sieve) Truncate(m *Message, table record.TableName) (bool, error) {
 		s.truncates = map[truncateKey]Run{}
 	}
 	s.truncates[key] = run
+	s.revision++
+	// The next row may follow one that the truncate has voided, and which will never be seen.
+	maps.DeleteFunc(s.seen, func(k seenKey, _ record.Offset) bool { return k.truncateKey == key })
 	return true, nil
 }
 
 // Pass reports whether a message with a change of the table must be applied, and notes it.
 // Call it once for a message, in the order of its partition.
 func (s *Sieve) Pass(m *Message, partition string, table record.TableName) (bool, error) {
+	verdict, err := s.Judge(m, partition, table)
+	s.Note(verdict)
+	return verdict.Apply, err
+}
+
+// Verdict is what a sieve says of one message.
+type Verdict struct {
+	Apply bool
+
+	chained bool
+	key     seenKey
+	at      record.Offset
+}
+
+// Judge is the half of Pass that changes nothing, for a reader that may checkpoint before it is done with the message.
+func (s *Sieve) Judge(m *Message, partition string, table record.TableName) (Verdict, error) {
 	run, stamped, err := s.run(m)
 	if !stamped {
-		return err == nil, err
+		return Verdict{Apply: err == nil}, err
 	}
 	if last, known := s.truncates[truncateKey{run.Task, table}]; known && run.compare(last) < 0 {
-		return false, nil
+		return Verdict{}, nil
 	}
 	follows := m.Header(HeaderFollows)
 	if follows == nil {
-		return true, nil
+		return Verdict{Apply: true}, nil
 	}
 	server, at, err := parsePosition(m.Header(HeaderPosition))
 	if err != nil {
-		return false, err
+		return Verdict{}, err
 	}
 	_, previous, err := parsePosition(follows)
 	if err != nil {
-		return false, malformed(HeaderFollows)
+		return Verdict{}, malformed(HeaderFollows)
 	}
 	key := seenKey{truncateKey{run.Task, table}, run.Born, server, partition}
-	if last, known := s.seen[key]; known && (!last.Before(at) || last.Before(previous)) {
-		return false, nil
+	if last, known := s.seen[key]; known {
+		unreadable := key
+		unreadable.Table = record.TableName{}
+		if !last.Before(at) || last.Max(s.seen[unreadable]).Before(previous) {
+			return Verdict{}, nil
+		}
+	}
+	return Verdict{Apply: true, chained: true, key: key, at: at}, nil
+}
+
+// Note is the other half of Pass.
+func (s *Sieve) Note(verdict Verdict) {
+	if !verdict.chained {
+		return
 	}
 	if s.seen == nil {
 		s.seen = map[seenKey]record.Offset{}
 	}
-	s.seen[key] = at
-	return true, nil
+	s.seen[verdict.key] = verdict.at
+	s.revision++
 }
+
+// Unreadable notes a message that was set aside with its table unknown, so that its successor does not wait for it.
+func (s *Sieve) Unreadable(m *Message, partition string) {
+	run, stamped, _ := s.run(m) // what is malformed has no place in a chain
+	server, at, err := parsePosition(m.Header(HeaderPosition))
+	if stamped && err == nil && m.Header(HeaderFollows) != nil {
+		key := seenKey{truncateKey{Task: run.Task}, run.Born, server, partition}
+		s.Note(Verdict{chained: true, key: key, at: at.Max(s.seen[key])})
+	}
+}
+
+// Revision grows whenever the sieve notes something.
+func (s *Sieve) Revision() uint64 { return s.revision }
 
 type entry[K, V any] struct {
 	Key   K `json:"key"`

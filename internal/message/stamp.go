@@ -73,17 +73,15 @@ func AppendPosition(text []byte, server string, at record.Offset) []byte {
 }
 
 func parsePosition(text []byte) (server string, at record.Offset, err error) {
-	parts := bytes.SplitN(text, []byte("/"), 3)
-	if len(parts) < 3 {
-		return "", at, malformed(HeaderPosition)
-	}
+	txn, rest, _ := bytes.Cut(text, []byte("/"))
+	row, rest, whole := bytes.Cut(rest, []byte("/"))
 	var txnErr, rowErr error
-	at.Txn, txnErr = strconv.ParseUint(string(parts[0]), 10, 64)
-	at.Row, rowErr = strconv.ParseUint(string(parts[1]), 10, 64)
-	if errors.Join(txnErr, rowErr) != nil {
+	at.Txn, txnErr = strconv.ParseUint(string(txn), 10, 64)
+	at.Row, rowErr = strconv.ParseUint(string(row), 10, 64)
+	if !whole || errors.Join(txnErr, rowErr) != nil {
 		return "", at, malformed(HeaderPosition)
 	}
-	return string(parts[2]), at, nil
+	return string(rest), at, nil
 }
 
 func malformed(header string) error { return fmt.Errorf("the header %s is malformed", header) }
@@ -109,4 +107,17 @@ func (m *Message) Truncated() (name record.TableName, found bool, err error) {
 		return name, false, malformed(HeaderTruncate)
 	}
 	return name, text != nil, nil
+}
+
+// Described returns the table of the message's HeaderTable, or nil. Nothing in it has been checked.
+func (m *Message) Described() (*record.Table, error) {
+	text := m.Header(HeaderTable)
+	if text == nil {
+		return nil, nil
+	}
+	table := new(record.Table)
+	if json.Unmarshal(text, table) != nil {
+		return nil, malformed(HeaderTable)
+	}
+	return table, nil
 }
