@@ -28,19 +28,35 @@ func Read(field *Field, column *record.Column, read ReadFunc) (record.Value, err
 		return record.Null(), nil
 	}
 	from := field.Declared
-	if from == nil || readsAlike(from, column) {
+	if from == nil {
 		return read(field, column)
 	}
 	value, err := read(field, from)
-	if err != nil {
+	if err != nil || from == column {
 		return value, err
 	}
 	return Recast(value, from, column)
 }
 
-// readsAlike reports whether reading a field as one column, and recasting, is no better than reading it as the other.
-func readsAlike(from, to *record.Column) bool {
-	return from == to || from.Type == to.Type && from.Labels == nil && from.Native != "binary" && from.Native != "char"
+// ReadLoosely is Read for a format that spells a number or a date alike whatever its size, and whose
+// declarations may be rough. It reads those straight as the wanted column, so that every digit arrives.
+func ReadLoosely(field *Field, column *record.Column, read ReadFunc) (record.Value, error) {
+	from := field.Declared
+	if from == nil || from.Type == column.Type && from.Labels == nil && from.Native != "binary" ||
+		isNumeric(from) && (column.Type == record.TypeDecimal || column.Type == record.TypeInt || column.Type == record.TypeText) {
+		if value, found, err := field.exactIn(column); found {
+			return value, err
+		}
+		if field.IsNull() {
+			return record.Null(), nil
+		}
+		return read(field, column)
+	}
+	return Read(field, column, read)
+}
+
+func isNumeric(column *record.Column) bool {
+	return column.Type == record.TypeInt || column.Type == record.TypeDecimal || column.Type == record.TypeFloat || column.Type == record.TypeDouble
 }
 
 // Convert is the default conversion of a field to a value of the column. It is lenient about spelling,

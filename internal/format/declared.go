@@ -1,14 +1,29 @@
 package format
 
 import (
+	"fmt"
+	"iter"
 	"strings"
 	"sync"
+
+	"github.com/tidwall/gjson"
 
 	"millrace/internal/record"
 )
 
 // Declared holds the columns that a message's schema declares, by name.
 type Declared map[string]*record.Column
+
+// Declare makes a column of each entry of a message's schema. Column may return nil for a type that it does not know.
+func Declare(entries iter.Seq2[string, gjson.Result], column func(name string, entry gjson.Result) *record.Column) (Declared, error) {
+	declared := Declared{}
+	for name, entry := range entries {
+		if declared[name] = column(name, entry); len(declared) > MaxColumns {
+			return nil, fmt.Errorf("its schema has more than %d columns", MaxColumns)
+		}
+	}
+	return declared, nil
+}
 
 // Apply sets the fields' Declared and Dialect.
 func (d Declared) Apply(fields []Field, dialect uint8) {

@@ -131,6 +131,18 @@ func ApplyExact(events []Event, m *message.Message) error {
 	return nil
 }
 
+// AddExact is AddEvent and ApplyExact, for a message of one row.
+func AddExact(events []Event, event Event, m *message.Message, before, after string) ([]Event, error) {
+	more, err := AddEvent(events, event, before, after)
+	if err == nil {
+		err = ApplyExact(more[len(events):], m)
+	}
+	if err != nil {
+		return events, err
+	}
+	return more, nil
+}
+
 // exactIn converts the field's Exact. It reports false if there is none, or the body says it better.
 func (f *Field) exactIn(column *record.Column) (record.Value, bool, error) {
 	from := f.exactAs

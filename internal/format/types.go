@@ -215,7 +215,7 @@ func ColumnType(column *record.Column) string {
 	case text == "bit" || strings.HasSuffix(text, "char") || strings.HasSuffix(text, "binary"):
 		text += fmt.Sprintf("(%d)", column.Length)
 	}
-	if column.Unsigned && (column.Type == record.TypeInt || column.Type == record.TypeDecimal || column.Type == record.TypeFloat || column.Type == record.TypeDouble) {
+	if column.Unsigned && isNumeric(column) {
 		text += " unsigned"
 	}
 	return text

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 	"unsafe"
 
 	"millrace/internal/charset"
@@ -176,7 +175,7 @@ func AppendPlain(dst []byte, column *record.Column, value record.Value) ([]byte,
 
 // AppendDocumentString appends a JSON column's value as a string.
 func AppendDocumentString(dst []byte, text string) ([]byte, bool) {
-	if !utf8.ValidString(text) {
+	if checkJSON(text, MaxNesting) != nil {
 		return AppendDocument(dst, text)
 	}
 	return AppendString(dst, text), true

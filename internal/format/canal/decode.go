@@ -1,0 +1,165 @@
+package canal
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"millrace/internal/format"
+	"millrace/internal/format/oms"
+	"millrace/internal/message"
+	"millrace/internal/record"
+)
+
+// The dialects. That of OMS has bare numbers, bytes in base64, labels, and its own names for types.
+const (
+	dialectCanal = iota
+	dialectOMS
+)
+
+// flat holds the members of a message that matter to a reader.
+type flat struct {
+	table                       record.TableName
+	kind, key, types, data, old gjson.Result
+	isDDL, hasID                bool
+}
+
+func readFlat(body gjson.Result) (f flat) {
+	for name, value := range format.Members(body) {
+		switch name {
+		case "database":
+			f.table.DB = value.Str
+		case "table":
+			f.table.Name = value.Str
+		case "type":
+			f.kind = value
+		case "pkNames":
+			f.key = value
+		case "mysqlType":
+			f.types = value
+		case "data":
+			f.data = value
+		case "old":
+			f.old = value
+		case "isDdl":
+			f.isDDL = value.Type == gjson.True
+		case "id":
+			f.hasID = true
+		}
+	}
+	return f
+}
+
+func (c *canal) Decode(events []format.Event, m *message.Message) ([]format.Event, error) {
+	if m.Value == nil {
+		return events, nil
+	}
+	body, err := format.Parse(m.Value)
+	if err != nil {
+		return events, err
+	}
+	f := readFlat(body)
+	if f.kind.Type != gjson.String {
+		return events, format.NotOf("canal", "type")
+	}
+	switch op, rows, err := format.ParseType(f.kind.Str); {
+	case rows && op == 0:
+		return append(events, format.Event{Table: f.table}), nil
+	case rows:
+		more, err := c.appendRows(events, &f, op)
+		if err == nil {
+			err = format.ApplyExact(more[len(events):], m)
+		}
+		if err != nil {
+			return events, err
+		}
+		return more, nil
+	case f.isDDL:
+		return events, nil
+	default:
+		return events, err
+	}
+}
+
+// readRows appends the rows of an array. One that is null has none.
+func readRows(rows [][]format.Field, name string, list gjson.Result) (_ [][]format.Field, err error) {
+	if list.Type == gjson.Null {
+		return rows, nil
+	}
+	if !list.IsArray() {
+		return nil, format.Wrong(name, list, "an array of rows")
+	}
+	list.ForEach(func(_, row gjson.Result) bool {
+		var fields []format.Field
+		if fields, err = format.Fields(name, row); len(rows) == format.MaxRows {
+			err = fmt.Errorf("%q has more than %d rows", name, format.MaxRows)
+		}
+		rows = append(rows, fields)
+		return err == nil
+	})
+	return rows, err
+}
+
+func (c *canal) appendRows(events []format.Event, f *flat, op record.Op) ([]format.Event, error) {
+	var dataRoom, oldRoom [1][]format.Field
+	data, dataErr := readRows(dataRoom[:0], "data", f.data)
+	old, oldErr := readRows(oldRoom[:0], "old", f.old)
+	key, keyErr := format.Names("pkNames", f.key)
+	if err := errors.Join(dataErr, oldErr, keyErr); err != nil {
+		return nil, err
+	}
+	if op == record.Delete && len(data) == 0 {
+		// Some producers put the deleted rows there.
+		data = old
+	}
+	if len(data) == 0 {
+		return nil, errors.New(`it has no row in "data"; Canal sends none for a change that was logged as a statement`)
+	}
+	if op == record.Update && len(old) > 0 && len(old) != len(data) {
+		return nil, fmt.Errorf(`"data" has %d rows, and "old" has %d`, len(data), len(old))
+	}
+	declared, dialect, err := c.declared(f, data[0])
+	for i := 0; i < len(data) && err == nil; i++ {
+		declared.Apply(data[i], dialect)
+		event := format.Event{Table: f.table, Op: op, Key: key, After: data[i]}
+		if op == record.Delete {
+			event.Before = data[i]
+		} else if op == record.Update && len(old) > 0 && old[i] != nil {
+			declared.Apply(old[i], dialect)
+			event.Before = format.Overlay(data[i], old[i])
+		}
+		events, err = format.AddEvent(events, event, "data", "data")
+	}
+	return events, err
+}
+
+// declared tells the dialects apart: only Canal's has an "id", and only it puts integers in quotes.
+func (c *canal) declared(f *flat, row []format.Field) (format.Declared, uint8, error) {
+	declared, err := c.types.Get(f.types.Raw, func(text string) (format.Declared, error) {
+		return format.Declare(format.Members(gjson.Parse(text)), mysqlColumn)
+	})
+	quotedInteger := func(field format.Field) bool {
+		column := declared[field.Name]
+		return column != nil && column.Type == record.TypeInt && field.IsString()
+	}
+	if err != nil || f.hasID || slices.ContainsFunc(row, quotedInteger) {
+		return declared, dialectCanal, err
+	}
+	declared, err = c.omsTypes.Get(f.types.Raw, func(text string) (format.Declared, error) {
+		return format.Declare(format.Members(gjson.Parse(text)), func(name string, kind gjson.Result) *record.Column {
+			return oms.Column(name, kind.Str)
+		})
+	})
+	return declared, dialectOMS, err
+}
+
+func mysqlColumn(name string, kind gjson.Result) *record.Column {
+	column, err := format.ParseColumnType(kind.Str)
+	if err != nil {
+		return nil
+	}
+	column.Name = name
+	return &column
+}

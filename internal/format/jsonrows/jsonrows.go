@@ -1,0 +1,105 @@
+// Package jsonrows is the format in which a message's value is a row, and a delete is a tombstone.
+package jsonrows
+
+import (
+	"errors"
+	"fmt"
+
+	"millrace/internal/format"
+	"millrace/internal/message"
+	"millrace/internal/record"
+)
+
+// HeaderBefore holds the old row of an update or a delete in a table with no key, where nothing else could
+// say which row is meant.
+const HeaderBefore = "millrace-before"
+
+type jsonRows struct{}
+
+// New returns the format.
+func New(format.Options) format.Format { return jsonRows{} }
+
+type encoder struct{ rows *format.RowWriter }
+
+func (jsonRows) Encoder(table *record.Table) format.Encoder {
+	return encoder{format.NewRowWriter(table, format.AppendPlain)}
+}
+
+func (e encoder) Change(out *format.Buffer, change *record.Change) {
+	var exact format.Exact
+	var key, value []byte
+	var headers []message.Header
+	before, after := format.Images(change)
+	switch {
+	case e.rows.Key != nil && after == nil:
+		key = out.Keep(e.rows.AppendKey(out.Room(), before, &exact))
+	case e.rows.Key != nil:
+		key = out.Keep(e.rows.AppendKey(out.Room(), after, nil))
+	case before != nil:
+		headers = []message.Header{{Key: HeaderBefore, Value: out.Keep(e.rows.AppendRow(out.Room(), before, format.Before, &exact))}}
+	}
+	if after != nil {
+		value = out.Keep(e.rows.AppendRow(out.Room(), after, format.After, &exact))
+	}
+	out.Add(key, value, append(headers, exact.Headers()...)...)
+}
+
+func (e encoder) Imported(out *format.Buffer, row record.Row, _ *record.Origin) {
+	e.Change(out, &record.Change{Op: record.Insert, After: row})
+}
+
+func (encoder) Truncate(out *format.Buffer, _ *record.Origin) { out.Add(nil, nil) }
+
+func (encoder) DDL(*format.Buffer, *record.DDL, *record.Origin) {}
+
+func parseRow(text []byte) ([]format.Field, error) {
+	if text == nil {
+		return nil, nil
+	}
+	object, err := format.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	fields, err := format.Fields("the row", object)
+	if err == nil && len(fields) == 0 {
+		err = errors.New("the row has no columns")
+	}
+	return fields, err
+}
+
+func (jsonRows) Decode(events []format.Event, m *message.Message) ([]format.Event, error) {
+	before, err := parseRow(m.Header(HeaderBefore))
+	if err != nil {
+		return events, fmt.Errorf("the header %s: %w", HeaderBefore, err)
+	}
+	after, err := parseRow(m.Value)
+	if err != nil {
+		return events, err
+	}
+	key := format.KeyFields(m.Key)
+	event := format.Event{Op: record.Delete, Before: before, After: after, Key: format.FieldNames(key)}
+	switch {
+	case after != nil && before != nil:
+		event.Op = record.Update
+	case after != nil:
+		event.Op = record.Insert
+	case before != nil:
+	case key != nil:
+		event.Before = key
+	case len(m.Key) == 0:
+		return events, nil
+	default:
+		return events, errors.New("it is a tombstone whose key is not a JSON object of columns, so it does not say which row to delete")
+	}
+	for _, name := range event.Key {
+		if after != nil && format.Find(after, name) == nil {
+			// The key is something else than columns of the row.
+			event.Key = nil
+		}
+	}
+	return format.AddExact(events, event, m, "key", "value")
+}
+
+func (jsonRows) Value(field *format.Field, column *record.Column) (record.Value, error) {
+	return format.ReadLoosely(field, column, format.Convert)
+}

@@ -1,0 +1,99 @@
+package oms
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"millrace/internal/format"
+	"millrace/internal/message"
+	"millrace/internal/record"
+)
+
+var truncates = regexp.MustCompile(`(?is)^(\s|/\*.*?\*/)*truncate\s`)
+
+func (o *oms) Decode(events []format.Event, m *message.Message) ([]format.Event, error) {
+	if m.Value == nil {
+		return events, nil
+	}
+	body, err := format.Parse(m.Value)
+	if err != nil {
+		return events, err
+	}
+	var kind, metadata, before, after gjson.Result
+	for name, value := range format.Members(body) {
+		switch name {
+		case "recordType":
+			kind = value
+		case "allMetaData":
+			metadata = value
+		case "prevStruct":
+			before = value
+		case "postStruct":
+			after = value
+		}
+	}
+	if kind.Type != gjson.String {
+		return events, format.NotOf("oms", "recordType")
+	}
+	op, rows, err := format.ParseType(kind.Str)
+	if !rows && (kind.Str != "DDL" || !truncates.MatchString(after.Get("ddl").Str)) {
+		return events, err
+	}
+	event := readMetadata(metadata)
+	if event.Op = op; op == 0 {
+		return append(events, format.Event{Table: event.Table}), nil
+	}
+	if event.Before, err = o.image("prevStruct", before); err != nil {
+		return events, err
+	}
+	if event.After, err = o.image("postStruct", after); err != nil {
+		return events, err
+	}
+	return format.AddExact(events, event, m, "prevStruct", "postStruct")
+}
+
+func readMetadata(metadata gjson.Result) (event format.Event) {
+	hasTenant := false
+	for name, value := range format.Members(metadata) {
+		switch name {
+		case "db":
+			event.Table.DB = value.Str
+		case "table_name":
+			event.Table.Name = value.Str
+		case "dbType":
+			hasTenant = strings.HasPrefix(value.Str, "OB") || strings.HasPrefix(value.Str, "OCEANBASE")
+		case "record_primary_key":
+			if value.Str != "" {
+				event.Key = strings.SplitN(value.Str, keySeparator, format.MaxColumns)
+			}
+		}
+	}
+	if _, database, found := strings.Cut(event.Table.DB, "."); found && hasTenant {
+		event.Table.DB = database
+	}
+	return event
+}
+
+// image reads a row, and takes out the types that the variant DefaultExtendColumnType puts among its columns.
+func (o *oms) image(name string, object gjson.Result) ([]format.Field, error) {
+	fields, err := format.Fields(name, object)
+	at := slices.IndexFunc(fields, func(f format.Field) bool { return f.Name == "__light_type" && f.JSON[0] == '{' })
+	if at < 0 {
+		return fields, err
+	}
+	declared, err := o.types.Get(fields[at].JSON, func(text string) (format.Declared, error) {
+		return format.Declare(format.Members(gjson.Parse(text)), func(column string, entry gjson.Result) *record.Column {
+			return Column(column, entry.Get("schemaType").Str)
+		})
+	})
+	fields = slices.Delete(fields, at, at+1)
+	declared.Apply(fields, 0)
+	return fields, err
+}
+
+func (*oms) Value(field *format.Field, column *record.Column) (record.Value, error) {
+	return format.ReadLoosely(field, column, ReadValue)
+}

@@ -1,0 +1,111 @@
+// Package oms is the Default format of the OceanBase Migration Service, and holds the spelling of values
+// that its other formats share.
+package oms
+
+import (
+	"strconv"
+	"strings"
+
+	"millrace/internal/format"
+	"millrace/internal/record"
+)
+
+// keySeparator joins the parts of a key, and escapedSeparator is that in JSON.
+const (
+	keySeparator     = "\x01"
+	escapedSeparator = `\u0001`
+)
+
+type oms struct{ types format.Cache[format.Declared] }
+
+// New returns the format.
+func New(format.Options) format.Format { return &oms{} }
+
+type encoder struct {
+	table    record.TableName
+	rows     *format.RowWriter
+	keys     format.TableKeys
+	head     string
+	keyNames string
+}
+
+func (*oms) Encoder(table *record.Table) format.Encoder {
+	e := &encoder{table: table.TableName, rows: format.NewRowWriter(table, AppendValue), keyNames: "null"}
+	e.keys = format.NewTableKeys(table.TableName, e.rows)
+	e.head = `{"allMetaData":{"dbType":"MYSQL","db":` + format.Quote(table.DB) + `,"table_name":` + format.Quote(table.Name)
+	var names []string
+	for _, c := range e.rows.Key {
+		names = append(names, table.Columns[c].Name)
+	}
+	if names != nil {
+		e.keyNames = format.Quote(strings.Join(names, keySeparator))
+	}
+	return e
+}
+
+// appendHead appends the metadata that all messages have, and leaves that object open.
+func (e *encoder) appendHead(dst []byte, place format.Place) []byte {
+	dst = strconv.AppendInt(append(append(dst, e.head...), `,"timestamp":"`...), place.Time.Unix(), 10)
+	dst = strconv.AppendInt(append(dst, `","checkpoint":"`...), place.Time.Unix(), 10)
+	dst = format.AppendString(append(dst, `","source_identity":`...), place.Origin.Server)
+	if place.Row == 0 {
+		return append(dst, `,"transId":null,"uniqueId":null`...)
+	}
+	dst = place.AppendPosition(append(dst, `,"transId":"`...))
+	dst = place.AppendPosition(append(dst, `","uniqueId":"`...))
+	dst = strconv.AppendUint(append(dst, ':'), place.Row>>32, 10)
+	return append(strconv.AppendUint(append(dst, ':'), uint64(uint32(place.Row)), 10), '"')
+}
+
+// appendKeyValues appends the key's values as one string.
+func (e *encoder) appendKeyValues(dst []byte, row record.Row) []byte {
+	if e.rows.Key == nil {
+		return append(dst, "null"...)
+	}
+	dst = append(dst, '"')
+	for i, c := range e.rows.Key {
+		if i > 0 {
+			dst = append(dst, escapedSeparator...)
+		}
+		start := len(dst)
+		if dst = e.rows.AppendValue(dst, row, c, format.After, nil); dst[start] == '"' {
+			dst = append(dst[:start], dst[start+1:len(dst)-1]...)
+		}
+	}
+	return append(dst, '"')
+}
+
+func (e *encoder) row(out *format.Buffer, op record.Op, row, before, after record.Row, place format.Place) {
+	var exact format.Exact
+	key := e.keys.Keep(out, row)
+	body := append(append(e.appendHead(out.Room(), place), `,"record_primary_key":`...), e.keyNames...)
+	body = e.appendKeyValues(append(body, `,"record_primary_value":`...), row)
+	body = e.rows.AppendRow(append(body, `},"prevStruct":`...), before, format.Before, &exact)
+	body = append(append(body, `,"recordType":"`...), format.ChangeType(op)...)
+	body = e.rows.AppendRow(append(body, `","postStruct":`...), after, format.After, &exact)
+	out.Add(key, out.Keep(append(body, '}')), exact.Headers()...)
+}
+
+func (e *encoder) Change(out *format.Buffer, change *record.Change) {
+	before, after := format.Images(change)
+	e.row(out, change.Op, change.Row(), before, after, format.PlaceOfChange(change))
+}
+
+func (e *encoder) Imported(out *format.Buffer, row record.Row, origin *record.Origin) {
+	e.row(out, record.Insert, row, nil, row, format.PlaceOf(origin))
+}
+
+func (e *encoder) Truncate(out *format.Buffer, origin *record.Origin) {
+	e.DDL(out, &record.DDL{Kind: record.TruncateTable, SQL: format.TruncateSQL(e.table)}, origin)
+}
+
+func (e *encoder) DDL(out *format.Buffer, ddl *record.DDL, origin *record.Origin) {
+	ddlType := strings.ToUpper(string(ddl.Kind)) + "_TABLE"
+	if ddl.Kind == record.AlterDatabase {
+		ddlType = "ALTER_DATABASE"
+	}
+	body := append(e.appendHead(out.Room(), format.PlaceOf(origin)),
+		`,"record_primary_key":null,"record_primary_value":null,"ddlType":"`+ddlType+
+			`"},"prevStruct":null,"recordType":"DDL","postStruct":{"ddl":`+format.Quote(ddl.SQL)+`}}`...)
+	out.Add(nil, out.Keep(body))
+}
