@@ -1,13 +1,22 @@
 // Package intake turns a queue's messages into tables and rows.
+//
+// Tables only grow: a column is added or widened, never dropped or narrowed, because partitions deliver old
+// and new schemas in any order. The task widens only what it made, so it must never forget what that is.
+// Were it to create a table and die before the checkpoint, the next run would take the table for the user's.
+// So a declaration with no Shape goes first, and gets the claim stored before the sink changes.
 package intake
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
 
 	"millrace/internal/connector"
 	"millrace/internal/fault"
+	"millrace/internal/format"
+	"millrace/internal/format/formats"
 	"millrace/internal/message"
 	"millrace/internal/record"
 )
@@ -23,38 +32,116 @@ type Config struct {
 	Quarantine connector.Quarantine
 }
 
-// Intake serves one topic.
-type Intake struct{}
+// Intake serves one topic. Resume, Take and State belong to one goroutine; any may call the other methods.
+type Intake struct {
+	config     Config
+	format     format.Format
+	declared   []record.Column
+	problems   []*fault.Problem // of the options
+	partitions atomic.Int64
 
-// Parsed is a decoded message. The zero Parsed is ready, and one may be used again once Take is done with it.
-type Parsed struct{}
+	// mu guards what other goroutines read. Take's goroutine reads versions and claims without it.
+	mu       sync.RWMutex
+	versions map[record.TableName]*version
+	claims   map[record.TableName]claim
+	// reread holds the shapes that Reread has asked for, below which the stream must not retype a column.
+	reread map[record.TableName]*record.Table
 
-// New returns an intake that knows no table.
-func New(Config) (*Intake, error) { return &Intake{}, nil }
-
-// Check reports all that would keep the topic's messages from reaching the sink.
-func (in *Intake) Check(context.Context, int) []*fault.Problem { return nil }
-
-// SetPartitions says how many partitions the topic has now.
-func (in *Intake) SetPartitions(int) {}
-
-// Resume goes on from a checkpoint's tables, and from the State that was stored with its position.
-func (in *Intake) Resume(map[record.TableName]*connector.TableState, json.RawMessage) error {
-	return nil
+	stream
 }
 
-// State returns what must be stored with the position after the last Take.
-func (in *Intake) State() json.RawMessage { return nil }
+// stream is what only Take's goroutine touches.
+type stream struct {
+	stored  map[record.TableName]*record.Table // the checkpoint's, at Resume
+	tables  map[record.TableName]*table
+	catalog []*record.Table // the sink's tables before this run changed any; nil until needed
+	queue   []step
+	vetted  bool // the tables have been checked for several partitions
+	sieve   message.Sieve
 
-// Parse decodes a message. It is safe for concurrent use.
-func (in *Intake) Parse(*Parsed, *message.Message, *record.Origin) {}
-
-// Take appends a message's changes, or else returns a declaration that must come first.
-func (in *Intake) Take(_ context.Context, _ *Parsed, changes []record.Change) ([]record.Change, *record.Declare, error) {
-	return changes, nil, errors.ErrUnsupported
+	state         []byte
+	stateRevision uint64
+	claimsText    []byte
 }
 
-// Reread turns a message that was put in quarantine into changes.
-func (in *Intake) Reread(context.Context, map[record.TableName]*connector.TableState, *connector.BadMessage) ([]*record.Declare, []record.Change, error) {
-	return nil, nil, errors.ErrUnsupported
+// step is a declaration, and the claim that must be stored with it.
+type step struct {
+	declare *record.Declare
+	claim   claim
+	// intent marks a step that only gets the claim stored.
+	intent bool
+}
+
+// New returns an intake that knows no table. Check reports what is wrong with the declared columns and key.
+func New(config Config) (*Intake, error) {
+	f, err := formats.New(config.Options.Format, format.Options{Name: config.Task})
+	if err != nil {
+		return nil, err
+	}
+	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	in := &Intake{config: config, format: f, reread: map[record.TableName]*record.Table{}}
+	in.declared, in.problems = readOptions(config.Options)
+	in.reset(nil, nil)
+	return in, nil
+}
+
+// SetPartitions says how many partitions the topic has now. The next Take refuses a table that needs one.
+func (in *Intake) SetPartitions(n int) { in.partitions.Store(int64(n)) }
+
+func (in *Intake) unordered() bool { return in.partitions.Load() > 1 }
+
+// namesTables is false for the format whose messages are bare rows.
+func (in *Intake) namesTables() bool { return in.config.Options.Format != "json" }
+
+// tableName returns the table of a message that gives the name, which may be empty.
+func (in *Intake) tableName(given record.TableName) record.TableName {
+	if given.Name == "" || !in.namesTables() {
+		return record.TableName{DB: in.config.Topic, Name: cmp.Or(in.config.Options.Table, in.config.Topic)}
+	}
+	return record.TableName{DB: cmp.Or(given.DB, in.config.Topic), Name: given.Name}
+}
+
+// Reread turns a message that was put in quarantine into changes, after the declarations that they need.
+// It widens the columns that the last Resume, or the stream since, knows the task to have made.
+// An error marked with fault.BadRow says that the message is still bad.
+func (in *Intake) Reread(ctx context.Context, tables map[record.TableName]*connector.TableState, bad *connector.BadMessage) ([]*record.Declare, []record.Change, error) {
+	if len(in.problems) > 0 {
+		return nil, nil, in.problems[0]
+	}
+	aside := &Intake{config: in.config, format: in.format, declared: in.declared}
+	aside.partitions.Store(in.partitions.Load())
+	in.mu.RLock()
+	aside.reset(tables, in.claims)
+	in.mu.RUnlock()
+
+	var p Parsed
+	aside.Parse(&p, &bad.Message, bad.Origin)
+	if p.err != nil {
+		return nil, nil, fault.BadRow(p.err)
+	}
+	if p.truncates {
+		return nil, nil, fault.BadRow(fault.New("table "+p.truncated.String(), "a truncate cannot be replayed, since it would remove newer rows").
+			WithFix("delete the old rows on the sink yourself"))
+	}
+	p.events = aside.selected(p.events)
+	if err := aside.follow(ctx, &p); err != nil {
+		return nil, nil, err
+	}
+	for !p.converted() {
+		if err := aside.fit(ctx, &p); err != nil {
+			return nil, nil, err
+		}
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	var declares []*record.Declare
+	for _, s := range aside.queue {
+		if !s.intent {
+			declares = append(declares, s.declare)
+		}
+		if shape := s.declare.Shape; shape != nil {
+			in.reread[shape.TableName] = shape
+		}
+	}
+	return declares, p.changes, nil
 }
