@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"modernc.org/sqlite"
@@ -103,6 +104,9 @@ func (f *file) Run(ctx context.Context, statements []sqlsink.Statement) ([]int64
 				matched[i], err = result.RowsAffected()
 			}
 		}
+		if statement.Table != "" && refusesValue(err) {
+			return nil, sqlsink.Refused(f.where, "write "+statement.Table, err)
+		}
 		if err != nil {
 			return nil, f.explain(strings.TrimSpace("write "+statement.Table), err)
 		}
@@ -131,6 +135,15 @@ func (f *file) Rollback() {
 	}
 	f.conn, f.triggers = nil, triggers{}
 	<-f.turn
+}
+
+// refusesValue leaves out a duplicate key, which says that the copy has diverged.
+func refusesValue(err error) bool {
+	failure, ok := errors.AsType[*sqlite.Error](err)
+	return ok && slices.Contains([]int{
+		codes.SQLITE_CONSTRAINT_NOTNULL, codes.SQLITE_CONSTRAINT_CHECK, codes.SQLITE_CONSTRAINT_DATATYPE,
+		codes.SQLITE_CONSTRAINT_TRIGGER, codes.SQLITE_MISMATCH, codes.SQLITE_TOOBIG,
+	}, failure.Code())
 }
 
 func (f *file) explain(operation string, err error) error {

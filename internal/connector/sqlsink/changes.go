@@ -36,7 +36,7 @@ func (b *batch) applyChanges(write *connector.Write) error {
 
 func (b *batch) applyChange(l *layout, change *record.Change, write *connector.Write) error {
 	s := Statement{Table: l.label}
-	if cascades(change, write.Cascades[l.TableName]) {
+	if write.Cascading(change) {
 		s.Cascades = write.Cascades
 	}
 	lenient := write.Lenient[l.TableName]
@@ -70,19 +70,6 @@ func (b *batch) applyChange(l *layout, change *record.Change, write *connector.W
 		return b.missing(l, change, lenient)
 	})
 	return nil
-}
-
-// cascades reports whether the source changed child rows along with this one.
-func cascades(change *record.Change, references []connector.Reference) bool {
-	return !change.ChecksOff && slices.ContainsFunc(references, func(r connector.Reference) bool {
-		if change.Op == record.Delete {
-			return r.Key.OnDelete != ""
-		}
-		return change.Op == record.Update && r.Key.OnUpdate != "" &&
-			slices.ContainsFunc(change.Table.ColumnIndexes(r.Key.ParentColumns), func(c int) bool {
-				return c < 0 || change.After[c].Known() && change.After[c] != change.Before[c]
-			})
-	})
 }
 
 // resolve returns the change's after image with its JSON edits applied to the sink's documents.

@@ -55,6 +55,20 @@ func (w *Writer) Import(ctx context.Context, rows connector.Rows) error {
 	})
 }
 
+type rehearsal struct{}
+
+// Rehearsal returns a context under which a write rolls back where it would commit.
+// A context passes through any sink that stands before this one.
+func (w *Writer) Rehearsal(ctx context.Context) context.Context {
+	return context.WithValue(ctx, rehearsal{}, true)
+}
+
+// Refused returns the error for a statement that failed for the values of one of its rows.
+func Refused(where, operation string, err error) error {
+	return fault.BadRow(fault.New(where, "%s: %v", operation, err).
+		WithFix("change the sink's column, constraint or trigger so that it takes the row, and run again"))
+}
+
 // Fenced runs work in a transaction that commits only if the caller still owns the task.
 // Work is called again after a deadlock.
 func (w *Writer) Fenced(ctx context.Context, work func(Tx) error) error {
@@ -87,6 +101,10 @@ func (w *Writer) transactOnce(ctx context.Context, mark *connector.Mark, fill fu
 	w.Metrics.Execute.Stop()
 	if err != nil {
 		return err
+	}
+	if ctx.Value(rehearsal{}) != nil {
+		tx.Rollback()
+		return nil
 	}
 	w.Metrics.Commit.Start()
 	defer w.Metrics.Commit.Stop()

@@ -41,6 +41,24 @@ var passing = []uint16{
 	1792, 1836, 1927, 3169, 4031,
 }
 
+// ofValues are the errors that one row's values cause. A duplicate key or a missing parent is not among
+// them: those say that the copy has diverged.
+var ofValues = []uint16{
+	1048, 1263, // NULL
+	1118, 1406, // too long
+	1264, 1365, 1441, 1526, 1690, // out of range, or of every partition
+	1265, 1292, 1367, 1411, // not of the column's type
+	1267, 1300, 1366, 1977, 3854, 3988, // not in its character set
+	1416, 3037, 3616, 3617, 3643, // geometry
+	3140, 3141, 3144, 3156, 3157, // JSON
+	3751, 3752, 3903, 3904, 3905, 3906, 3907, // unfit for a functional index
+	3819, 4025, // CHECK, on MySQL and on MariaDB
+	1643, 1644, // a trigger's SIGNAL
+}
+
+// RefusesValue reports whether the server refused a statement for the values of one of its rows.
+func RefusesValue(err error) bool { return Is(err, ofValues...) }
+
 // Number returns the server's number for err, or 0 if the server did not send it.
 func Number(err error) uint16 {
 	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {

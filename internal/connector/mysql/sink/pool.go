@@ -215,8 +215,12 @@ func (s *session) Run(ctx context.Context, statements []sqlsink.Statement) ([]in
 		size += len(statements[i].SQL) + 1
 	}
 	if limit := s.pool.server.Number("max_allowed_packet"); int64(size)+256 > limit {
-		return nil, fault.New(s.pool.server.Where, "a row needs a statement of %d bytes, and max_allowed_packet is %d", size, limit).
+		problem := fault.New(s.pool.server.Where, "a row needs a statement of %d bytes, and max_allowed_packet is %d", size, limit).
 			WithFix("SET GLOBAL max_allowed_packet = %d;", min(1<<30, 2*size))
+		if writesRows(statements) {
+			return nil, fault.BadRow(problem)
+		}
+		return nil, problem
 	}
 	script.Grow(size)
 	positions, sent := make([]int, len(statements)), 0
@@ -251,6 +255,9 @@ func (s *session) Run(ctx context.Context, statements []sqlsink.Statement) ([]in
 		// A cascade needs checks on, and these also look for the row's own parents, which may be outside the task.
 		return nil, connector.Recopy("the sink cannot cascade from a row whose own parent it lacks", cascading(statements)...)
 	}
+	if server.RefusesValue(err) && writesRows(statements) {
+		return nil, sqlsink.Refused(s.pool.server.Where, "write to "+targets(statements, s.pool.book), err)
+	}
 	if err != nil {
 		return nil, s.explain("write to "+targets(statements, s.pool.book), err)
 	}
@@ -275,6 +282,11 @@ func (s *session) explain(operation string, err error) error {
 	}
 	return fault.New(s.pool.server.Where, "%s: %v", operation, err).
 		WithFix("correct the sink's table or the account's privileges, and run again; the checkpoint has not passed this write")
+}
+
+// writesRows reports whether the statements are more than bookkeeping.
+func writesRows(statements []sqlsink.Statement) bool {
+	return slices.ContainsFunc(statements, func(s sqlsink.Statement) bool { return s.Table != "" })
 }
 
 // cascading returns the tables whose changes the statements pass on to child rows.

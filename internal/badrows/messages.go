@@ -1,0 +1,197 @@
+package badrows
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// Reject implements connector.Quarantine.
+func (k *Keeper) Reject(_ context.Context, bad *connector.BadMessage) error {
+	e := &entry{Message: true, Origin: bad.Origin, Identity: place(bad.Origin)}
+	e.Position = bad.Origin.String()
+	if table := bad.Table; table != nil {
+		e.Name, e.Table = table.TableName, table.String()
+		for _, row := range bad.Rows {
+			if key := table.Key(); key != nil && known(row, key) {
+				if e.Keys = append(e.Keys, fingerprint(table, row)); e.Key == "" {
+					e.Key = table.DescribeKey(row, key)
+				}
+			}
+		}
+		// Rows that could not be read may remain when all these have been written again.
+		e.Keyless = len(e.Keys) == 0 || len(e.Keys) < len(bad.Rows)
+	}
+	return k.transact(func() error {
+		switch {
+		case k.has(term{kind: hasIdentity, text: e.Identity}):
+			return nil
+		case !k.policy.Keep:
+			return stop(e.where(), bad.Err)
+		default:
+			return k.admit(e, nil, &content{Message: &bad.Message}, bad.Err)
+		}
+	})
+}
+
+func samePartition(a, b *record.Origin) bool {
+	return a != nil && b != nil && a.Server == b.Server && a.Log == b.Log && a.Partition == b.Partition
+}
+
+// overtake tells the kept messages about items that are about to be written. A message is kept when it is
+// read, so writes from before it may follow, and only offsets tell which is newer.
+func (k *Keeper) overtake(items []item, write *connector.Write) {
+	if !k.has(term{kind: isMessage}) {
+		return
+	}
+	type lane struct {
+		server, log, partition string
+		table                  record.TableName
+	}
+	newest := map[lane]*item{}
+	for i := range items {
+		it := &items[i]
+		if it.Origin == nil {
+			continue
+		}
+		keyless := it.Table.Key() == nil
+		for _, e := range k.find(term{kind: hasIdentity, text: place(it.Origin)}) {
+			// After a restart, the stream could read the message itself.
+			if it.idle = keyless && e.State == Replayed; e.State == Waiting {
+				k.supersedeMessage(e, it, write)
+			}
+		}
+		if !keyless {
+			for _, key := range it.keys() {
+				k.overtakeKey(key, it, write)
+			}
+		}
+		l := lane{it.Origin.Server, it.Origin.Log, it.Origin.Partition, it.Table.TableName}
+		if last := newest[l]; (!keyless || it.Op != record.Insert) && (last == nil || last.Origin.Pos < it.Origin.Pos) {
+			newest[l] = it
+		}
+	}
+	for _, e := range k.find(term{kind: isMessage}) {
+		for _, it := range newest {
+			if samePartition(e.Origin, it.Origin) && e.Origin.Pos < it.Origin.Pos {
+				if k.markOvertaken(e, it.Table.TableName); e.State == Replayed && e.Until.Txn == 0 {
+					k.edit(e, func() { k.extend(e, until(it, write)) })
+				}
+			}
+		}
+	}
+}
+
+func (k *Keeper) markOvertaken(e *entry, table record.TableName) {
+	if e.State == Waiting && !slices.Contains(e.Overtaken, table) {
+		k.edit(e, func() { e.Overtaken = append(e.Overtaken, table) })
+	}
+}
+
+func (k *Keeper) overtakeKey(key string, it *item, write *connector.Write) {
+	for _, e := range k.find(term{kind: hasKey, text: key}) {
+		switch {
+		case !e.watchesPartition():
+		case !samePartition(e.Origin, it.Origin):
+			k.block(e, "another partition has written the same key, and partitions have no order between them")
+		case it.Origin.Pos < e.Origin.Pos && e.State == Replayed && !slices.Contains(e.Outdated, key):
+			k.setState(e, Waiting, "an earlier message was written after its replay")
+		case it.Origin.Pos > e.Origin.Pos && !slices.Contains(e.Outdated, key):
+			k.edit(e, func() { e.Outdated = append(e.Outdated, key) })
+			if e.State == Waiting && !e.Keyless && !slices.ContainsFunc(e.Keys, func(key string) bool { return !slices.Contains(e.Outdated, key) }) {
+				k.supersedeMessage(e, it, write)
+			}
+		}
+	}
+}
+
+func (k *Keeper) supersedeMessage(e *entry, by *item, write *connector.Write) {
+	k.edit(e, func() {
+		e.State, e.Note = Superseded, "by "+by.Origin.String()
+		k.extend(e, until(by, write))
+	})
+}
+
+// reread returns the changes of a message that no later one has replaced, and makes room for them in the sink.
+func (r *replay) reread(e *entry, c *content) ([]item, error) {
+	source, can := r.source.(connector.Partitioned)
+	if !can {
+		return nil, refused("the task's source does not read messages")
+	}
+	declares, changes, err := source.Reread(r.ctx, r.checkpoint, &connector.BadMessage{Message: *c.Message, Origin: e.Origin, Err: errors.New(e.Error)})
+	if err != nil {
+		return nil, refusalUnlessTransient(err)
+	}
+	var items []item
+	for _, change := range changes {
+		change.At, change.Origin = record.Offset{}, e.Origin
+		it := item{Change: change, kind: ordered, lenient: true}
+		keys, outdated := it.keys(), 0
+		tracked := len(keys) > 0
+		for _, key := range keys {
+			if tracked = tracked && slices.Contains(e.Keys, key); slices.Contains(e.Outdated, key) {
+				outdated++
+			}
+		}
+		switch {
+		case outdated > 0 && outdated == len(keys):
+		case outdated > 0 || !tracked && slices.Contains(e.Overtaken, change.Table.TableName):
+			return nil, refused("later messages have changed %s, and may have changed this row", change.Table)
+		default:
+			items = append(items, it)
+		}
+	}
+	return items, r.declare(declares)
+}
+
+func (r *replay) declare(declares []*record.Declare) error {
+	shaper, shapes := connector.As[connector.Shaper](r.sink)
+	for _, declare := range declares {
+		var err error
+		switch {
+		case declare.Empty:
+			return refused("it would empty %s, which may hold newer rows", declare.Table)
+		case !shapes:
+			err = r.sink.Create(r.ctx, declare.Table, r.checkpoint.Defaults, false)
+		case declare.Shape != nil:
+			err = shaper.Reshape(r.ctx, declare.Shape, declare.Retype)
+		}
+		if err != nil {
+			return refusalUnlessTransient(err)
+		}
+	}
+	return nil
+}
+
+// noteReplay lets a message's rows supersede older kept ones, as any write of them would.
+func (k *Keeper) noteReplay(e *entry, items []item) {
+	k.unlink(e)
+	write := &connector.Write{}
+	k.overtake(slices.Clone(items), write)
+	for i := range items {
+		if items[i].Table.Key() == nil {
+			continue
+		}
+		for _, older := range k.met(&items[i]) {
+			k.setState(older, Superseded, "by "+e.Position)
+		}
+		for _, key := range items[i].keys() {
+			if !slices.Contains(e.Keys, key) && !slices.Contains(e.Overtaken, items[i].Table.TableName) {
+				e.Keys = append(e.Keys, key)
+			}
+		}
+	}
+	k.link(e)
+	k.unsaved[e.ID] = e
+}
+
+func refusalUnlessTransient(err error) error {
+	if fault.IsTransient(err) || errors.Is(err, connector.ErrFenced) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return refused("%s", reason(err))
+}

@@ -1,0 +1,214 @@
+package badrows
+
+import (
+	"context"
+	"sort"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// shownColumns is how many columns describe a row that has no key, when it stops the task.
+const shownColumns = 6
+
+// Rehearser is a sink that can try a write and take it back.
+type Rehearser interface {
+	// Rehearsal returns a context under which Write rolls back where it would commit.
+	Rehearsal(ctx context.Context) context.Context
+}
+
+// narrowing writes one write or import in parts, in order, halving each part that the sink refuses.
+type narrowing struct {
+	*Keeper
+	ctx   context.Context
+	sink  connector.Sink
+	whole *connector.Write
+}
+
+func (g *guard) narrowing(ctx context.Context, write *connector.Write) *narrowing {
+	return &narrowing{Keeper: g.keeper, ctx: ctx, sink: g.Sink, whole: write}
+}
+
+func (n *narrowing) apply(items []item) error {
+	ready, err := n.prepare(items, n.whole)
+	if err == nil {
+		err = n.send(n.ctx, ready)
+	}
+	if !fault.IsBadRow(err) {
+		return err
+	}
+	return n.narrow(items, ready, err)
+}
+
+func (n *narrowing) send(ctx context.Context, items []item) error {
+	part := &connector.Write{Lenient: n.whole.Lenient, Cascades: n.whole.Cascades, Mark: connector.Mark{End: n.whole.Mark.End}}
+	if len(n.whole.Mark.Applied) > 0 {
+		part.Mark.Applied = spans(items)
+	}
+	switch fill(part, items, isQueue(n.sink)); {
+	case len(part.Deletes)+len(part.Upserts)+len(part.Changes)+len(part.Mark.Applied) == 0:
+		return nil
+	case items[0].kind == imported:
+		return n.sink.Import(ctx, connector.Rows{Table: items[0].Table, Rows: part.Upserts[0].Rows, Copied: items[0].Origin})
+	default:
+		return n.sink.Write(ctx, part)
+	}
+}
+
+// narrow goes on after the sink has refused the items in their ready form.
+func (n *narrowing) narrow(items, ready []item, refusal error) error {
+	switch {
+	case len(items) == 0:
+		return refusal
+	case len(items) == 1 && n.policy.Keep && !ready[0].idle:
+		return n.setAside(ready[0], refusal)
+	case len(items) == 1:
+		return stop(describeForStop(&items[0]), refusal)
+	}
+	cut, between := middle(items)
+	if rehearser, can := connector.As[Rehearser](n.sink); can && !between && !n.policy.Keep {
+		return n.blame(rehearser.Rehearsal(n.ctx), ready, refusal)
+	}
+	if err := n.apply(items[:cut]); err != nil {
+		return err
+	}
+	return n.apply(items[cut:])
+}
+
+// middle returns where to halve the items: between two source transactions, if there are two.
+func middle(items []item) (cut int, between bool) {
+	half := len(items) / 2
+	for distance := range half + 1 {
+		for _, i := range [2]int{half - distance, half + distance} {
+			if i > 0 && i < len(items) && (items[i-1].kind != ordered || items[i-1].At.Txn != items[i].At.Txn) {
+				return i, true
+			}
+		}
+	}
+	return half, false
+}
+
+// blame finds the first bad change of one transaction, and commits none of it.
+func (n *narrowing) blame(rehearsal context.Context, items []item, refusal error) error {
+	var failure error
+	first := sort.Search(len(items)-1, func(last int) bool {
+		if failure != nil {
+			return true
+		}
+		err := n.send(rehearsal, items[:last+1])
+		if fault.IsBadRow(err) {
+			refusal = err
+		} else {
+			failure = err
+		}
+		return err != nil
+	})
+	if failure != nil {
+		return failure
+	}
+	return stop(describeForStop(&items[first]), refusal)
+}
+
+// setAside keeps a refused row, and then commits its mark.
+func (n *narrowing) setAside(it item, refusal error) error {
+	keyless, rest := it.Table.Key() == nil, it
+	rest.idle = true
+	switch rekeyed := !keyless && len(it.keys()) > 1; {
+	case it.kind == ordered && it.Op != record.Insert && n.whole.Cascading(&it.Change):
+		return connector.Recopy("the sink refused a change that cascades to other rows", it.Table.TableName)
+	case (keyless || rekeyed) && !it.image().Complete():
+		return connector.Recopy("the sink refused a row of which the log has only a part", it.Table.TableName)
+	case rekeyed:
+		// The old key is free at the source, and another row may take it while this one waits.
+		rest.Change, rest.idle, it.Change = it.deletion(), false, it.insertion()
+	case it.Op == record.Update && it.image().Complete():
+		it.After = it.image()
+	}
+	if err := n.transact(func() error { return n.keep(&it, refusal) }); err != nil {
+		return err
+	}
+	if rest.idle {
+		return n.send(n.ctx, []item{rest})
+	}
+	return n.apply([]item{rest})
+}
+
+func (n *narrowing) keep(it *item, refusal error) error {
+	e := describe(it)
+	e.Identity, e.Until, e.Merged = identity(it), until(it, n.whole), it.kind == merged
+	if it.Op != record.Delete || !e.Keyless {
+		e.Keys = []string{fingerprint(it.Table, it.image())}
+	}
+	if e.At = it.At; e.Merged {
+		e.Horizon = n.horizon
+	}
+	for _, key := range it.Table.ForeignKeys {
+		if e.Parents == nil {
+			e.Parents = map[string]string{}
+		}
+		e.Parents[key.Name] = parentPrint(key.Parent, it.Table, it.image(), key.Columns)
+	}
+	var old *entry
+	for _, same := range n.find(term{kind: hasIdentity, text: e.Identity}) {
+		// A copy may hold a row twice, where there is no key.
+		if !e.Keyless || it.kind != imported || !same.open() && same.Settled {
+			old = same
+			break
+		}
+	}
+	return n.admit(e, old, contentOf(&it.Change), refusal)
+}
+
+func identity(it *item) string {
+	switch {
+	case it.kind == imported:
+		return fingerprint(it.Table, it.After)
+	case it.kind == merged:
+		return fingerprint(it.Table, it.Row()) + place(it.Origin)
+	case it.Table.Key() == nil:
+		return changeName(&it.Change)
+	default:
+		return fingerprint(it.Table, it.image()) + changeName(&it.Change)
+	}
+}
+
+// until returns an offset at which the checkpoint has passed the item.
+func until(it *item, write *connector.Write) record.Offset {
+	if it.kind == ordered {
+		return it.At.Next()
+	}
+	return write.Mark.End
+}
+
+func describe(it *item) *entry {
+	key := it.Table.Key()
+	e := &entry{Name: it.Table.TableName, Origin: it.Origin, Keyless: key == nil}
+	e.Table, e.Key, e.Position = it.Table.String(), it.Table.DescribeKey(it.image(), key), it.Origin.String()
+	if it.kind == imported {
+		e.Position = "the import at " + e.Position
+	}
+	return e
+}
+
+func describeForStop(it *item) string {
+	e := describe(it)
+	if e.Keyless {
+		columns := make([]int, min(shownColumns, len(it.Table.Columns)))
+		for c := range columns {
+			columns[c] = c
+		}
+		e.Key = it.Table.DescribeKey(it.image(), columns)
+	}
+	return e.where()
+}
+
+// stop returns the error with which a bad row stops the task.
+func stop(where string, refusal error) error {
+	fix := fault.From("", refusal).Fix
+	if fix == "" {
+		fix = "remove the cause, and run again"
+	}
+	return fault.New(where, "%s", reason(refusal)).
+		WithFix("%s\n       or set `badRows: keep`, which sets such rows aside and goes on", fix)
+}

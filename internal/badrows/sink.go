@@ -1,0 +1,159 @@
+package badrows
+
+import (
+	"context"
+	"slices"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// guard is a sink whose bad rows follow the keeper's policy.
+type guard struct {
+	connector.Sink
+	keeper *Keeper
+}
+
+// Wrap returns the sink that the task must write through. It goes outside any transforms, so that it sees source rows.
+func (k *Keeper) Wrap(sink connector.Sink) connector.Sink { return &guard{Sink: sink, keeper: k} }
+
+func (g *guard) Unwrap() connector.Sink { return g.Sink }
+
+func (g *guard) Write(ctx context.Context, write *connector.Write) error {
+	k := g.keeper
+	if k.policy.Keep || k.busy.Load() {
+		// An earlier write of the same keys may yet set a row aside, which this one must then supersede.
+		if err := write.Turn.Wait(ctx); err != nil {
+			return err
+		}
+	}
+	k.gate.RLock()
+	defer k.gate.RUnlock()
+	if k.busy.Load() && k.concerns(write) {
+		return g.narrowing(ctx, write).apply(itemsOf(write))
+	}
+	refusal := g.Sink.Write(ctx, write)
+	if !fault.IsBadRow(refusal) {
+		return refusal
+	}
+	if err := write.Turn.Wait(ctx); err != nil {
+		return err
+	}
+	items := itemsOf(write)
+	return g.narrowing(ctx, write).narrow(items, items, refusal)
+}
+
+func (g *guard) Import(ctx context.Context, rows connector.Rows) error {
+	k, write := g.keeper, &connector.Write{Upserts: []connector.Rows{rows}}
+	k.gate.RLock()
+	defer k.gate.RUnlock()
+	if k.busy.Load() && k.concerns(write) {
+		return g.narrowing(ctx, write).apply(appendRows(nil, imported, rows))
+	}
+	refusal := g.Sink.Import(ctx, rows)
+	if !fault.IsBadRow(refusal) {
+		return refusal
+	}
+	items := appendRows(nil, imported, rows)
+	return g.narrowing(ctx, write).narrow(items, items, refusal)
+}
+
+// Acquire also reads the store, and finds out whether it still describes the sink.
+func (g *guard) Acquire(ctx context.Context, previous int64) (int64, error) {
+	k := g.keeper
+	if err := k.load(); err != nil {
+		return 0, err
+	}
+	if err := k.transact(func() error { k.book.Tries++; return nil }); err != nil {
+		return 0, err
+	}
+	epoch, err := g.Sink.Acquire(ctx, previous)
+	if err != nil {
+		return epoch, err
+	}
+	var checkpoint *connector.Checkpoint
+	if k.busy.Load() {
+		if checkpoint, err = g.Sink.Load(ctx); err == nil && checkpoint == nil {
+			err = k.clear()
+		}
+		if err != nil {
+			return epoch, err
+		}
+	}
+	return epoch, k.transact(func() error {
+		if checkpoint != nil {
+			k.settleReplays(checkpoint, isQueue(g.Sink))
+			if epoch <= k.book.Epoch || epoch > k.book.Epoch+k.book.Tries {
+				k.loseTrack(k.find(term{kind: isOpen}), "the sink was restored, or the task has run with another state folder")
+			}
+		}
+		k.book.Epoch, k.book.Tries = epoch, 0
+		return nil
+	})
+}
+
+// Load hides the receipts of replays, which are no part of the stream.
+func (g *guard) Load(ctx context.Context) (*connector.Checkpoint, error) {
+	checkpoint, err := g.Sink.Load(ctx)
+	if checkpoint == nil || err != nil {
+		return checkpoint, err
+	}
+	checkpoint.Marks = slices.DeleteFunc(checkpoint.Marks, func(mark connector.Mark) bool { return receiptIn(mark) != 0 })
+	k := g.keeper
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.server, k.horizon = checkpoint.Position.Origin, record.Offset{}
+	for _, mark := range checkpoint.Marks {
+		k.horizon = k.horizon.Max(mark.End)
+	}
+	return checkpoint, nil
+}
+
+func (g *guard) Save(ctx context.Context, update connector.Update) error {
+	k := g.keeper
+	err := g.after(func() error {
+		for _, name := range update.Remove {
+			k.loseTrack(k.rowsOf(name), "its table has left the task")
+		}
+		return nil
+	}, func() error { return g.Sink.Save(ctx, update) })
+	if err != nil || update.Head == nil {
+		return err
+	}
+	return k.reached(update.Head.Position)
+}
+
+func (g *guard) Forget(ctx context.Context) error {
+	if err := g.Sink.Forget(ctx); err != nil {
+		return err
+	}
+	return g.keeper.clear()
+}
+
+func (g *guard) Empty(ctx context.Context, name record.TableName) error {
+	return g.after(func() error { g.keeper.void(name); return nil }, func() error { return g.Sink.Empty(ctx, name) })
+}
+
+func (g *guard) Drop(ctx context.Context, name record.TableName) error {
+	return g.after(func() error { g.keeper.void(name); return nil }, func() error { return g.Sink.Drop(ctx, name) })
+}
+
+func (g *guard) Apply(ctx context.Context, ddl *record.DDL) error {
+	return g.after(func() error { return g.keeper.follow(ddl) }, func() error { return g.Sink.Apply(ctx, ddl) })
+}
+
+// after changes the sink once the store has taken note, and never during a replay.
+func (g *guard) after(note, change func() error) error {
+	g.keeper.gate.RLock()
+	defer g.keeper.gate.RUnlock()
+	if err := g.keeper.transact(note); err != nil {
+		return err
+	}
+	return change()
+}
+
+func isQueue(sink connector.Sink) bool {
+	_, is := connector.As[connector.Queue](sink)
+	return is
+}

@@ -1,0 +1,241 @@
+package badrows
+
+import (
+	"slices"
+
+	"millrace/internal/connector"
+	"millrace/internal/record"
+)
+
+// concerns reports whether the write must go through prepare.
+func (k *Keeper) concerns(write *connector.Write) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.broken != nil || k.has(term{kind: isMessage}) {
+		return true
+	}
+	for _, rows := range slices.Concat(write.Deletes, write.Upserts) {
+		if k.watches(rows.Table.TableName) {
+			return true
+		}
+	}
+	for i := range write.Changes {
+		if name := write.Changes[i].Table.TableName; (i == 0 || write.Changes[i].Table != write.Changes[i-1].Table) &&
+			(k.watches(name) || len(write.Cascades[name]) > 0) {
+			return true
+		}
+	}
+	return false
+}
+
+func (k *Keeper) watches(name record.TableName) bool {
+	return k.has(term{kind: inTable, table: name}) || k.hasGap(name)
+}
+
+// prepare supersedes what the items replace, and returns them fitted to a sink that lacks the kept rows.
+// It may be repeated, after a crash too, and then fits them in the same way.
+func (k *Keeper) prepare(items []item, write *connector.Write) ([]item, error) {
+	items = slices.Clone(items)
+	return items, k.transact(func() error {
+		k.overtake(items, write)
+		for i := range items {
+			if err := k.prepareItem(&items[i], write); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (k *Keeper) prepareItem(it *item, write *connector.Write) error {
+	name, keyless := it.Table.TableName, it.Table.Key() == nil
+	cascading := it.kind == ordered && write.Cascading(&it.Change)
+	if cascading {
+		k.blockChildren(it, write.Cascades)
+	}
+	if !k.watches(name) || it.idle {
+		return nil
+	}
+	// An old version that the sink still holds may have a unique value that another row takes.
+	it.lenient = it.kind == ordered && (!keyless || k.hasGap(name))
+	folds := it.kind == ordered && (keyless || !it.Complete())
+	if it.idle = folds && k.has(term{kind: hasIdentity, text: identity(it)}); it.idle {
+		return nil // it was kept, and may have been replayed since
+	}
+	met := k.met(it)
+	if cascading && len(met) > 0 {
+		return connector.Recopy("a change cascades from a row that was set aside", name)
+	}
+	successor, end := changeName(&it.Change), until(it, write)
+	if folds && it.Op != record.Insert {
+		// The change goes on from the row as it would have been; the sink has it as it was.
+		if earlier := k.find(term{kind: hasSuccessor, text: successor}); earlier != nil {
+			met = earlier
+		}
+		if met = met[:min(len(met), 1)]; len(met) > 0 {
+			if err := k.fold(it, met[0]); err != nil {
+				return err
+			}
+		}
+	}
+	for _, e := range met {
+		if e.open() {
+			k.edit(e, func() {
+				if e.State, e.Note = Superseded, "by "+it.Origin.String(); folds {
+					e.By = successor
+				}
+				k.extend(e, end)
+			})
+		}
+	}
+	return nil
+}
+
+// extend keeps an entry until the checkpoint has reached end.
+func (k *Keeper) extend(e *entry, end record.Offset) {
+	if e.Server != k.server {
+		e.Server, e.Horizon, e.Until = k.server, record.Offset{}, record.Offset{}
+	}
+	e.Until = e.Until.Max(end)
+}
+
+// met returns the open rows that the item replaces.
+func (k *Keeper) met(it *item) (entries []*entry) {
+	for _, key := range it.keys() {
+		for _, e := range k.find(term{kind: hasKey, text: key}) {
+			// A queue gets the changes after the checkpoint again.
+			repeats := it.kind == ordered && e.Server == k.server && it.Applied() == it.At && it.At.Before(e.At)
+			if !e.Message && !repeats {
+				entries = append(entries, e)
+			}
+		}
+	}
+	return entries
+}
+
+// fold makes one change of a kept one and the next. Only rows with no key, and partial images, need it.
+func (k *Keeper) fold(it *item, e *entry) error {
+	c, err := k.store.content(e.ID)
+	if err != nil {
+		return err
+	}
+	kept, fits := c.changeIn(it.Table)
+	after, whole := overlay(kept.After, it.After)
+	switch {
+	case it.Op == record.Delete && !e.Keyless, fits && kept.Op == record.Delete:
+	case !fits || !whole:
+		return connector.Recopy("a change builds on a row that was set aside, and cannot be joined with it", e.Name)
+	case it.Op == record.Delete:
+		it.Before, it.idle = kept.Before, kept.Op == record.Insert
+	case !e.Keyless && after.Complete():
+		it.Before, _ = overlay(after, it.Before)
+		it.After = after
+	default:
+		it.Op, it.Before, it.After = kept.Op, kept.Before, after
+	}
+	return nil
+}
+
+// blockChildren blocks the rows that a change of their parent may have changed at the source, unlogged.
+func (k *Keeper) blockChildren(it *item, cascades map[record.TableName][]connector.Reference) {
+	const why = "a cascade may have changed or deleted the row since"
+	var below []record.TableName
+	for _, child := range cascades[it.Table.TableName] {
+		parent := parentPrint(it.Table.TableName, it.Table, it.Before, child.Key.ParentColumns)
+		for _, e := range k.rowsOf(child.Child.TableName) {
+			if own := e.Parents[child.Key.Name]; own == parent || own == "" || parent == "" {
+				k.orphan(e, why)
+			}
+		}
+		below = append(below, child.Child.TableName)
+	}
+	for i := 0; i < len(below); i++ {
+		for _, child := range cascades[below[i]] {
+			for _, e := range k.rowsOf(child.Child.TableName) {
+				k.orphan(e, why)
+			}
+			if !slices.Contains(below, child.Child.TableName) {
+				below = append(below, child.Child.TableName)
+			}
+		}
+	}
+}
+
+// orphan blocks a row that later changes may no longer find under its fingerprint.
+func (k *Keeper) orphan(e *entry, why string) {
+	if k.block(e, why); e.Table != "" {
+		k.addGap(e.Name)
+	}
+}
+
+// rowsOf returns the table's open rows, without messages.
+func (k *Keeper) rowsOf(name record.TableName) []*entry {
+	return slices.DeleteFunc(k.find(term{kind: inTable, table: name}), func(e *entry) bool { return !e.open() || e.Message })
+}
+
+// loseTrack blocks rows about which the store may have missed something, so that no change is joined with them.
+func (k *Keeper) loseTrack(entries []*entry, why string) {
+	for _, e := range entries {
+		if k.orphan(e, why); e.Keyless && e.Keys != nil {
+			k.edit(e, func() { e.Keys = nil })
+		}
+	}
+}
+
+// void supersedes the rows of a table that is about to lose all of them.
+func (k *Keeper) void(name record.TableName) {
+	for _, e := range k.find(term{kind: inTable, table: name}) {
+		if e.Message {
+			continue
+		}
+		k.edit(e, func() {
+			if e.open() {
+				e.State, e.Note = Superseded, "its table was emptied or dropped"
+			}
+			e.Settled, e.By = true, ""
+		})
+	}
+	k.book.Gaps = slices.DeleteFunc(k.book.Gaps, func(gap record.TableName) bool { return gap == name })
+	// The reader runs ahead, so a message may lie on either side of this.
+	for _, e := range k.find(term{kind: isMessage}) {
+		if e.Table == "" {
+			k.markOvertaken(e, name)
+		} else if e.Name == name {
+			k.block(e, "its table has been emptied")
+		}
+	}
+}
+
+// follow settles the rows of the tables that a DDL is about to change.
+func (k *Keeper) follow(ddl *record.DDL) error {
+	for _, step := range ddl.Changes {
+		switch {
+		case step.Before == nil:
+			k.void(step.After.TableName)
+		case ddl.Kind == record.TruncateTable || ddl.Kind == record.DropTable || ddl.Kind == record.CreateTable:
+			k.void(step.Before.TableName)
+		default:
+			if err := k.followAlter(ddl, step); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (k *Keeper) followAlter(ddl *record.DDL, step record.TableChange) error {
+	name := step.Before.TableName
+	for _, e := range k.rowsOf(name) {
+		c, err := k.store.content(e.ID)
+		if err != nil {
+			return err
+		}
+		if _, fits := c.changeIn(step.After); !fits || ddl.MovesRows {
+			k.loseTrack([]*entry{e}, "its table has been renamed or altered, so the kept values may not be the source's")
+		}
+	}
+	if step.After != nil && k.hasGap(name) {
+		k.addGap(step.After.TableName)
+	}
+	return nil
+}
