@@ -94,6 +94,9 @@ func sourceRateLimit(s *stretch) *Finding {
 				first.Name, size(read), size(shared), limit, percent(refused)),
 		Action: "add partitions or shards, or let fewer tasks read them" + noSetting,
 	}
+	if refused > 0 {
+		found.Action = "raise the quota (consumer_byte_rate on Kafka, where it is per broker), " + found.Action
+	}
 	if hot, _ := s.hotPartitions(); hot != nil {
 		found.rank = rankSource // skew is what drove it to the limit
 	}

@@ -25,12 +25,17 @@ func TestSkewIsJudgedByRecentTraffic(t *testing.T) {
 	expect(t, windowOf(during(6, keepingUp, reading(4, 0))), "")
 }
 
+func TestSkewThatHasPassedInTheSameDelayIsNotTheCause(t *testing.T) {
+	expect(t, windowOf(during(300, sourceBound, reading(0, 0, 3, 0)), during(10, sourceBound, reading(1, 1, 1, 1))), "source-slow", "earlier, from")
+	expect(t, windowOf(during(300, sourceBound, reading(1, 1, 1, 1)), during(10, sourceBound, reading(0, 0, 3, 0))), "source-skew", "(shard-2)")
+}
+
 func TestRateLimitCountsOtherTasks(t *testing.T) {
 	expect(t, windowOf(during(6, sourceBound, reading(3.9))), "source-rate-limit", "shard-0", "4.0 MiB/s")
 	expect(t, windowOf(during(6, sourceBound, reading(2, 2), func(x *sample) { x.Source.Partitions[1].OtherBytes = 2 * mebibyte })),
 		"source-rate-limit", "1 partition: shard-1")
 	expect(t, windowOf(during(6, sourceBound, reading(2, 2), func(x *sample) { x.Source.Partitions[0].Throttled = 0.5 })),
-		"source-rate-limit", "1 partition: shard-0")
+		"source-rate-limit", "1 partition: shard-0", "consumer_byte_rate")
 }
 
 func TestReadersOfALogOrAnImportAreNoPartitions(t *testing.T) {

@@ -89,6 +89,6 @@ func logRetention(window []sample) *Finding {
 		Summary: fmt.Sprintf("the task still needs log from %s ago, and the source keeps it for only %s", span(age), span(log.Retention)),
 		Evidence: evidence{"latencySeconds": age, "retentionSeconds": log.Retention, "growth": growth, "backlogBytes": log.BacklogBytes}.
 			saying("%s of log is not yet applied; %s", size(log.BacklogBytes), outlook),
-		Action: "raise the source's retention now (binlog_expire_logs_seconds on MySQL), or an import will be needed" + noSetting,
+		Action: "raise the source's retention now (binlog_expire_logs_seconds on MySQL, retention.ms on Kafka), or an import will be needed" + noSetting,
 	}
 }

@@ -1,0 +1,199 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+	"unsafe"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"millrace/internal/connector/shard"
+	"millrace/internal/fault"
+	"millrace/internal/message"
+)
+
+const (
+	// fetchWait is how long a broker holds a fetch for which it has nothing.
+	fetchWait = 250 * time.Millisecond
+	// minPartitionBytes keeps a fetch from being cut into shares that hold only pieces of batches.
+	minPartitionBytes = 256 << 10
+	// maxBatchBytes bounds one of a producer's batches, as sent and when decompressed.
+	maxBatchBytes = 256 << 20
+	// firstExpansion is the memory assumed for a byte of the log, until a fetch has shown better.
+	firstExpansion = 8
+	// messageOverhead is the memory of a fetched message, beside its bytes.
+	messageOverhead = int(unsafe.Sizeof(kgo.Record{}) + unsafe.Sizeof(shard.Message{}))
+)
+
+// reader fetches from one broker. It sends the requests itself, because the library's consumer cannot change
+// its sizes, and does not say how far a fetch has come over offsets that hold no message.
+//
+// A cursor's token is the leader epoch of the offset before it, if that is known. By it the broker
+// notices a log that was cut back and has since grown past the cursor again.
+type reader struct {
+	*topic
+	// own has the reader's connection, on which a broker answers one request at a time.
+	own          *kgo.Client
+	leader       *kgo.Broker
+	decompressor kgo.Decompressor
+	topicID      [16]byte
+
+	// expansion is the memory that a byte of the last fetch took, and busy the partitions that have more.
+	expansion float64
+	busy      int
+	messages  []shard.Message
+}
+
+// NewReader implements shard.Transport.
+func (t *topic) NewReader(host string) (shard.Reader, error) {
+	leader, err := strconv.Atoi(host)
+	if err != nil {
+		return nil, err
+	}
+	own, err := kgo.NewClient(append(t.client.Opts(), kgo.BrokerMaxReadBytes(maxBatchBytes), kgo.MaxDecompressBatchBytes(maxBatchBytes))...)
+	if err != nil {
+		return nil, t.explain("read", err)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return &reader{
+		topic: t, own: own, leader: own.Broker(leader), topicID: t.id, expansion: firstExpansion,
+		decompressor: own.OptValue(kgo.WithDecompressor).(kgo.Decompressor),
+	}, nil
+}
+
+func (r *reader) Close() { r.own.Close() }
+
+func (r *reader) Fetch(ctx context.Context, wants []shard.Want, bytes int) (shard.Fetched, error) {
+	request, cursors, err := r.request(wants, int(float64(bytes)/r.expansion))
+	if err != nil {
+		return shard.Fetched{}, err
+	}
+	response, err := request.RequestWith(ctx, r.leader)
+	if err == nil {
+		err = kerr.ErrorForCode(response.ErrorCode)
+	}
+	if err != nil {
+		return shard.Fetched{}, r.explain("read", err)
+	}
+	fetched := shard.Fetched{Throttled: time.Duration(response.ThrottleMillis) * time.Millisecond}
+	clear(r.messages)
+	r.messages, r.busy = r.messages[:0], 0
+	var wire, memory int
+	for _, answered := range response.Topics {
+		for i := range answered.Partitions {
+			partition := &answered.Partitions[i]
+			from, asked := cursors[partition.Partition]
+			if !asked {
+				continue
+			}
+			page, err := r.page(ctx, partition, from, func(batch kgo.FetchBatchMetrics) {
+				wire, memory = wire+batch.CompressedBytes, memory+batch.UncompressedBytes+batch.NumRecords*messageOverhead
+			})
+			if err != nil {
+				return shard.Fetched{}, err
+			}
+			if page.Next.Offset > from.Offset {
+				fetched.Pages = append(fetched.Pages, page)
+			}
+			if page.Next.Offset < page.End {
+				r.busy++
+			}
+		}
+	}
+	if wire > 0 {
+		r.expansion = max(1, float64(memory)/float64(wire))
+	}
+	return fetched, nil
+}
+
+func (r *reader) request(wants []shard.Want, bytes int) (*kmsg.FetchRequest, map[int32]shard.Cursor, error) {
+	asked := kmsg.FetchRequestTopic{Topic: r.name, TopicID: r.topicID}
+	cursors := make(map[int32]shard.Cursor, len(wants))
+	for _, want := range wants {
+		number, err := strconv.ParseInt(want.Shard, 10, 32)
+		if err != nil {
+			return nil, nil, err
+		}
+		partition := kmsg.NewFetchRequestTopicPartition()
+		partition.Partition, partition.FetchOffset = int32(number), want.From.Offset
+		partition.PartitionMaxBytes = int32(max(bytes/max(1, r.busy), minPartitionBytes))
+		if epoch, err := strconv.ParseInt(want.From.Token, 10, 32); err == nil {
+			partition.LastFetchedEpoch = int32(epoch)
+		}
+		asked.Partitions, cursors[partition.Partition] = append(asked.Partitions, partition), want.From
+	}
+	request := kmsg.NewPtrFetchRequest()
+	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(fetchWait.Milliseconds()), 1, int32(max(1, bytes))
+	request.IsolationLevel, request.Topics = readCommitted, []kmsg.FetchRequestTopic{asked}
+	return request, cursors, nil
+}
+
+func (r *reader) page(ctx context.Context, answer *kmsg.FetchResponseTopicPartition, from shard.Cursor, observe func(kgo.FetchBatchMetrics)) (shard.Page, error) {
+	page := shard.Page{Shard: strconv.Itoa(int(answer.Partition))}
+	if cut := answer.DivergingEpoch.EndOffset; answer.ErrorCode == 0 && cut >= 0 {
+		return page, &shard.LostError{Shard: page.Shard, Wanted: from.Offset, Nearest: min(cut, from.Offset)}
+	}
+	options := kgo.ProcessFetchPartitionOpts{Offset: from.Offset, IsolationLevel: kgo.ReadCommitted(), KeepControlRecords: true}
+	fetched, next := kgo.ProcessFetchPartition(options, answer, r.decompressor, observe)
+	if fetched.Err != nil {
+		return page, r.refusal(ctx, answer, from, fetched.Err)
+	}
+	page.Next.Offset, page.End = next, fetched.LastStableOffset
+	first, epoch, token := len(r.messages), int32(-1), ""
+	for _, got := range fetched.Records {
+		if got.LeaderEpoch != epoch {
+			epoch, token = got.LeaderEpoch, strconv.Itoa(int(got.LeaderEpoch))
+		}
+		if got.Offset+1 == next {
+			page.Next.Token = token
+		}
+		if !got.Attrs.IsControl() {
+			r.messages = append(r.messages, shard.Message{Message: messageOf(got), Offset: got.Offset, Token: token})
+		}
+	}
+	page.Messages = r.messages[first:]
+	return page, nil
+}
+
+func messageOf(got *kgo.Record) message.Message {
+	m := message.Message{Key: got.Key, Value: got.Value}
+	if got.Timestamp.UnixMilli() > 0 {
+		m.Time = got.Timestamp
+	}
+	if len(got.Headers) > 0 {
+		m.Headers = make([]message.Header, len(got.Headers))
+		for i, header := range got.Headers {
+			m.Headers[i] = message.Header(header)
+		}
+	}
+	return m
+}
+
+// refusal explains why a partition gave nothing.
+func (r *reader) refusal(ctx context.Context, answer *kmsg.FetchResponseTopicPartition, from shard.Cursor, cause error) error {
+	operation := fmt.Sprintf("read from offset %d in partition %d of", from.Offset, answer.Partition)
+	if answer.ErrorCode == 0 {
+		return fault.New(r.where, "%s %s: %v", operation, r.name, cause).
+			WithFix("a batch there is damaged, or larger than %d MiB; start over with `millrace reset` and a later source.start", maxBatchBytes>>20)
+	}
+	if !errors.Is(cause, kerr.OffsetOutOfRange) {
+		return r.explain(operation, cause)
+	}
+	number := int(answer.Partition)
+	oldest, err := r.offsets(ctx, []shard.Shard{{Number: number}}, timeEarliest)
+	if err != nil {
+		return err
+	}
+	ends, err := r.offsets(ctx, []shard.Shard{{Number: number}}, timeLatest)
+	if err != nil {
+		return err
+	}
+	// An offset that is in range by now was written anew after the log had been cut back.
+	return &shard.LostError{Shard: strconv.Itoa(number), Wanted: from.Offset, Nearest: max(oldest[number], min(ends[number], from.Offset))}
+}

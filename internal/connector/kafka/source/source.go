@@ -1,0 +1,68 @@
+// Package source reads a Kafka topic. It joins no consumer group: one task reads every partition, and its
+// checkpoint alone says where. Offsets are also committed to a group, for the sake of lag monitors.
+package source
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/kafka/client"
+	"millrace/internal/connector/shard"
+	"millrace/internal/endpoint"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// Source is an open topic.
+type Source struct {
+	*shard.Source
+	topic     *topic
+	admin     *kadm.Client
+	committer *committer
+	probe     prober
+}
+
+var _ interface {
+	connector.Source
+	connector.Partitioned
+	connector.LogProber
+} = (*Source)(nil)
+
+// Open connects to the cluster. A missing topic is left for Check to report.
+func Open(ctx context.Context, config connector.SourceConfig) (connector.Source, error) {
+	url, err := endpoint.Parse(config.URL)
+	if err != nil {
+		return nil, fault.From("source.url", err)
+	}
+	t := &topic{where: client.Where("source", url), name: url.Path}
+	if t.name == "" {
+		return nil, fault.New(t.where, "the URL names no topic").WithFix("write kafka://host:port/topic")
+	}
+	config.Queue.Format = cmp.Or(config.Queue.Format, url.Query.Get("format"))
+	s := &Source{topic: t}
+	if s.Source, err = shard.New(config, t.where, t.name, t); err != nil {
+		return nil, err
+	}
+	if t.client, t.cluster, err = client.Connect(ctx, "source", url); err != nil {
+		return nil, err
+	}
+	s.admin = kadm.NewClient(t.client)
+	s.committer = startCommitter(s.admin, t.name, cmp.Or(config.Queue.Group, "millrace-"+config.Task), config.Log)
+	return s, nil
+}
+
+// Instance implements connector.Catalog.
+func (s *Source) Instance() string { return s.topic.cluster }
+
+// Checkpointed implements connector.Partitioned.
+func (s *Source) Checkpointed(position record.Position) { s.committer.offer(position) }
+
+// Close commits the last checkpoint's offsets, and disconnects.
+func (s *Source) Close() error {
+	s.committer.close()
+	s.topic.client.Close()
+	return nil
+}

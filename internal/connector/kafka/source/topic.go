@@ -1,0 +1,150 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"millrace/internal/connector/kafka/client"
+	"millrace/internal/connector/shard"
+	"millrace/internal/fault"
+)
+
+const (
+	// The protocol's stand-ins for a time, when asking for an offset.
+	timeLatest   = -1
+	timeEarliest = -2
+	// readCommitted hides aborted transactions, and ends a partition before its first open one.
+	readCommitted = 1
+	// listTimeout bounds a query for partitions or offsets.
+	listTimeout = 10 * time.Second
+)
+
+// topic is a shard.Transport. A shard's ID is its partition's number, and its Host the leader's.
+type topic struct {
+	client               *kgo.Client
+	where, name, cluster string
+
+	mu         sync.Mutex
+	id         [16]byte
+	partitions int
+}
+
+func (t *topic) explain(operation string, err error) error {
+	return client.Explain(t.where, operation+" "+t.name, err)
+}
+
+// List implements shard.Transport.
+func (t *topic) List(ctx context.Context) (*shard.Listing, error) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &t.name}}
+	sent := time.Now()
+	metadata, err := request.RequestWith(ctx, t.client)
+	if err != nil {
+		return nil, t.explain("describe", err)
+	}
+	listing := &shard.Listing{Origin: *cmp.Or(metadata.ClusterID, new("")) + "/" + t.name, RoundTrip: time.Since(sent)}
+	if len(metadata.Topics) != 1 {
+		return nil, t.explain("describe", errors.New("the broker's answer is not about one topic"))
+	}
+	found := &metadata.Topics[0]
+	if err := t.accept(found); err != nil {
+		return nil, err
+	}
+	if found.TopicID != ([16]byte{}) {
+		listing.Birth = hex.EncodeToString(found.TopicID[:])
+	}
+	for _, p := range found.Partitions {
+		listing.Shards = append(listing.Shards,
+			shard.Shard{ID: strconv.Itoa(int(p.Partition)), Number: int(p.Partition), Host: strconv.Itoa(int(p.Leader))})
+	}
+	slices.SortFunc(listing.Shards, func(a, b shard.Shard) int { return cmp.Compare(a.Number, b.Number) })
+	ends, err := t.offsets(ctx, listing.Shards, timeLatest)
+	if err != nil {
+		return nil, err
+	}
+	for i := range listing.Shards {
+		listing.Shards[i].End.Offset = ends[listing.Shards[i].Number]
+	}
+	return listing, nil
+}
+
+// accept notes what a broker says of the topic, unless that is an error or out of date.
+func (t *topic) accept(found *kmsg.MetadataResponseTopic) error {
+	switch err := kerr.ErrorForCode(found.ErrorCode); {
+	case errors.Is(err, kerr.UnknownTopicOrPartition):
+		return fault.New(t.where, "there is no topic %s", t.name).
+			WithFix("correct the URL, or create the topic, or first run the task that writes it")
+	case err != nil:
+		return t.explain("describe", err)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if found.TopicID == t.id && len(found.Partitions) < t.partitions {
+		return t.explain("describe", errors.New("a broker has not yet heard of its new partitions"))
+	}
+	t.id, t.partitions = found.TopicID, len(found.Partitions)
+	return nil
+}
+
+// Seek implements shard.Transport.
+func (t *topic) Seek(ctx context.Context, shards []shard.Shard, moment time.Time) (map[string]shard.Cursor, error) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	millis := int64(timeEarliest)
+	if moment.UnixMilli() > 0 {
+		millis = moment.UnixMilli()
+	}
+	offsets, err := t.offsets(ctx, shards, millis)
+	if err != nil {
+		return nil, err
+	}
+	cursors := map[string]shard.Cursor{}
+	for _, s := range shards {
+		if cursors[s.ID] = s.End; offsets[s.Number] >= 0 {
+			cursors[s.ID] = shard.Cursor{Offset: offsets[s.Number]}
+		}
+	}
+	return cursors, nil
+}
+
+// offsets returns each partition's offset at a time, or -1 if it has no message that late.
+func (t *topic) offsets(ctx context.Context, shards []shard.Shard, millis int64) (map[int]int64, error) {
+	asked := kmsg.ListOffsetsRequestTopic{Topic: t.name}
+	for _, s := range shards {
+		partition := kmsg.NewListOffsetsRequestTopicPartition()
+		partition.Partition, partition.Timestamp = int32(s.Number), millis
+		asked.Partitions = append(asked.Partitions, partition)
+	}
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.IsolationLevel, request.Topics = readCommitted, []kmsg.ListOffsetsRequestTopic{asked}
+	response, err := request.RequestWith(ctx, t.client)
+	if err != nil {
+		return nil, t.explain("list the offsets of", err)
+	}
+	offsets := map[int]int64{}
+	for _, answered := range response.Topics {
+		for _, p := range answered.Partitions {
+			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+				return nil, t.explain(fmt.Sprintf("list the offsets in partition %d of", p.Partition), err)
+			}
+			offsets[int(p.Partition)] = p.Offset
+		}
+	}
+	if len(offsets) != len(shards) {
+		return nil, t.explain("list the offsets of", errors.New("the answer lacks a partition"))
+	}
+	return offsets, nil
+}
