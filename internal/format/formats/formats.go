@@ -10,6 +10,7 @@ import (
 	"millrace/internal/format"
 	"millrace/internal/format/canal"
 	"millrace/internal/format/dataworks"
+	"millrace/internal/format/debezium"
 	"millrace/internal/format/jsonrows"
 	"millrace/internal/format/maxwell"
 	"millrace/internal/format/oms"
@@ -21,6 +22,7 @@ const Default = "debezium"
 var makers = map[string]func(format.Options) format.Format{
 	"canal":     canal.New,
 	"dataworks": dataworks.New,
+	"debezium":  debezium.New,
 	"json":      jsonrows.New,
 	"maxwell":   maxwell.New,
 	"oms":       oms.New,

@@ -1,0 +1,139 @@
+package debezium
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"math"
+	"strconv"
+	"strings"
+
+	"millrace/internal/format"
+	"millrace/internal/record"
+)
+
+// column writes one column's values.
+type column struct {
+	*record.Column
+	member string // the quoted name and a colon
+	// fallback is the schema's default as JSON, or empty. JsonConverter writes it in the place of a NULL.
+	fallback string
+	bare     bool // no schema goes with the values
+}
+
+var (
+	singleColumn = &record.Column{Type: record.TypeFloat}
+	doubleColumn = &record.Column{Type: record.TypeDouble}
+)
+
+func newColumn(c *record.Column, bare bool) column {
+	return column{Column: c, member: format.Quote(c.Name) + ":", fallback: fallbackOf(*c), bare: bare}
+}
+
+func fallbackOf(c record.Column) string {
+	c.Charset = "" // a default is in UTF-8
+	writer := column{Column: &c}
+	switch {
+	case c.Default == nil:
+		return ""
+	case c.Default.Expression:
+		// Debezium has the epoch stand for the clock, and takes the epoch for a zero date in a TIMESTAMP.
+		clock := strings.HasPrefix(c.Default.Text, "CURRENT_TIMESTAMP")
+		if clock && (c.Type == record.TypeDateTime || c.Type == record.TypeTimestamp && !c.Nullable) {
+			return writer.epoch()
+		}
+		return ""
+	}
+	value, err := format.FromText(c.Default.Text, &c)
+	if err != nil {
+		return ""
+	}
+	how := streamed
+	if c.Type == record.TypeYear {
+		how = imported
+	}
+	if text, _ := writer.append(nil, value, how); string(text) != "null" {
+		return string(text)
+	}
+	return ""
+}
+
+// append appends a value as JSON, and reports whether that reads back to the same value.
+func (c *column) append(dst []byte, value record.Value, how style) ([]byte, bool) {
+	if value.Kind() == record.KindNull {
+		if c.fallback != "" {
+			return append(dst, c.fallback...), false
+		}
+		return append(dst, "null"...), true
+	}
+	switch c.Type {
+	case record.TypeInt:
+		return strconv.AppendInt(dst, value.Int(), 10), value.Int() >= 0 || value.Kind() == record.KindInt
+	case record.TypeFloat, record.TypeDouble:
+		if isSingle(c.Column) {
+			return format.AppendFloat(dst, singleColumn, value.Float())
+		}
+		return format.AppendFloat(dst, doubleColumn, value.Float())
+	case record.TypeDecimal:
+		return c.appendDecimal(dst, value.Text(), how), true
+	case record.TypeBit:
+		return c.appendBits(dst, value.Uint()), true
+	case record.TypeYear:
+		return appendYear(dst, value.Uint(), how)
+	case record.TypeDate, record.TypeDateTime, record.TypeTimestamp:
+		return c.appendDate(dst, value.Text(), how)
+	case record.TypeTime:
+		return appendTime(dst, value.Text())
+	case record.TypeJSON:
+		return appendDocument(dst, value.Text(), how)
+	case record.TypeGeometry:
+		return c.appendGeometry(dst, value.Text())
+	case record.TypeBinary:
+		if c.Native == "vector" {
+			return appendVector(dst, value.Text())
+		}
+	default:
+	}
+	return format.AppendPlain(dst, c.Column, value)
+}
+
+func appendBytes(dst, bytes []byte) []byte {
+	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), bytes), '"')
+}
+
+func (c *column) appendDecimal(dst []byte, text string, how style) []byte {
+	switch {
+	case c.Length == 0:
+		_, fraction, _ := strings.Cut(text, ".")
+		dst = strconv.AppendInt(append(dst, `{"scale":`...), int64(len(fraction)), 10)
+		return append(appendUnscaled(append(dst, `,"value":`...), text), '}')
+	case how == inHeader:
+		return append(dst, text...)
+	default:
+		return appendUnscaled(dst, text)
+	}
+}
+
+func (c *column) appendBits(dst []byte, bits uint64) []byte {
+	if c.Length == 1 {
+		return strconv.AppendBool(dst, bits != 0)
+	}
+	var bytes [8]byte
+	binary.LittleEndian.PutUint64(bytes[:], bits)
+	if c.Length == 0 {
+		return appendBytes(dst, bytes[:])
+	}
+	return appendBytes(dst, bytes[:(c.Length+7)/8])
+}
+
+func appendVector(dst []byte, bytes string) ([]byte, bool) {
+	dst, same := append(dst, '['), len(bytes)%4 == 0
+	for i := 0; i+4 <= len(bytes); i += 4 {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		finite := false
+		dst, finite = format.AppendFloat(dst, singleColumn, float64(math.Float32frombits(binary.LittleEndian.Uint32([]byte(bytes[i:i+4])))))
+		same = same && finite
+	}
+	return append(dst, ']'), same
+}

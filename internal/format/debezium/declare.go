@@ -1,0 +1,245 @@
+package debezium
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/tidwall/gjson"
+
+	"millrace/internal/format"
+	"millrace/internal/record"
+)
+
+// declaration is what a schema says of one field.
+type declaration struct {
+	column   record.Column
+	spelling spelling
+}
+
+// declarations are those of a key, or of the row in an envelope.
+type declarations struct {
+	// head is the text before the payload in a message with this schema, as JsonConverter lays one out.
+	head   string
+	names  []string
+	list   []*declaration
+	byName map[string]*declaration
+}
+
+// apply sets the fields' Declared and Dialect. A nil d declares nothing.
+func (d *declarations) apply(fields []format.Field, by producer) {
+	for i := range fields {
+		var found *declaration
+		switch field := &fields[i]; {
+		case d == nil:
+		case i < len(d.names) && d.names[i] == field.Name:
+			found = d.list[i]
+		default:
+			found = d.byName[field.Name]
+		}
+		if fields[i].Dialect = dialect(by, undeclared); found != nil {
+			fields[i].Declared, fields[i].Dialect = &found.column, dialect(by, found.spelling)
+		}
+	}
+}
+
+// schemas remembers parsed schema parts. They are most of a message's bytes, and seldom change.
+type schemas struct {
+	cache  format.Cache[*declarations]
+	recent [8]atomic.Pointer[declarations]
+	turn   atomic.Uint32
+}
+
+const (
+	schemaMember   = `{"schema":`
+	maxRecentBytes = 1 << 20
+)
+
+// cut divides a message in JsonConverter's own layout without parsing a schema that it knows.
+// It returns nil for any other message, and does not check the payload.
+func (s *schemas) cut(text []byte) (schema *declarations, payload []byte) {
+	view := record.Borrow(text).Text()
+	if len(view) > format.MaxMessageBytes || !strings.HasPrefix(view, schemaMember) || !strings.HasSuffix(view, "}") {
+		return nil, nil
+	}
+	for i := range s.recent {
+		if schema = s.recent[i].Load(); schema != nil && strings.HasPrefix(view, schema.head) {
+			return schema, text[len(schema.head) : len(text)-1]
+		}
+	}
+	end := strings.Index(view, payloadMember)
+	if end < 0 {
+		return nil, nil
+	}
+	schema, err := s.cache.Get(view[len(schemaMember):end], parseSchema)
+	if err != nil {
+		return nil, nil
+	}
+	if end <= maxRecentBytes {
+		s.recent[s.turn.Add(1)%uint32(len(s.recent))].Store(schema)
+	}
+	return schema, text[len(schema.head) : len(text)-1]
+}
+
+func parseSchema(text string) (*declarations, error) {
+	schema, err := format.Parse([]byte(text))
+	if err != nil {
+		return nil, fmt.Errorf("its schema is wrong: %w", err)
+	}
+	fields, mysql := schema.Get("fields"), true
+	if !fields.IsArray() {
+		return nil, format.Wrong("schema.fields", fields, "an array")
+	}
+	if row := fields.Get(`#(field=="after").fields`); row.IsArray() {
+		source := fields.Get(`#(field=="source").name`).Str
+		fields, mysql = row, strings.Contains(source, ".mysql.") || strings.Contains(source, ".mariadb.")
+	}
+	d := &declarations{head: schemaMember + text + payloadMember, byName: map[string]*declaration{}}
+	fields.ForEach(func(_, field gjson.Result) bool {
+		name := field.Get("field").Str
+		var one *declaration
+		if len(d.list) == format.MaxColumns {
+			err = fmt.Errorf("its schema has more than %d columns", format.MaxColumns)
+		} else if one, err = declare(field, mysql); err != nil {
+			err = fmt.Errorf("the schema of the column %.64q is wrong: %w", name, err)
+		} else {
+			one.column.Name, one.column.Nullable = name, field.Get("optional").Bool()
+			d.names, d.list, d.byName[name] = append(d.names, name), append(d.list, one), one
+		}
+		return err == nil
+	})
+	d.names = slices.Clip(d.names)
+	return d, err
+}
+
+type mapping struct {
+	mysqlType string
+	spelling  spelling
+}
+
+// mappings holds Connect's types, and the logical ones by name. Any other name goes by its Connect type.
+var mappings = map[string]mapping{
+	"int8": {"tinyint", plain}, "int16": {"smallint", plain}, "int32": {"int", plain}, "int64": {"bigint", anyLong},
+	"float": {"float", plain}, "float32": {"float", plain}, "double": {"double", plain}, "float64": {"double", plain},
+	"boolean": {"tinyint", plain}, "string": {"longtext", anyString}, "bytes": {"longblob", plain},
+	"array": {"json", nested}, "map": {"json", nested}, "struct": {"json", nested},
+
+	connectTypes + "Decimal": {"decimal", unscaled}, dataTypes + "VariableScaleDecimal": {"decimal", plain},
+	dataTypes + "Bits": {"longblob", plain}, dataTypes + "Json": {"json", plain}, dataTypes + "Uuid": {"uuid", plain},
+	dataTypes + "Enum": {"longtext", plain}, dataTypes + "EnumSet": {"longtext", plain},
+	dataTypes + "geometry.Point": {"point", plain}, dataTypes + "geometry.Geometry": {"geometry", plain},
+	dataTypes + "geometry.Geography": {"geometry", plain},
+
+	timeTypes + "Year": {"year", plain}, timeTypes + "Date": {"date", plain}, connectTypes + "Date": {"date", plain},
+	timeTypes + "Time": {"time(3)", millis}, connectTypes + "Time": {"time(3)", millis},
+	timeTypes + "MicroTime": {"time(6)", micros}, timeTypes + "NanoTime": {"time(6)", nanos},
+	timeTypes + "Timestamp": {"datetime(3)", millis}, connectTypes + "Timestamp": {"datetime(3)", millis},
+	timeTypes + "MicroTimestamp": {"datetime(6)", micros}, timeTypes + "NanoTimestamp": {"datetime(6)", nanos},
+	timeTypes + "IsoDate": {"date", plain}, timeTypes + "IsoTime": {"time(6)", plain},
+	timeTypes + "IsoTimestamp": {"datetime(6)", plain}, timeTypes + "ZonedTimestamp": {"timestamp(6)", plain},
+	timeTypes + "StructuredDate": {"date", plain}, timeTypes + "StructuredTime": {"time(6)", plain},
+	timeTypes + "StructuredTimestamp": {"datetime(6)", plain}, timeTypes + "StructuredZonedTimestamp": {"timestamp(6)", plain},
+}
+
+// mysqlMappings overrides mappings for the names that mean more in other databases.
+var mysqlMappings = map[string]mapping{
+	timeTypes + "StructuredDuration": {"time(6)", plain}, dataTypes + "FloatVector": {"longblob", vector},
+}
+
+func declare(field gjson.Result, mysql bool) (*declaration, error) {
+	name, kind, parameters := field.Get("name").Str, field.Get("type").Str, map[string]string{}
+	for key, value := range format.Members(field.Get("parameters")) {
+		parameters[strings.TrimPrefix(key, "__debezium.")] = value.String()
+	}
+	m := cmp.Or(mappings[name], mappings[kind])
+	if mysql {
+		m = cmp.Or(mysqlMappings[name], m)
+	}
+	switch length, _ := strconv.Atoi(parameters["length"]); {
+	case m.mysqlType == "":
+		return nil, fmt.Errorf("%.40q is not a type of Kafka Connect", kind)
+	case name == dataTypes+"Bits" && length > 0 && length <= 64:
+		m.mysqlType = fmt.Sprintf("bit(%d)", length)
+	case m.spelling == unscaled:
+		scale, err := strconv.Atoi(parameters["scale"])
+		if err != nil || scale < 0 || scale > maxDigits {
+			return nil, fmt.Errorf("a decimal's scale must be from 0 to %d, and is %.20q", maxDigits, parameters["scale"])
+		}
+		precision, _ := strconv.Atoi(parameters["connect.decimal.precision"])
+		m.mysqlType = fmt.Sprintf("decimal(%d,%d)", max(cmp.Or(precision, 65), scale), scale)
+	}
+	column, err := format.ParseColumnType(m.mysqlType)
+	if err != nil {
+		return nil, err
+	}
+	d := &declaration{column, m.spelling}
+	switch labels := splitLabels(parameters["allowed"]); {
+	case labels != nil && name == dataTypes+"Enum":
+		d.column.Type, d.column.Native, d.column.Labels = record.TypeEnum, "enum", labels
+	case labels != nil && name == dataTypes+"EnumSet" && len(labels) <= 64:
+		d.column.Type, d.column.Native, d.column.Labels = record.TypeSet, "set", labels
+	default:
+		d.refine(parameters, mysql)
+	}
+	return d, nil
+}
+
+// refine takes the source's own type, which column.propagate.source.type adds, where it agrees with the schema's.
+func (d *declaration) refine(parameters map[string]string, mysql bool) {
+	const longestVarchar = 16383
+	text, length, scale := parameters["source.column.type"], parameters["source.column.length"], parameters["source.column.scale"]
+	switch {
+	case !mysql && text == "BYTEA":
+	case !mysql && text != "VARCHAR" && text != "NUMERIC", text == "":
+		return
+	case scale != "" && scale != "0":
+		text += "(" + length + "," + scale + ")"
+	case length != "" && scale == "0" && d.column.Type == record.TypeDouble:
+		text += "(" + length + ",0)"
+	case length != "":
+		text += "(" + length + ")"
+	}
+	own, err := format.ParseColumnType(text)
+	if err != nil || !mysql && own.Length > longestVarchar {
+		return
+	}
+	switch from := d.column.Type; {
+	case d.spelling == vector:
+		return
+	case d.spelling == anyString && own.Type == record.TypeBinary:
+		d.spelling = hexOrBase64
+	case d.spelling == anyString && (own.Type == record.TypeText || own.Type == record.TypeDecimal):
+		d.spelling = plain
+	case d.spelling == anyLong && own.Type == record.TypeInt && !own.Unsigned:
+		d.spelling = plain
+	case from == record.TypeDecimal && (own.Type != record.TypeInt || d.column.Scale != 0):
+		return // the scale must stay the schema's
+	case from == own.Type, from == record.TypeDecimal, from == record.TypeInt && own.Type == record.TypeBit:
+	case from == record.TypeDouble && own.Type == record.TypeFloat:
+	default:
+		return
+	}
+	d.column = own
+}
+
+// splitLabels reads the parameter "allowed".
+func splitLabels(list string) (labels []string) {
+	if list == "" {
+		return nil
+	}
+	var label []byte
+	for i := 0; i < len(list); i++ {
+		if list[i] == ',' {
+			labels, label = append(labels, string(label)), label[:0]
+			continue
+		}
+		if strings.HasPrefix(list[i:], `\,`) || strings.HasPrefix(list[i:], `\\`) {
+			i++
+		}
+		label = append(label, list[i])
+	}
+	return append(labels, string(label))
+}

@@ -1,0 +1,185 @@
+package debezium
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"millrace/internal/format"
+	"millrace/internal/message"
+	"millrace/internal/record"
+)
+
+// open returns the payload of a key or a value, and its schema if it has one.
+func (s *schemas) open(text []byte) (payload gjson.Result, schema *declarations, err error) {
+	if schema, rest := s.cut(text); schema != nil {
+		if payload, err = format.Parse(rest); err == nil {
+			return payload, schema, nil
+		}
+	}
+	whole, err := format.Parse(text)
+	if err != nil {
+		return whole, nil, err
+	}
+	// An envelope with no schema opens with its images, and need not be searched twice.
+	if strings.HasPrefix(whole.Raw, `{"before":`) {
+		return whole, nil, nil
+	}
+	if payload = whole.Get("payload"); !payload.IsObject() && payload.Raw != "null" {
+		return whole, nil, nil
+	}
+	if part := whole.Get("schema"); part.IsObject() {
+		schema, err = s.cache.Get(part.Raw, parseSchema)
+	}
+	return payload, schema, err
+}
+
+// parts are the members of an envelope that matter to a reader.
+type parts struct {
+	op, before, after, source gjson.Result
+	// notice is set by the members of a schema change, a transaction's boundary or a heartbeat.
+	notice bool
+}
+
+func partsOf(payload gjson.Result) (p parts) {
+	clock, others := false, false
+	for name, value := range format.Members(payload) {
+		switch name {
+		case "op":
+			p.op = value
+		case "before":
+			p.before = value
+		case "after":
+			p.after = value
+		case "source":
+			p.source = value
+		case "ts_ms", "ts_us", "ts_ns":
+			clock = true
+			continue
+		case "ddl", "tableChanges", "data_collections":
+			p.notice = true
+		}
+		others = true
+	}
+	p.notice = p.notice || clock && !others
+	return p
+}
+
+func readSource(source gjson.Result) (table record.TableName, by producer) {
+	var release, connector, name string
+	for member, value := range format.Members(source) {
+		switch member {
+		case "version":
+			release = value.Str
+		case "connector":
+			connector = value.Str
+		case "name":
+			name = value.Str
+		case "db":
+			table.DB = value.Str
+		case "table":
+			table.Name = value.Str
+		}
+	}
+	switch {
+	case strings.HasSuffix(release, versionSuffix):
+		by = byMillrace
+	case connector == "mysql" || connector == "mariadb":
+		by = byMySQL
+	case connector == "postgresql":
+		by = byPostgres
+	case name == "OMS":
+		by = byOMS
+	}
+	return table, by
+}
+
+func (d *debezium) Decode(events []format.Event, m *message.Message) ([]format.Event, error) {
+	if len(m.Value) == 0 {
+		return events, nil
+	}
+	payload, schema, err := d.values.open(m.Value)
+	if err != nil || payload.Type == gjson.Null {
+		return events, err
+	}
+	p := partsOf(payload)
+	table, by := readSource(p.source)
+	event := format.Event{Table: table}
+	switch op := p.op.Str; {
+	case op == "c" || op == "r":
+		event.Op = record.Insert
+	case op == "u":
+		event.Op = record.Update
+	case op == "d":
+		event.Op = record.Delete
+	case op == "t":
+	case op == "m" || op == "HEARTBEAT" || p.notice && !p.op.Exists():
+		return events, nil
+	case !p.op.Exists():
+		return events, errors.New(`it has no "op", so it is not a Debezium envelope; plain rows take the format json`)
+	default:
+		return events, fmt.Errorf(`"op" is %.20s, and must be c, r, u, d or t`, p.op.Raw)
+	}
+	switch {
+	case table.Name == "":
+		return events, errors.New(`it names no table in "source.table"`)
+	case event.Op == 0:
+		return append(events, event), nil
+	}
+	if event.Before, err = format.Fields("before", p.before); err != nil {
+		return events, err
+	}
+	if event.After, err = format.Fields("after", p.after); err != nil {
+		return events, err
+	}
+	d.addKey(&event, m.Key, by)
+	schema.apply(event.Before, by)
+	schema.apply(event.After, by)
+	more, err := format.AddEvent(events, event, "before", "after")
+	if err == nil {
+		err = format.ApplyExact(more[len(events):], m)
+	}
+	if err != nil {
+		return events, err
+	}
+	return more, nil
+}
+
+// routedKeyField is what Debezium's ByLogicalTableRouter adds to a key.
+const routedKeyField = "__dbz__physicalTableIdentifier"
+
+// addKey names the event's key, and has the message's key stand in for a delete's missing row.
+func (d *debezium) addKey(event *format.Event, key []byte, by producer) {
+	row := event.After
+	if event.Op == record.Delete {
+		row = event.Before
+	}
+	if schema, _ := d.keys.cut(key); schema != nil && len(row) > 0 && !slices.Contains(schema.names, routedKeyField) {
+		event.Key = schema.names
+	} else if fields := d.keyFields(key); fields != nil {
+		if event.Key = format.FieldNames(fields); event.Op == record.Delete && len(row) == 0 {
+			event.Before, row = fields, fields
+		}
+	}
+	// A producer may key its messages by anything.
+	if slices.ContainsFunc(event.Key, func(name string) bool { return format.Find(row, name) == nil }) {
+		event.Key = nil
+	}
+	// Unless the table logs whole rows, PostgreSQL's connector fills the other columns with nulls and zeros.
+	if by == byPostgres && event.Op == record.Delete && len(event.Key) > 0 {
+		event.Before = slices.DeleteFunc(event.Before, func(f format.Field) bool { return !slices.Contains(event.Key, f.Name) })
+	}
+}
+
+// keyFields returns nil for a key that is not a JSON object.
+func (d *debezium) keyFields(key []byte) []format.Field {
+	fields := format.KeyFields(key)
+	schema, payload := format.Find(fields, "schema"), format.Find(fields, "payload")
+	if payload != nil && payload.JSON[0] == '{' && (len(fields) == 1 || len(fields) == 2 && schema != nil) {
+		fields = format.KeyFields([]byte(payload.JSON))
+	}
+	return slices.DeleteFunc(fields, func(f format.Field) bool { return f.Name == routedKeyField })
+}

@@ -1,0 +1,272 @@
+package debezium
+
+import (
+	"bytes"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"millrace/internal/format"
+	"millrace/internal/message"
+	"millrace/internal/record"
+	"millrace/internal/testserver"
+)
+
+// unlike lists what is not compared: clocks, the producer's identity, and what a change does not carry.
+// The commit time and the position have checks of their own.
+var unlike = regexp.MustCompile(`^(value\.(payload\.)?(ts_.s|source\.(version|thread|pos|ts_.s))|__debezium\.context\.runId)$`)
+
+// corrections turn the real connector's own faults into what millrace sends. Each must occur.
+var corrections = []struct{ real, ours, why string }{
+	{`"snapshot":"(first|last)\w*"`, `"snapshot":"true"`, "an import in parallel chunks has no first or last row"},
+	{`"2001-02-03T04:05:06((\.5\d*)?Z)"`, `"2001-02-02T20:05:06$1"`, "Debezium reads a TIMESTAMP's default in the JVM's zone"},
+	{`"e":"a\\\\,b"`, `"e":"a,b"`, "from the log, Debezium escapes a comma in an ENUM's label"},
+	{`"dt4":-12218860799999900`, `"dt4":-12219724799999900`, "its snapshot moves the ten days that October 1582 lacked"},
+	{`"dt6":978307200000000`, `"dt6":null`, "its snapshot reads the year 0000 as 2001, and its stream as a zero date"},
+}
+
+func TestAgainstTheRealConnector(t *testing.T) {
+	const converter = "org.apache.kafka.connect.json.JsonConverter"
+	connectors := map[string]testserver.Properties{
+		"stock": {},
+		"bare": {
+			"key.converter": converter, "key.converter.schemas.enable": "false",
+			"value.converter": converter, "value.converter.schemas.enable": "false",
+		},
+		"typed": {
+			"column.propagate.source.type": ".*", "bigint.unsigned.handling.mode": "precise", "decimal.handling.mode": "string",
+			"heartbeat.interval.ms": "100", "provide.transaction.metadata": "true",
+		},
+		"iso":     {"time.precision.mode": "isostring", "decimal.handling.mode": "string"},
+		"connect": {"time.precision.mode": "connect", "decimal.handling.mode": "double"},
+		"nanos":   {"time.precision.mode": "nanoseconds"},
+	}
+	for _, properties := range connectors {
+		properties["skipped.operations"] = "none"
+		if properties["time.precision.mode"] != "" {
+			properties["event.converting.failure.handling.mode"] = "skip"
+		}
+	}
+	h := playHistory(t, connectors)
+	for _, name := range []string{"stock", "bare"} {
+		f := New(format.Options{Name: name, NoSchemas: name == "bare"})
+		t.Run("writes as "+name, func(t *testing.T) { compareMessages(t, h, f, h.real[name]) })
+		t.Run("reads its own as "+name, func(t *testing.T) {
+			for _, s := range h.steps {
+				checkRead(t, f, s, &s.encode(f)[0], func(record.Row, int, error) bool { return false })
+			}
+		})
+	}
+	for name := range connectors {
+		t.Run("reads "+name, func(t *testing.T) { readReal(t, h, name) })
+	}
+}
+
+func (s step) encode(f format.Format) []message.Message {
+	var out format.Buffer
+	switch encoder := f.Encoder(s.Table); {
+	case s.imported:
+		encoder.Imported(&out, s.After, s.Origin)
+	case s.Op == 0:
+		encoder.Truncate(&out, s.Origin)
+	default:
+		encoder.Change(&out, &s.Change)
+	}
+	return out.Messages
+}
+
+func payloadOf(m message.Message) gjson.Result {
+	if payload := gjson.GetBytes(m.Value, "payload"); payload.Exists() {
+		return payload
+	}
+	return gjson.ParseBytes(m.Value)
+}
+
+// byTable sorts out the changes and tombstones of a topic. Two readers may import tables in different orders.
+func byTable(messages []message.Message) map[string][]message.Message {
+	tables, table := map[string][]message.Message{}, ""
+	for _, m := range messages {
+		if payload := payloadOf(m); payload.Get("op").Exists() {
+			table = payload.Get("source.table").Str
+		} else if m.Value != nil {
+			continue
+		}
+		tables[table] = append(tables[table], m)
+	}
+	return tables
+}
+
+func compareMessages(t *testing.T, h *history, f format.Format, sent []message.Message) {
+	sent = slices.Clone(sent)
+	for _, c := range corrections {
+		pattern, found := regexp.MustCompile(c.real), false
+		for i, m := range sent {
+			if pattern.Match(m.Value) {
+				sent[i].Value, found = pattern.ReplaceAll(m.Value, []byte(c.ours)), true
+			}
+		}
+		if !found {
+			t.Errorf("it is no longer so that %s", c.why)
+		}
+	}
+	var written []message.Message
+	for _, s := range h.steps {
+		written = append(written, s.encode(f)...)
+	}
+	theirs, ours := byTable(sent), byTable(written)
+	if len(theirs) != len(ours) || len(ours) < 9 {
+		t.Fatalf("Debezium sent %d tables, and millrace %d", len(theirs), len(ours))
+	}
+	for table, messages := range theirs {
+		if len(messages) != len(ours[table]) {
+			t.Fatalf("%s: Debezium sent %d messages, and millrace %d", table, len(messages), len(ours[table]))
+		}
+		for i, m := range messages {
+			want, got := flatten(m), flatten(ours[table][i])
+			for n := range min(len(want), len(got)) {
+				if want[n].path != got[n].path || want[n].value != got[n].value && !unlike.MatchString(want[n].path) {
+					t.Errorf("%s, message %d: Debezium has %.200v, and millrace %.200v", table, i, want[n], got[n])
+				}
+			}
+			if len(want) != len(got) {
+				t.Errorf("%s, message %d: Debezium has %d fields, and millrace %d", table, i, len(want), len(got))
+			}
+			if !bytes.Equal(m.Key, ours[table][i].Key) {
+				t.Errorf("%s: the keys would hash differently:\n%s\n%s", table, m.Key, ours[table][i].Key)
+			}
+			if i > 0 {
+				compareSources(t, messages[i-1], m, ours[table][i-1], ours[table][i])
+			}
+		}
+	}
+}
+
+// compareSources checks that a streamed change has Debezium's commit time, and that positions sort alike.
+func compareSources(t *testing.T, theirLast, theirs, ourLast, ours message.Message) {
+	number := func(m message.Message, name string) int64 { return payloadOf(m).Get("source." + name).Int() }
+	if op := payloadOf(theirs).Get("op").Str; op == "r" || op == "" {
+		return
+	}
+	if gap := number(theirs, "ts_us") - number(ours, "ts_us"); gap != 0 && payloadOf(theirs).Get("op").Str != "t" {
+		t.Errorf("the commit times are %d µs apart", gap)
+	}
+	if (number(theirs, "pos") > number(theirLast, "pos")) != (number(ours, "pos") > number(ourLast, "pos")) ||
+		number(ours, "pos") < number(ourLast, "pos") || number(ours, "pos") > number(theirs, "pos") {
+		t.Errorf("Debezium went from %d to %d, and millrace from %d to %d",
+			number(theirLast, "pos"), number(theirs, "pos"), number(ourLast, "pos"), number(ours, "pos"))
+	}
+}
+
+type leaf struct {
+	path  string
+	value any
+}
+
+// flatten lists a message's fields in order. Only the spelling of escapes and of fractions is lost.
+func flatten(m message.Message) (leaves []leaf) {
+	var walk func(path string, value gjson.Result)
+	walk = func(path string, value gjson.Result) {
+		switch {
+		case value.Type == gjson.JSON:
+			leaves = append(leaves, leaf{path, value.Raw[:1]})
+			value.ForEach(func(name, member gjson.Result) bool { walk(path+"."+name.String(), member); return true })
+		case value.Type == gjson.String:
+			leaves = append(leaves, leaf{path, `"` + value.Str})
+		case value.Type == gjson.Number && strings.ContainsAny(value.Raw, ".eE"):
+			leaves = append(leaves, leaf{path, value.Num})
+		case !strings.HasSuffix(path, "source.row") || payloadOf(m).Get("op").Str != "t": // there, a leftover of the last change
+			leaves = append(leaves, leaf{path, value.Raw})
+		}
+	}
+	walk("key", gjson.ParseBytes(m.Key))
+	walk("value", gjson.ParseBytes(m.Value))
+	for _, header := range m.Headers {
+		if header.Key != message.HeaderExact {
+			leaves = append(leaves, leaf{header.Key, string(header.Value)})
+		}
+	}
+	return leaves
+}
+
+func readReal(t *testing.T, h *history, name string) {
+	f, changes := New(format.Options{}), map[string][]message.Message{}
+	for _, m := range h.real[name] {
+		if events := must(f.Decode(nil, &m)); len(events) > 0 {
+			changes[events[0].Table.Name] = append(changes[events[0].Table.Name], m)
+		}
+	}
+	for _, s := range h.steps {
+		queue := changes[s.Table.Name]
+		if len(queue) == 0 {
+			t.Fatalf("%s lacks a message", s.Table.Name)
+		}
+		checkRead(t, f, s, &queue[0], func(row record.Row, c int, err error) bool { return isLost(name, s, row, c, err) })
+		if changes[s.Table.Name] = queue[1:]; len(queue) == 1 {
+			delete(changes, s.Table.Name)
+		}
+	}
+	if len(changes) > 0 {
+		t.Errorf("events are left over in %v", slices.Collect(maps.Keys(changes)))
+	}
+}
+
+// isLost reports whether the named connector's message cannot say what the row holds in a column.
+func isLost(connector string, s step, row record.Row, c int, err error) bool {
+	column, text := &s.Table.Columns[c], row[c].Text()
+	dated := column.Type == record.TypeDate || column.Type == record.TypeDateTime || column.Type == record.TypeTimestamp
+	outsideDay := column.Type == record.TypeTime && (strings.HasPrefix(text, "-") || text >= "24")
+	switch {
+	case row[c].Kind() == record.KindNull:
+		return column.Default != nil
+	case dated && (strings.HasPrefix(text, "00") || strings.Contains(text, "-00")):
+		return true
+	case s.imported && (column.Type == record.TypeYear && row[c].Uint() == 0 || strings.HasPrefix(text, "1582-10")):
+		return true
+	case connector == "bare":
+		return strings.HasPrefix(text, "1969-12-31") && err != nil
+	case connector == "iso":
+		return outsideDay
+	case connector == "connect":
+		return outsideDay || column.Name == "wide" || column.Scale > 3 && (column.Type == record.TypeTime || column.Type == record.TypeDateTime)
+	case connector == "nanos":
+		return column.Type == record.TypeDateTime && (text < "1678" || text > "2262")
+	default:
+		return false
+	}
+}
+
+func checkRead(t *testing.T, f format.Format, s step, m *message.Message, lost func(row record.Row, c int, err error) bool) {
+	t.Helper()
+	events, err := f.Decode(nil, m)
+	if err != nil || len(events) != 1 || events[0].Op != s.Op || events[0].Table != s.Table.TableName {
+		t.Fatalf("%s: op %d was read as %.300v, %v", s.Table.Name, s.Op, events, err)
+	}
+	if s.Op == 0 {
+		return
+	}
+	if key := s.Table.ColumnIndexes(events[0].Key); !slices.Equal(key, s.Table.Key()) {
+		t.Errorf("%s: the key is %v", s.Table.Name, events[0].Key)
+	}
+	before, after := format.Images(&s.Change)
+	for i, fields := range [][]format.Field{events[0].Before, events[0].After} {
+		row := []record.Row{before, after}[i]
+		if len(fields) != len(row) {
+			t.Fatalf("%s: %d columns were read as %d", s.Table.Name, len(row), len(fields))
+		}
+		for c, want := range row {
+			column := &s.Table.Columns[c]
+			if column.Type == record.TypeText && want.Kind() == record.KindBytes {
+				text, _ := format.UTF8(column, want.Text())
+				want = record.String(text)
+			}
+			got, err := f.Value(&fields[c], column)
+			if (err != nil || got != want || fields[c].Name != column.Name) && !lost(row, c, err) {
+				t.Errorf("%s.%s: %s, sent as %.80s, was read as %s, %v", s.Table.Name, column.Name, want, fields[c].JSON, got, err)
+			}
+		}
+	}
+}

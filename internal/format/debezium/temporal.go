@@ -1,0 +1,165 @@
+package debezium
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"millrace/internal/format"
+	"millrace/internal/record"
+)
+
+const (
+	secondsPerDay = 24 * 60 * 60
+	dateBytes     = len("2006-01-02")
+	// streamedZeroYear and importedZeroYear are what Debezium makes of the YEAR 0000.
+	streamedZeroYear = 1900
+	importedZeroYear = 2000
+)
+
+var powersOfTen = [...]int64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9}
+
+func appendYear(dst []byte, year uint64, how style) ([]byte, bool) {
+	switch {
+	case year != 0:
+		return strconv.AppendUint(dst, year, 10), true
+	case how == imported:
+		return strconv.AppendUint(dst, importedZeroYear, 10), false
+	default:
+		return strconv.AppendUint(dst, streamedZeroYear, 10), false
+	}
+}
+
+// count returns seconds and the digits of their fraction in a unit, and reports whether that is exact.
+func count(seconds int64, fraction string, unit format.Unit) (int64, bool) {
+	kept := min(len(fraction), int(unit))
+	for i := range kept {
+		seconds = seconds*10 + int64(fraction[i]-'0')
+	}
+	return seconds * powersOfTen[int(unit)-kept], strings.TrimLeft(fraction[kept:], "0") == ""
+}
+
+// isUnclear reports whether a count of microseconds since 1970 is more likely one of milliseconds:
+// it means a day within four months of 1970 as the first, and a year from 1653 to 2286 as the second.
+func isUnclear(micros int64) bool { return micros != 0 && micros > -1e13 && micros < 1e13 }
+
+func (c *column) epoch() string {
+	if c.Type == record.TypeTimestamp {
+		return `"1970-01-01T00:00:00Z"`
+	}
+	return "0"
+}
+
+func (c *column) appendDate(dst []byte, text string, how style) ([]byte, bool) {
+	seconds, fraction, exists := format.Epoch(text)
+	switch zero := !exists || strings.HasPrefix(text, "0000"); {
+	case zero && c.fallback != "":
+		return append(dst, c.fallback...), false
+	case zero && c.Nullable:
+		return append(dst, "null"...), false
+	case zero:
+		return append(dst, c.epoch()...), false
+	case c.Type == record.TypeTimestamp:
+		if how == imported && fraction != "" {
+			text = strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
+		}
+		dst = append(append(append(dst, '"'), text[:dateBytes]...), 'T')
+		return append(append(dst, text[dateBytes+1:]...), `Z"`...), true
+	}
+	// Debezium reads the years 1 to 99 as 2001 to 2069 and 1970 to 1999.
+	short := strings.HasPrefix(text, "00")
+	if short {
+		century := 1900
+		if text[2] < '7' {
+			century = 2000
+		}
+		seconds = time.Unix(seconds, 0).UTC().AddDate(century, 0, 0).Unix()
+	}
+	if c.Type == record.TypeDate {
+		return strconv.AppendInt(dst, seconds/secondsPerDay, 10), !short
+	}
+	unit := unitOf(c.Column)
+	n, same := count(seconds, fraction, unit)
+	unclear := c.bare && unit == format.Microseconds && isUnclear(n)
+	return strconv.AppendInt(dst, n, 10), same && !short && !unclear
+}
+
+func appendTime(dst []byte, text string) ([]byte, bool) {
+	text, negative := strings.CutPrefix(text, "-")
+	clock, fraction, _ := strings.Cut(text, ".")
+	var seconds, part int64
+	for i := range len(clock) {
+		if clock[i] == ':' {
+			seconds, part = (seconds+part)*60, 0
+		} else {
+			part = part*10 + int64(clock[i]-'0')
+		}
+	}
+	micros, same := count(seconds+part, fraction, format.Microseconds)
+	if negative {
+		micros = -micros
+	}
+	return strconv.AppendInt(dst, micros, 10), same
+}
+
+func readDays(number string, column *record.Column) (record.Value, error) {
+	days, err := strconv.ParseInt(number, 10, 32)
+	if err != nil {
+		return record.Value{}, fmt.Errorf("%.40s is no count of days", number)
+	}
+	return format.FromText(time.Unix(days*secondsPerDay, 0).UTC().Format(time.DateOnly), column)
+}
+
+// readCount reads a time since midnight into a TIME, or one since 1970 into any other column.
+func readCount(number string, unit format.Unit, column *record.Column) (record.Value, error) {
+	if column.Type != record.TypeTime {
+		return format.FromEpoch(number, unit, column)
+	}
+	n, err := strconv.ParseInt(number, 10, 63)
+	if err != nil {
+		return record.Value{}, fmt.Errorf("%.40s is no length of time", number)
+	}
+	return readDuration(n/powersOfTen[unit], n%powersOfTen[unit]*powersOfTen[format.Nanoseconds-unit], column)
+}
+
+// readDuration takes seconds and nanoseconds of the same sign.
+func readDuration(seconds, nanos int64, column *record.Column) (record.Value, error) {
+	sign := ""
+	if seconds < 0 || nanos < 0 {
+		sign, seconds, nanos = "-", -seconds, -nanos
+	}
+	return format.FromText(fmt.Sprintf("%s%02d:%02d:%02d.%09d", sign, seconds/3600, seconds/60%60, seconds%60, nanos), column)
+}
+
+// readStructured reads the objects of time.precision.mode=structured.
+func readStructured(object string, column *record.Column) (record.Value, error) {
+	parts, known := map[string]int64{}, false
+	for name, value := range format.Members(gjson.Parse(object)) {
+		if value.Type == gjson.Null || name == "zoneId" {
+			continue
+		}
+		n, err := strconv.ParseInt(value.Raw, 10, 32)
+		if err != nil {
+			return record.Value{}, fmt.Errorf("a time whose %.40q is %.40s is no value of %s", name, value.Raw, column.Type)
+		}
+		parts[name], known = n, known || name == "year" || name == "hour" || name == "hours"
+	}
+	offset := parts["offsetSeconds"]
+	_, dated := parts["year"]
+	if !known || parts["years"] != 0 || parts["months"] != 0 || dated == (column.Type == record.TypeTime) || offset%60 != 0 || offset != 0 && !dated {
+		return record.Value{}, fmt.Errorf("%.60s is no value of %s", object, column.Type)
+	}
+	if !dated {
+		hours, minutes := parts["days"]*24+parts["hours"]+parts["hour"], parts["minutes"]+parts["minute"]
+		return readDuration((hours*60+minutes)*60+parts["seconds"]+parts["second"], parts["nanos"], column)
+	}
+	text := fmt.Sprintf("%04d-%02d-%02d %02d:%02d:%02d.%09d",
+		parts["year"], parts["month"], parts["day"], parts["hour"], parts["minute"], parts["second"], parts["nanos"])
+	if offset != 0 {
+		text += time.Time{}.In(time.FixedZone("", int(offset))).Format("-07:00")
+	}
+	return format.FromText(text, column)
+}

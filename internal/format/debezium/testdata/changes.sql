@@ -1,0 +1,13 @@
+BEGIN;
+UPDATE numbers SET i32 = 5, price = 7.25 WHERE id > 100;
+UPDATE times SET y = 1999 WHERE id > 100;
+UPDATE texts SET vc = 'changed', j = JSON_SET(j, '$.added', 1) WHERE id > 100;
+UPDATE defaults SET i = NULL WHERE id = 101;
+UPDATE no_key SET n = 2 WHERE id > 100 LIMIT 1;
+COMMIT;
+UPDATE numbers SET id = id + 100 WHERE id IN (102, 103);
+UPDATE `two-part key` SET code = 'new', n = 2 WHERE id > 100;
+UPDATE unique_key SET id = id + 100 WHERE id > 100;
+DELETE FROM shapes;
+DELETE FROM required WHERE id > 100;
+DELETE FROM no_key WHERE id > 100;

@@ -1,0 +1,236 @@
+package debezium
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"millrace/internal/format"
+	"millrace/internal/record"
+)
+
+// producer is who wrote a message. The zero producer is any other connector.
+type producer uint8
+
+const (
+	byMillrace producer = iota + 1
+	byMySQL
+	byPostgres
+	byOMS
+)
+
+// spelling is what a field's schema says beyond its Declared column.
+type spelling uint8
+
+const (
+	undeclared spelling = iota
+	plain
+	anyLong     // signed, or a BIGINT UNSIGNED that has wrapped around
+	anyString   // text, or bytes under another binary.handling.mode
+	hexOrBase64 // bytes as a string
+	nested      // an array, a map or a struct
+	vector
+	unscaled
+	millis
+	micros
+	nanos
+)
+
+func dialect(by producer, spelt spelling) uint8 { return uint8(by)<<4 | uint8(spelt) }
+
+func dialectOf(field *format.Field) (producer, spelling) {
+	return producer(field.Dialect >> 4), spelling(field.Dialect & 15)
+}
+
+const turnSchemasOn = "turn the producer's schemas on"
+
+func (d *debezium) Value(field *format.Field, column *record.Column) (record.Value, error) {
+	by, spelt := dialectOf(field)
+	switch {
+	case by == byMillrace || field.IsNull():
+	case isUnavailable(field.JSON):
+		return record.Value{}, errors.New("the connector sent a placeholder for a large value that did not change; " +
+			"have the source log whole rows (REPLICA IDENTITY FULL, or binlog_row_image=FULL)")
+	case spelt == anyLong && by == byMySQL && isUnsignedLong(column),
+		spelt == anyString && by == byOMS && column.Type == record.TypeBinary:
+		return read(field, column)
+	case spelt == anyString && column.Type == record.TypeBinary && field.JSON != `""`:
+		return record.Value{}, errors.New("the schema says only that it is a string, which may be text, hex or base64; " + bytesMode)
+	}
+	return format.Read(field, column, read)
+}
+
+func isUnsignedLong(c *record.Column) bool {
+	return c.Type == record.TypeInt && c.Native == "bigint" && c.Unsigned
+}
+
+// read reads a field as a column of its declared type. With no schema, the column is the reader's.
+func read(field *format.Field, column *record.Column) (record.Value, error) {
+	by, spelt := dialectOf(field)
+	text, err := field.Text()
+	if err != nil || field.JSON == "" {
+		return format.Convert(field, column)
+	}
+	quoted, object := field.IsString(), field.JSON[0] == '{'
+	switch column.Type {
+	case record.TypeInt, record.TypeDecimal:
+		switch {
+		case object:
+			return readVariableScale(text, column)
+		case by == byMySQL && (spelt == anyLong || spelt == undeclared) && isUnsignedLong(column) && !quoted:
+			if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+				return record.Uint(uint64(n)), nil
+			}
+		case quoted && spelt == unscaled && by != byOMS:
+			return readUnscaled(text, field.Declared.Scale, column)
+		case quoted && spelt == undeclared && by != byOMS && (column.Type == record.TypeDecimal || isUnsignedLong(column)):
+			return readBareDecimal(text, by, column)
+		}
+	case record.TypeYear:
+		if by == byMySQL && text == strconv.Itoa(streamedZeroYear) {
+			return record.Uint(0), nil
+		}
+	case record.TypeDate, record.TypeTime, record.TypeDateTime, record.TypeTimestamp:
+		switch {
+		case object:
+			return readStructured(text, column)
+		case !quoted:
+			return readTemporalNumber(text, by, spelt, column)
+		case len(text) == dateBytes+1:
+			return format.FromText(strings.TrimSuffix(text, "Z"), column)
+		}
+	case record.TypeBit, record.TypeBinary:
+		if quoted {
+			return readBytes(text, by, spelt, column)
+		}
+		if field.JSON[0] == '[' && (spelt == vector || column.Native == "vector") {
+			return readVector(text, column)
+		}
+	case record.TypeEnum:
+		// From the log, Debezium sends a label as it stands in the list of those allowed.
+		if strings.Contains(text, `\`) && quoted && !slices.Contains(column.Labels, text) {
+			return format.FromText(strings.Join(splitLabels(text), ","), column)
+		}
+	case record.TypeJSON:
+		if quoted && spelt != nested {
+			if by == byMySQL || by == byMillrace {
+				text = respace(text)
+			}
+			return format.FromText(text, column)
+		}
+	case record.TypeGeometry:
+		if object {
+			return readGeometry(field, column)
+		}
+	default:
+	}
+	return format.Convert(field, column)
+}
+
+func readVariableScale(object string, column *record.Column) (record.Value, error) {
+	scale, err := strconv.Atoi(gjson.Get(object, "scale").Raw)
+	if err != nil {
+		return record.Value{}, format.Wrong("scale", gjson.Get(object, "scale"), "an integer")
+	}
+	return readUnscaled(gjson.Get(object, "value").Str, scale, column)
+}
+
+// readBareDecimal reads a string that decimal.handling.mode may have made of digits or of base64.
+func readBareDecimal(text string, by producer, column *record.Column) (record.Value, error) {
+	digits := by != byMillrace && format.IsNumber(text)
+	if digits && (len(text)%4 != 0 || strings.ContainsAny(text, ".-")) {
+		return format.FromText(text, column)
+	}
+	switch {
+	case len(text)%4 != 0:
+		return record.Value{}, fmt.Errorf("%.40q is neither a number nor base64", text)
+	case column.Type == record.TypeDecimal && column.Length == 0:
+		return record.Value{}, fmt.Errorf("neither the message nor the column gives the scale of %.40q; %s", text, turnSchemasOn)
+	}
+	value, err := readUnscaled(text, column.Scale, column)
+	switch {
+	case !digits:
+		return value, err
+	case err != nil:
+		return format.FromText(text, column)
+	}
+	if _, err := format.FromText(text, column); err == nil {
+		return record.Value{}, fmt.Errorf("%.40q may be that number, or the base64 of %s; %s", text, value, turnSchemasOn)
+	}
+	return value, nil
+}
+
+func readTemporalNumber(number string, by producer, spelt spelling, column *record.Column) (record.Value, error) {
+	switch {
+	case column.Type == record.TypeDate:
+		return readDays(number, column)
+	case spelt == millis:
+		return readCount(number, format.Milliseconds, column)
+	case spelt == micros:
+		return readCount(number, format.Microseconds, column)
+	case spelt == nanos:
+		return readCount(number, format.Nanoseconds, column)
+	}
+	unit := unitOf(column)
+	switch n, _ := strconv.ParseInt(number, 10, 64); {
+	case column.Type == record.TypeTime && by != byPostgres:
+		unit = format.Microseconds
+	case column.Type == record.TypeTime:
+	case by == byOMS:
+		unit = format.Milliseconds
+	case unit == format.Microseconds && isUnclear(n):
+		return record.Value{}, fmt.Errorf("%d may count milliseconds or microseconds; %s", n, turnSchemasOn)
+	}
+	value, err := readCount(number, unit, column)
+	if err != nil {
+		err = fmt.Errorf("%w; its unit was taken from the column, so %s", err, turnSchemasOn)
+	}
+	return value, err
+}
+
+const bytesMode = "set the connector's binary.handling.mode to bytes"
+
+var blobColumn = &record.Column{Type: record.TypeBinary, Native: "longblob"}
+
+func readBytes(text string, by producer, spelt spelling, column *record.Column) (record.Value, error) {
+	bytes, err := format.DecodeBase64(text)
+	if by == byOMS || spelt == hexOrBase64 {
+		switch decoded, notHex := hex.DecodeString(text); {
+		case notHex != nil && by == byOMS:
+			return record.Value{}, fmt.Errorf("%.40q is not hexadecimal", text)
+		case notHex != nil:
+		case by != byOMS && text != "" && len(text)%4 == 0:
+			return record.Value{}, fmt.Errorf("%.40q may be hex or base64; %s", text, bytesMode)
+		default:
+			return format.Recast(record.Borrow(decoded), blobColumn, column)
+		}
+	}
+	if err != nil {
+		return record.Value{}, err
+	}
+	if column.Type == record.TypeBit {
+		bigEndian := []byte(bytes)
+		slices.Reverse(bigEndian)
+		bytes = record.Borrow(bigEndian).Text()
+	}
+	return format.Recast(record.String(bytes), blobColumn, column)
+}
+
+func readVector(array string, column *record.Column) (record.Value, error) {
+	var bytes []byte
+	for _, item := range gjson.Parse(array).Array() {
+		f, err := strconv.ParseFloat(item.Raw, 32)
+		if err != nil {
+			return record.Value{}, fmt.Errorf("%.40s is no vector", array)
+		}
+		bytes = binary.LittleEndian.AppendUint32(bytes, math.Float32bits(float32(f)))
+	}
+	return format.FromText(string(bytes), column)
+}

@@ -1,0 +1,59 @@
+package testserver
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// Properties are the settings of a Java program. Keys and values need no escapes.
+type Properties map[string]string
+
+func (p Properties) write(t testing.TB, dir, name string) string {
+	t.Helper()
+	var text strings.Builder
+	for key, value := range p {
+		fmt.Fprintf(&text, "%s=%s\n", key, value)
+	}
+	path := filepath.Join(dir, name+".properties")
+	if err := os.WriteFile(path, []byte(text.String()), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// StartDebezium runs Debezium's MySQL connector in a standalone Kafka Connect until the test ends, once for each
+// entry of connectors. An entry's key is its topic.prefix, and the one topic that takes all its messages.
+// Its properties are added to the defaults of Debezium and of Connect's JsonConverter.
+func StartDebezium(t testing.TB, broker string, source *Server, db string, connectors map[string]Properties) *JVM {
+	t.Helper()
+	const converter = "org.apache.kafka.connect.json.JsonConverter"
+	dir := t.TempDir()
+	files := []string{Properties{
+		"bootstrap.servers": broker, "listeners": "http://127.0.0.1:0", "plugin.discovery": "service_load",
+		"key.converter": converter, "value.converter": converter, "offset.storage.file.filename": "offsets",
+	}.write(t, dir, "worker")}
+	for i, name := range slices.Sorted(maps.Keys(connectors)) {
+		connector := Properties{
+			"name": name, "topic.prefix": name, "connector.class": "io.debezium.connector.mysql.MySqlConnector",
+			"database.hostname": "127.0.0.1", "database.port": strconv.Itoa(source.Port), "database.user": "root",
+			"database.server.id": strconv.Itoa(7000 + i), "database.include.list": db, "database.ssl.mode": "disabled",
+			"schema.history.internal":               "io.debezium.storage.file.history.FileSchemaHistory",
+			"schema.history.internal.file.filename": name + ".history",
+			"topic.creation.default.partitions":     "1", "topic.creation.default.replication.factor": "1",
+			"transforms": "route", "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
+			"transforms.route.regex": ".*", "transforms.route.replacement": name,
+		}
+		maps.Copy(connector, connectors[name])
+		files = append(files, connector.write(t, dir, "connector-"+name))
+	}
+	return StartJava(t, Java{
+		Jars: "debezium", Main: "org.apache.kafka.connect.cli.ConnectStandalone", Args: files, Dir: dir,
+		Options: []string{"-Duser.timezone=UTC", "-Dfile.encoding=UTF-8"},
+	})
+}
