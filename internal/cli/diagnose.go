@@ -21,9 +21,13 @@ func (a *app) diagnoseCommand() *cobra.Command {
 	})
 	command.Flags().StringVar(&bundle, "bundle", "", "also write all the evidence to `FILE`, a .tar.gz or .zip without passwords")
 	return a.folderCommand(command, func(_ context.Context, folder *state.Folder) error {
-		start, end, err := flags.resolve(time.Now())
+		now := time.Now()
+		start, end, err := flags.resolve(now)
 		if err != nil {
 			return err
+		}
+		if end.After(now) && start.Before(now) {
+			end = now // samples that are still to come are not missing
 		}
 		window, err := folder.History().Read(start, end)
 		if err != nil && len(window.Samples) == 0 {

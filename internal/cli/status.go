@@ -42,6 +42,9 @@ func formatStatus(status state.Status) string {
 	if status.PID != 0 {
 		row("pid", fmt.Sprint(status.PID))
 	}
+	if status.SilentSeconds > 0 {
+		row("silent", "for "+formatSeconds(status.SilentSeconds)+": the process is frozen, or its disk is full")
+	}
 	if status.UpdatedAt.IsZero() {
 		return text.String()
 	}

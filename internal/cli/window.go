@@ -54,9 +54,12 @@ func (w *windowFlags) resolve(now time.Time) (start, end time.Time, err error) {
 		}
 	}
 	// "-s 14:00 -e 14:30" at ten past two is about today, and at one o'clock about yesterday.
-	if _, isClock := clockTime(w.start, now); isClock && start.After(now) {
+	_, startIsClock := clockTime(w.start, now)
+	_, endIsClock := clockTime(w.end, now)
+	if start.After(now) && (startIsClock || w.start == "" && endIsClock) {
+		overMidnight := end.Before(start)
 		start = start.AddDate(0, 0, -1)
-		if _, isClock := clockTime(w.end, now); isClock && end.After(now) {
+		if endIsClock && !overMidnight {
 			end = end.AddDate(0, 0, -1)
 		}
 	}

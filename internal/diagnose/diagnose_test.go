@@ -1,12 +1,15 @@
 package diagnose
 
 import (
+	"errors"
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"millrace/internal/fault"
 	"millrace/internal/metrics"
 )
 
@@ -116,6 +119,30 @@ func TestErrorsOfTheBottleneckComeFirst(t *testing.T) {
 	expect(t, window, "errors", "sink db2: disk full")
 	window.Errors = []metrics.LogEntry{logged(4*time.Minute, "source db1: timeout")}
 	expect(t, window, "sink-workers-saturated", "errors: 1 error")
+}
+
+func TestAnErrorsFixIsTheAction(t *testing.T) {
+	window := windowOf(during(5))
+	message := errors.Join(fault.New("source db1", "cannot connect").WithFix("check the port"), errors.New("sink db2: gone")).Error()
+	window.Errors = []metrics.LogEntry{{Time: window.End, Fields: map[string]any{"error": message}}}
+	expect(t, window, "errors", ": source db1: cannot connect\n", "action: check the port; ")
+}
+
+func TestTimeWithoutSamplesIsNotHealth(t *testing.T) {
+	dead := windowOf(during(60, keepingUp))
+	dead.End = dead.End.Add(time.Minute)
+	thawed := func(x *sample) {
+		x.State, x.Seconds, x.Source.Wait, x.Latency = metrics.Stalled, 7, 7, metrics.Latency{Total: 7.3, Source: 7.3}
+	}
+	for words, window := range map[string]metrics.Window{
+		"no samples after": dead,
+		"frozen for 7.0 s": windowOf(during(9, keepingUp), during(1, thawed), during(5)),
+	} {
+		if verdict := expect(t, window, "", words).Verdict; strings.Contains(verdict, "Nothing is wrong") {
+			t.Error(verdict)
+		}
+	}
+	expect(t, windowOf(during(60, lockedUp), during(1, lockedUp, func(x *sample) { x.Seconds = 7 })), "sink-lock-wait", "is 61 s behind")
 }
 
 func TestLogRetentionThreatensAPausedTask(t *testing.T) {

@@ -14,6 +14,9 @@ const (
 	// episodeGap is how many good samples in a row an episode may contain.
 	episodeGap = 2
 
+	// A sample is due each second. With none for gapSeconds, the process was not running.
+	gapSeconds = 4.0
+
 	// The samples judged: of an episode that goes on, of one that is over, and when looking further back.
 	recentSamples = 10
 	endedSamples  = 60
@@ -42,7 +45,13 @@ func (e episode) hiccup(samples []metrics.Sample) bool {
 	return true
 }
 
+func frozen(s *metrics.Sample) bool { return s.Seconds >= gapSeconds }
+
 func behind(s *metrics.Sample) bool {
+	// The timers run on while the process is frozen, and would blame whatever it was waiting for.
+	if frozen(s) && s.Latency.Total < s.Seconds+episodePeak {
+		return false
+	}
 	switch s.State {
 	case metrics.Streaming, metrics.Stalled, metrics.Disconnected:
 		return s.Latency.Total >= lagging && !paused(s) && !capped(s)

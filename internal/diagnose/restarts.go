@@ -86,17 +86,20 @@ func loggedErrors(window metrics.Window, latest *stretch) *Finding {
 		total += f.count
 		bySide[f.side] += f.count
 		if len(messages) < 5 {
-			messages = append(messages, oneLine(f.message))
+			messages = append(messages, headline(f.message))
 		}
 	}
-	first := all[0]
+	first, action := all[0], "fix what the error names"
+	if _, fix, ok := strings.Cut(first.message, "\n  fix: "); ok {
+		action = headline(fix)
+	}
 	return &Finding{
 		Cause: "errors", rank: rankAt(rankErrors, newest, latest), side: first.side,
 		Summary: fmt.Sprintf("%s; at %s: %s", counted(total, "error"), clock(first.last), messages[0]),
 		Evidence: evidence{"errors": total, "bySide": bySide, "messages": messages, "last": newest}.
 			saying("%d from the source, %d from the sink, %d from the process; %s",
 				bySide[sideSource], bySide[sideSink], bySide[sideProcess], counted(len(window.Failovers), "restart")),
-		Action: "fix what the error names; `millrace logs --level error` has each one in full" + noSetting,
+		Action: action + "; `millrace logs --level error` has each one in full" + noSetting,
 	}
 }
 
@@ -153,7 +156,7 @@ func frequentFailover(window metrics.Window, latest *stretch) *Finding {
 		Cause: "frequent-failover", rank: rankAt(rankRestarts, last.Time, latest), side: sideOfError(last.Message),
 		Summary: fmt.Sprintf("the task restarted %d times in %s", end-first, span(last.Time.Sub(restarts[first].Time).Seconds())),
 		Evidence: evidence{"restarts": end - first, "byCause": byCause, "last": last.Time, "message": last.Message}.
-			saying("%s; the last at %s: %s", strings.Join(causes, ", "), clock(last.Time), oneLine(last.Message)),
+			saying("%s; the last at %s: %s", strings.Join(causes, ", "), clock(last.Time), headline(last.Message)),
 		Action: action + noSetting,
 	}
 }

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,7 +18,8 @@ func verdict(samples []sample, latest *stretch, report *Report) string {
 		return "There are no samples in this window: the task was not running then, or its history has expired."
 	}
 	last := &samples[len(samples)-1]
-	var sentences []string
+	gaps := gapsIn(samples, report.Window.End)
+	sentences := slices.Clone(gaps)
 	if latest == nil || !latest.ongoing() {
 		sentences = append(sentences, presentState(last))
 	}
@@ -34,10 +36,26 @@ func verdict(samples []sample, latest *stretch, report *Report) string {
 		sentences = append(sentences, fmt.Sprintf("Look at %s: the first cause is %s.", sideNames[report.Bottleneck], report.Findings[0].Cause))
 	case latest != nil:
 		sentences = append(sentences, fmt.Sprintf("Wait times point to %s, but no single cause stands out.", sideNames[report.Bottleneck]))
+	case len(gaps) > 0:
 	case last.State == metrics.Idle || last.State == metrics.Importing || last.State == metrics.Streaming && last.Latency.Total < episodePeak:
 		sentences = append(sentences, "Nothing is wrong.")
 	}
 	return strings.Join(sentences, " ")
+}
+
+// gapsIn tells of the time for which no sample speaks: the latest freeze, and the end of the window.
+func gapsIn(samples []sample, end time.Time) (sentences []string) {
+	for i := len(samples) - 1; i >= 0; i-- {
+		if x := &samples[i]; frozen(x) {
+			sentences = append(sentences, fmt.Sprintf("The process was frozen for %s, until %s.", span(x.Seconds), clock(x.Time)))
+			break
+		}
+	}
+	if last := samples[len(samples)-1].Time; end.Sub(last).Seconds() >= gapSeconds {
+		sentences = append(sentences, fmt.Sprintf(
+			"There are no samples after %s: the task had stopped, or was frozen. What follows is as of then.", clock(last)))
+	}
+	return sentences
 }
 
 func presentState(x *sample) string {

@@ -69,4 +69,10 @@ func oneLine(text string) string {
 	return string(runes)
 }
 
+// headline is an error without the fix and the further errors that follow it.
+func headline(message string) string {
+	line, _, _ := strings.Cut(message, "\n")
+	return oneLine(line)
+}
+
 func tenths(n float64) string { return fmt.Sprintf("%.1f", n) }

@@ -72,9 +72,10 @@ func clip(text string, limit int) string {
 }
 
 // Neither pattern takes a bare double quote or half an escape, so that JSON stays JSON.
+// A statement may have been cut short in the middle of its password.
 var (
 	urlPassword = regexp.MustCompile(`(://[^\s"\\:/@]*:)(?:[^\s"\\]|\\[^n])+@`)
-	sqlPassword = regexp.MustCompile(`(?i)((?:identified (?:with \w+ )?(?:by|as)|password) ?[=(]? ?')(?:[^'"\\\n]|\\.)*'`)
+	sqlPassword = regexp.MustCompile(`(?i)((?:identified (?:with \w+ )?(?:by|as) ?|password\x60?(?: ?[=(] ?| ))')(?:[^'"\\\n]|\\.|'')*'?`)
 )
 
 // Redact masks the passwords of URLs and of SQL statements in plain text or JSON. It is a second line of

@@ -181,6 +181,9 @@ func TestRedact(t *testing.T) {
 		"mysql://u@db:3306/shop\nuser root@localhost":             "mysql://u@db:3306/shop\nuser root@localhost",
 		`ALTER USER a IDENTIFIED WITH plugin BY 'x' ACCOUNT LOCK`: `ALTER USER a IDENTIFIED WITH plugin BY '***' ACCOUNT LOCK`,
 		`UPDATE users SET password = 'x', name = 'y'`:             `UPDATE users SET password = '***', name = 'y'`,
+		`ALTER USER a IDENTIFIED BY 'it''s' ACCOUNT LOCK`:         `ALTER USER a IDENTIFIED BY '***' ACCOUNT LOCK`,
+		"UPDATE users SET `password` = 'cut sho...":               "UPDATE users SET `password` = '***'",
+		`Unknown column 'password' in 'field list'`:               `Unknown column 'password' in 'field list'`,
 	} {
 		quoted, _ := json.Marshal(text)
 		var fromJSON string

@@ -106,6 +106,28 @@ func TestStatusFollowsTheTask(t *testing.T) {
 	})
 }
 
+func TestASilentProcessIsStalled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		folder := open(t, t.TempDir())
+		owner, figures := start(t, folder), new(metrics.Task)
+		figures.SetPhase(metrics.Streaming)
+		figures.SetLogProbe(metrics.LogProbe{Retention: 100})
+		publisher := owner.Publish(Link{}, figures, quiet)
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		if got := folder.Status(); got.State != metrics.Idle || got.LatencySeconds != 0 {
+			t.Errorf("while it reports: %+v", got)
+		}
+		close(publisher.stop) // as when the process is frozen
+		time.Sleep(30 * time.Second)
+		got := folder.Status()
+		if got.State != metrics.Stalled || got.SilentSeconds < 30 || got.LatencySeconds != got.SilentSeconds ||
+			got.CatchUpSeconds != nil || *got.RetentionLeftSeconds > 70 {
+			t.Errorf("while it is silent: %+v", got)
+		}
+	})
+}
+
 func TestFailingWritesWarnOnceAndRecover(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		folder := open(t, t.TempDir())

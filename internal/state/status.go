@@ -15,6 +15,8 @@ const (
 	publishEvery = 200 * time.Millisecond
 	// refreshEvery paces a status in which nothing but the stage timers has moved.
 	refreshEvery = time.Second
+	// silentAfter is the age from which a running task's status can no longer be believed.
+	silentAfter = 5 * time.Second
 )
 
 // Link is what a task connects, and how.
@@ -36,6 +38,8 @@ type Status struct {
 	Error     string    `json:"error,omitempty"`
 	StartedAt time.Time `json:"startedAt,omitzero"`
 	UpdatedAt time.Time `json:"updatedAt,omitzero"`
+	// SilentSeconds is set when the process lives but has stopped reporting: it is frozen, or its disk is full.
+	SilentSeconds float64 `json:"silentSeconds,omitempty"`
 }
 
 // Status returns the task's status. A task whose process is gone is stopped, unless it said that it
@@ -53,8 +57,24 @@ func (f *Folder) Status() Status {
 		if status.State != metrics.Failed {
 			status.State = metrics.Stopped
 		}
+	} else if age := time.Since(status.UpdatedAt); !status.UpdatedAt.IsZero() && age > silentAfter {
+		status.countSilence(age.Seconds())
 	}
 	return status
+}
+
+// countSilence assumes the worst of a time without word: that nothing was read or written in it.
+func (s *Status) countSilence(seconds float64) {
+	s.SilentSeconds, s.CatchUpSeconds = seconds, nil
+	if s.State != metrics.Paused {
+		s.State = metrics.Stalled
+	}
+	s.Latency.Source += seconds
+	s.Latency.Total += seconds
+	s.LatencySeconds = s.Latency.Total
+	if s.RetentionLeftSeconds != nil {
+		*s.RetentionLeftSeconds -= seconds
+	}
 }
 
 // Publisher keeps a running task's status file fresh.
