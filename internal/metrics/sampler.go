@@ -68,9 +68,11 @@ func (s *Sampler) source(now time.Time, recent stretch) SourceSample {
 		Rows: s.count(&t.RowsRead), Bytes: s.count(&t.BytesRead), Transactions: s.count(&t.Transactions), DDLs: s.count(&t.DDLs),
 		Delay: t.ledger.sourceDelay(now).Seconds(), Wait: s.seconds(&t.SourceWait), Busy: s.seconds(&t.SourceBusy),
 		BudgetWait: s.seconds(&t.BudgetWait), QueueWait: s.seconds(&t.QueueWait), ThrottleWait: s.seconds(&t.ThrottleWait),
-		BufferedBytes: t.Buffered.Load(), Readers: largest(recent.readers, keptReaders),
-		Filtered: largest(recent.filtered, keptNames), Log: t.log,
+		BufferedBytes: t.Buffered.Load(), Filtered: largest(recent.filtered, keptNames), Log: t.log,
+		Partitions: t.partitions.sample(now, s.live.Get().ShardReadLimit),
 	}
+	// With some partitions left out, an even topic would look skewed.
+	source.Readers = largest(recent.readers, max(keptReaders, len(source.Partitions)))
 	for _, bytes := range recent.filtered {
 		source.FilteredBytes += bytes
 	}
