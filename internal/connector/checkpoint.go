@@ -79,6 +79,8 @@ type TableState struct {
 	// Unimported is set when the stream began with no copy, so that the sink may lack rows.
 	Unimported bool   `json:"unimported,omitempty"`
 	Tenure     Tenure `json:"tenure,omitempty"`
+	// Transforms is a fingerprint of the rules under which the table's rows were written, or empty for none.
+	Transforms string `json:"transforms,omitempty"`
 }
 
 // Commit changes the checkpoint as Save changes the stored one.

@@ -74,6 +74,8 @@ type Change struct {
 	Op     Op
 	// Rekeyed marks the delete and the insert into which a change of key was divided. Each keeps both images.
 	Rekeyed bool
+	// Tentative marks a change whose row the sink may never have had.
+	Tentative bool
 	// ChecksOff is set when the source had foreign key checks off, so that nothing cascaded.
 	ChecksOff bool
 }

@@ -23,6 +23,7 @@ const (
 	KeySinkURL     = "sink.url"
 	KeyBookkeeping = "sink.bookkeeping"
 	KeyOnNotEmpty  = "sink.onNotEmpty"
+	KeyTransforms  = "transforms"
 	KeyBadAction   = "badRows.action"
 	KeyBadLimit    = "badRows.limit"
 )
@@ -49,7 +50,7 @@ const keyBadRows = "badRows"
 func Keys() []string {
 	keys := []string{
 		KeyName, KeyMode, KeySourceURL, KeyTables, KeyExclude, KeyStart, KeyServerID,
-		KeySinkURL, KeyBookkeeping, KeyOnNotEmpty, KeyBadAction, KeyBadLimit,
+		KeySinkURL, KeyBookkeeping, KeyOnNotEmpty, KeyTransforms, KeyBadAction, KeyBadLimit,
 		KeySourceFormat, KeyTable, KeyColumns, KeyKey, KeyGroup,
 		KeySinkFormat, KeyPartitioning, KeyCompression, KeyPartitions, KeyReplicas, KeySchemas,
 	}

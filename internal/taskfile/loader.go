@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/goccy/go-yaml/ast"
+
 	"millrace/internal/fault"
 )
 
@@ -30,6 +32,8 @@ type entry struct {
 	// unusable marks an entry whose problem has been reported.
 	unusable bool
 	withheld bool
+	// node is the value of the transforms, which have keys of their own.
+	node ast.Node
 }
 
 // mistake is a problem at its place.

@@ -4,6 +4,7 @@ package taskfile
 import (
 	"millrace/internal/connector"
 	"millrace/internal/settings"
+	"millrace/internal/transform"
 )
 
 // Mode says which halves of the work a task does.
@@ -28,12 +29,13 @@ const (
 
 // Spec is a valid task, with every default filled in.
 type Spec struct {
-	Name     string
-	Mode     Mode
-	Source   Source
-	Sink     Sink
-	BadRows  BadRows
-	Settings settings.Values
+	Name       string
+	Mode       Mode
+	Source     Source
+	Sink       Sink
+	Transforms []transform.Rule
+	BadRows    BadRows
+	Settings   settings.Values
 	// Pinned holds the settings that the user gave.
 	Pinned settings.Pins
 	// PinnedAs is the Text of Written, which tells whether they have changed since a set.

@@ -114,17 +114,22 @@ func choose[T ~string](l *loader, key string, choices ...T) T {
 		return choices[0]
 	}
 	e, text := l.single(key)
-	if text == "" {
-		return ""
-	}
 	words := make([]string, len(choices))
 	for i, choice := range choices {
 		words[i] = string(choice)
+	}
+	return T(l.among(e, text, words))
+}
+
+// among returns the word that a text is, in any case. It returns "" after a problem.
+func (l *loader) among(e entry, text string, words []string) string {
+	if text == "" {
+		return ""
 	}
 	word, distance := nearest(text, words)
 	if distance > 0 {
 		l.reject(e, "must be %s", strings.Join(words, " or ")).suggest("did you mean %s?", word)
 		return ""
 	}
-	return T(word)
+	return word
 }

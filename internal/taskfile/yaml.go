@@ -126,6 +126,9 @@ func (l *loader) readEntry(e entry, node ast.Node) {
 	if sequence, ok := node.(*ast.SequenceNode); ok {
 		items, e.list, e.flow = sequence.Values, true, sequence.IsFlowStyle
 	}
+	if e.key == KeyTransforms {
+		items, e.node = nil, node
+	}
 	if mapping, ok := node.(*ast.MappingNode); ok && e.key == KeyColumns {
 		items, e.list, e.flow = nil, true, mapping.IsFlowStyle
 		for _, pair := range mapping.Values {

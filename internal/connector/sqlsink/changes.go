@@ -64,7 +64,7 @@ func (b *batch) applyChange(l *layout, change *record.Change, write *connector.W
 	}
 	b.appendWhere(&s, l, change.Before)
 	b.add(s, func(matched int64) error {
-		if matched > 0 {
+		if matched > 0 || change.Tentative {
 			return nil
 		}
 		return b.missing(l, change, lenient)

@@ -1,0 +1,83 @@
+package transform
+
+import (
+	"slices"
+
+	"millrace/internal/connector"
+	"millrace/internal/record"
+)
+
+// destination is what decides how a table's ordered changes map.
+type destination struct {
+	queue bool
+	// lenient says that the sink's row need not be the one that a change's Before shows.
+	lenient bool
+	// parent says that the sink performs cascades from the table, so that an update must stay one.
+	parent bool
+}
+
+// appendChange appends what a change becomes: nothing, one change, or a delete and an insert.
+func (p *plan) appendChange(out []record.Change, change *record.Change, to destination) ([]record.Change, error) {
+	mapped := *change
+	mapped.Table = p.out
+	if p.steps == nil && !p.reshaped {
+		return append(out, mapped), nil
+	}
+	var err error
+	if mapped.After = nil; change.After != nil {
+		// The other half of a change of key answers for its own image.
+		if mapped.After, _, err = p.apply(change.After); err != nil && change.Op != record.Delete {
+			return out, err
+		}
+	}
+	if mapped.Before, mapped.Tentative, err = p.formerRow(change, mapped.After != nil, to); err != nil {
+		return out, err
+	}
+	had, has := mapped.Before != nil, mapped.After != nil
+	if change.Rekeyed && had && has && !mapped.Tentative || change.Op == record.Update && had && has && (!mapped.Tentative || to.parent || to.queue) {
+		return append(out, mapped), nil
+	}
+	mapped.Rekeyed = false
+	if had && (change.Op != record.Insert || !change.Rekeyed) {
+		removal := mapped
+		removal.Op, removal.After = record.Delete, nil
+		out = append(out, removal)
+	}
+	if has && change.Op != record.Delete {
+		if change.Op == record.Update && !mapped.After.Complete() {
+			return out, connector.Recopy("a row must be written whole, and the log holds a partial image of it", p.source)
+		}
+		mapped.Op, mapped.Before, mapped.Tentative = record.Insert, nil, false
+		out = append(out, mapped)
+	}
+	return out, nil
+}
+
+// formerRow returns the row that the sink has before the change, or nil if it has none. Where that cannot be
+// known, it returns a tentative row, of which only the key is sure.
+func (p *plan) formerRow(change *record.Change, hasAfter bool, to destination) (row record.Row, tentative bool, err error) {
+	source, unsure := change.Before, to.lenient && !to.queue
+	if source != nil {
+		var passes bool
+		if row, passes, err = p.apply(source); passes || p.key == nil {
+			return row, false, err
+		}
+		// A delete that came through a queue may hold nothing but the key.
+		unsure = unsure || err != nil || change.Op == record.Delete && change.Origin != nil && change.Origin.Partition != ""
+	} else {
+		// A lenient insert replaces any row of its key, and one that is filtered out must do so too.
+		source, unsure = change.After, unsure && !hasAfter && p.key != nil
+	}
+	if !unsure {
+		return nil, false, nil
+	}
+	if row, err = p.locate(source); err != nil || !to.queue {
+		return row, true, err
+	}
+	// A queue takes whole images, and must not see values that a filter holds back.
+	keyOnly := slices.Repeat(record.Row{record.Null()}, len(row))
+	for _, c := range p.key {
+		keyOnly[c] = row[c]
+	}
+	return keyOnly, true, nil
+}

@@ -1,0 +1,157 @@
+package transform
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// Check implements connector.Inspector.
+func (w *wrapper) Check(ctx context.Context, source connector.Plan) (problems []*fault.Problem) {
+	var plans []*plan
+	places := map[string][]*plan{}
+	for _, table := range source.Tables {
+		p, err := w.plan(table)
+		if err != nil {
+			problems = append(problems, fault.From("transforms", err))
+			continue
+		}
+		problems = append(problems, w.checkCascades(p)...)
+		if source.PartialImages && (p.inputs != nil || p.disjoint) {
+			problems = append(problems, fault.New("table "+table.String(), "its transforms need whole rows, and the source logs partial row images").
+				WithFix("on the source, set binlog_row_image to FULL and binlog_row_value_options to ''"))
+		}
+		place := w.place(p.source)
+		for _, other := range places[place] {
+			if problem := w.checkMerge(p, other); problem != nil {
+				problems = append(problems, problem)
+				break
+			}
+		}
+		plans, places[place] = append(plans, p), append(places[place], p)
+	}
+	if len(plans) > 0 && len(plans) == len(source.Tables) {
+		problems = append(problems, w.checkNames(plans, source.FirstRun)...)
+	}
+
+	mapped := source
+	mapped.Tables, mapped.Imports, mapped.Exact = w.outputs(source.Tables), w.outputs(source.Imports), w.outputs(source.Exact)
+	for _, problem := range w.Sink.Check(ctx, mapped) {
+		if !slices.ContainsFunc(problems, func(other *fault.Problem) bool { return *other == *problem }) {
+			problems = append(problems, problem)
+		}
+	}
+	return problems
+}
+
+func (w *wrapper) outputs(tables []*record.Table) (outputs []*record.Table) {
+	for _, table := range tables {
+		if p, err := w.plan(table); err == nil {
+			outputs = append(outputs, p.out)
+		}
+	}
+	return outputs
+}
+
+// checkNames finds the names in rules that mean nothing, since a mistyped mask would let its column through.
+// Once the task has run, DDL may be what took a column away, or be about to bring it.
+func (w *wrapper) checkNames(plans []*plan, firstRun bool) (problems []*fault.Problem) {
+	found := map[naming]bool{}
+	for _, p := range plans {
+		for _, name := range p.named {
+			found[name] = true
+		}
+	}
+	for i := range w.set.rules {
+		rule := &w.set.rules[i]
+		if !slices.ContainsFunc(plans, func(p *plan) bool { return rule.matches(p.source) }) {
+			problems = append(problems, fault.New(ruleName(i), "none of the task's tables matches %s", strings.Join(rule.Tables, ", ")).
+				WithFix("name tables as the source does").AsWarning())
+			continue
+		}
+		for _, name := range rule.namedColumns() {
+			if !found[naming{i, name}] {
+				problem := fault.New(ruleName(i), "none of its tables has a column %s", name).
+					WithFix("name it as the source does, or as an earlier rule has renamed it")
+				problem.Warning = !firstRun
+				problems = append(problems, problem)
+			}
+		}
+	}
+	return problems
+}
+
+func (r *Rule) namedColumns() []string {
+	names := slices.Concat(r.Include, r.Exclude)
+	for _, field := range r.Parse {
+		names = append(names, field.From)
+	}
+	for _, mask := range r.Mask {
+		names = append(names, mask.Column)
+	}
+	for _, renaming := range r.Rename {
+		names = append(names, renaming.From)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// checkCascades passes anything for a queue, which performs none.
+func (w *wrapper) checkCascades(child *plan) (problems []*fault.Problem) {
+	for _, key := range child.in.ForeignKeys {
+		if _, flaw := child.mapForeignKey(key, w.set.chain(key.Parent)); flaw != "" && key.Cascades() && !w.queue {
+			problems = append(problems, brokenCascade(child, key, flaw))
+		}
+	}
+	return problems
+}
+
+func brokenCascade(child *plan, key record.ForeignKey, flaw string) *fault.Problem {
+	return fault.New("table "+child.source.String(), "the sink must perform the cascades of foreign key %s from %s, which the log "+
+		"does not hold, and cannot while the transforms %s", key.Name, key.Parent, flaw).
+		WithFix("take that step out of the rule, or exclude %s from the task", child.source)
+}
+
+// checkMerge reports why two tables cannot share the sink table that they both go to.
+func (w *wrapper) checkMerge(a, b *plan) *fault.Problem {
+	refuse := func(why string, args ...any) *fault.Problem {
+		return fault.New("transforms", "%s and %s both go to %s, but "+why, append([]any{b.source, a.source, a.target.Name}, args...)...)
+	}
+	sameTags := slices.EqualFunc(a.tags, b.tags, func(s, t tag) bool { return s.column.Name == t.column.Name })
+	sameValues := slices.EqualFunc(a.tags, b.tags, func(s, t tag) bool { return s.value == t.value })
+	switch {
+	case a.untouched() && b.untouched():
+		return nil // connector.Collisions reports them
+	case !a.merges() || !b.merges() || a.disjoint != b.disjoint || !sameTags || a.tags != nil && sameValues:
+		return refuse("nothing tells their rows apart").WithFix(`give both a column that does, as in add: {origin: '$db + "." + $table'}, ` +
+			"or say disjointKeys: true if no key is ever in both")
+	case a.tags == nil && a.key == nil:
+		return refuse("they have no key").WithFix(`give both a column that tells them apart, as in add: {origin: '$db + "." + $table'}`)
+	case w.queue:
+		return nil
+	case !slices.Equal(a.keyNames(), b.keyNames()):
+		return refuse("their keys differ").WithFix("rename columns so that they agree, or route the tables apart")
+	}
+	for _, pair := range [][2]*record.Table{{a.out, b.out}, {b.out, a.out}} {
+		for _, column := range pair[0].Columns {
+			c := pair[1].ColumnIndex(column.Name)
+			if c < 0 && !column.Nullable && column.Default == nil || c >= 0 && !reflect.DeepEqual(column, pair[1].Columns[c]) {
+				return refuse("they disagree on the column %s", column.Name).
+					WithFix("make the same change to each of the source's tables and run again, or exclude the column")
+			}
+		}
+	}
+	return nil
+}
+
+func (p *plan) keyNames() (names []string) {
+	for _, c := range p.key {
+		names = append(names, p.out.Columns[c].Name)
+	}
+	return names
+}

@@ -1,0 +1,136 @@
+package transform
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+
+	"millrace/internal/format"
+	"millrace/internal/record"
+	"millrace/internal/transform/expression"
+)
+
+// Method is a way to mask.
+type Method string
+
+// The methods. Under each, NULL stays NULL.
+const (
+	Hash     Method = "hash"
+	Partial  Method = "partial"
+	Constant Method = "constant"
+	Null     Method = "null"
+)
+
+// Mask hides a column's values.
+type Mask struct {
+	Column string
+	Method Method
+	// Secret keys a Hash.
+	Secret Secret
+	// KeepFirst and KeepLast count the characters that a Partial mask leaves.
+	KeepFirst, KeepLast int
+	// Value is that of a Constant.
+	Value string
+}
+
+// Secret is a text that no format or encoder prints.
+type Secret string
+
+// Format implements fmt.Formatter.
+func (Secret) Format(out fmt.State, _ rune) { _, _ = out.Write([]byte("***")) }
+
+// MarshalText implements encoding.TextMarshaler.
+func (Secret) MarshalText() ([]byte, error) { return []byte("***"), nil }
+
+// Validate reports what is wrong with the mask, whatever the table.
+func (m Mask) Validate() error {
+	switch {
+	case m.Method != Hash && m.Method != Partial && m.Method != Constant && m.Method != Null:
+		return errors.New("its method must be hash, partial, constant or null")
+	case m.Method == Hash && m.Secret == "":
+		return errors.New("a hash needs a secret, or anyone could test guesses against it; add secret: ${MASK_SECRET}")
+	case m.Method != Hash && m.Secret != "":
+		return errors.New("only the method hash takes a secret")
+	case m.KeepFirst < 0 || m.KeepLast < 0 || m.Method != Partial && m.KeepFirst+m.KeepLast > 0:
+		return errors.New("only the method partial takes keepFirst and keepLast, from 0 up")
+	case m.Method != Constant && m.Value != "":
+		return errors.New("only the method constant takes a value")
+	default:
+		return nil
+	}
+}
+
+// signature is equal for masks that give equal values. It shows no more of the secret than a masked row does.
+func (m Mask) signature() string {
+	return fmt.Sprintf("%s %d %d %q %s;", m.Method, m.KeepFirst, m.KeepLast, m.Value, m.hash("signature"))
+}
+
+func (m Mask) hash(text string) string {
+	mac := hmac.New(sha256.New, []byte(m.Secret))
+	mac.Write([]byte(text))
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+func (m Mask) hide(text string) string {
+	runes := []rune(text)
+	hidden := len(runes) - m.KeepFirst - m.KeepLast
+	if hidden <= 0 {
+		return strings.Repeat("*", len(runes))
+	}
+	return string(runes[:m.KeepFirst]) + strings.Repeat("*", hidden) + string(runes[m.KeepFirst+hidden:])
+}
+
+// compile returns the masked column, and the function for its values that are not NULL.
+func (m Mask) compile(from record.Column) (to record.Column, mask func(record.Value) (record.Value, error), err error) {
+	to = from
+	to.Default, to.Generated, to.AutoIncrement = nil, "", false
+	through := func(change func(string) string) func(record.Value) (record.Value, error) {
+		return func(value record.Value) (record.Value, error) {
+			text, err := expression.Text(&from, value)
+			return record.String(change(text)), err
+		}
+	}
+	value := record.Null()
+	switch m.Method {
+	case Hash:
+		to = exactText(2 * sha256.Size)
+		to.Name, to.Nullable = from.Name, from.Nullable
+		return to, through(m.hash), nil
+	case Partial:
+		if from.Type == record.TypeBinary || from.Type == record.TypeGeometry {
+			err = errors.New("a partial mask cannot take bytes")
+		}
+		return inUTF8(to), through(m.hide), err
+	case Constant:
+		if from.Type == record.TypeText {
+			to = inUTF8(to)
+		}
+		value, err = format.FromText(m.Value, &to)
+	case Null:
+		to.Nullable = true
+	}
+	return to, func(record.Value) (record.Value, error) { return value, nil }, err
+}
+
+// exactText returns a text column that is fit for a key.
+func exactText(length int) record.Column {
+	return record.Column{Type: record.TypeText, Native: "varchar", Length: length, Charset: "utf8mb4", Collation: "utf8mb4_bin"}
+}
+
+// inUTF8 returns a column that holds any value of another as UTF-8 text.
+func inUTF8(from record.Column) record.Column {
+	const longestVarchar, longestScalar = 1024, 80
+	to := record.Column{Name: from.Name, Nullable: from.Nullable, Type: record.TypeText, Native: "longtext", Charset: "utf8mb4"}
+	switch {
+	case from.Type == record.TypeText && from.Charset == to.Charset:
+		return from
+	case from.Type == record.TypeText && strings.HasSuffix(from.Native, "char") && from.Length <= longestVarchar:
+		to.Native, to.Length = "varchar", from.Length
+	case from.Type != record.TypeText && from.Type != record.TypeJSON && from.Labels == nil && from.Length <= 65:
+		to.Native, to.Length = "varchar", longestScalar
+	}
+	return to
+}

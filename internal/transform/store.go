@@ -1,0 +1,188 @@
+package transform
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// fingerprintVersion opens a fingerprint, which goes on with the skipped operations and a hash of the other effects.
+const fingerprintVersion = "1"
+
+// fingerprint is empty for a table whose rows the rules leave alone.
+func (p *plan) fingerprint() string {
+	effects := p.effects
+	if p.target != p.source {
+		effects = append(slices.Clip(effects), p.target.DB, p.target.Name)
+	}
+	hash := ""
+	if effects != nil {
+		hash = fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%q", effects)))
+	}
+	if hash == "" && p.skips == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s:%d:%s", fingerprintVersion, p.skips, hash)
+}
+
+// accepts reports whether rows that were written under a fingerprint are still right. Skipping more leaves them
+// so, unless the sink's table then needs other keys.
+func (p *plan) accepts(stored string) bool {
+	parts := func(fingerprint string) (skips, string) {
+		_, rest, _ := strings.Cut(fingerprint, ":")
+		bits, hash, _ := strings.Cut(rest, ":")
+		n, _ := strconv.ParseUint(bits, 10, 8) // the empty fingerprint skips nothing
+		return skips(n), hash
+	}
+	oldSkips, oldHash := parts(stored)
+	_, hash := parts(p.fingerprint())
+	return hash == oldHash && oldSkips&^p.skips == 0
+}
+
+// Changed reports the checkpoint's tables whose rows other rules have made. Preflight must ask even when there
+// are no rules, since there may have been some.
+func (s *Set) Changed(sink connector.Sink, checkpoint *connector.Checkpoint, selection connector.Selection) (problems []*fault.Problem) {
+	if checkpoint == nil {
+		return nil
+	}
+	_, queue := connector.As[connector.Queue](sink)
+	for _, state := range checkpoint.States() {
+		if state.Table == nil || state.Tenure == "" || !selection.Has(state.Name) || len(s.rules) == 0 && state.Transforms == "" {
+			continue
+		}
+		p, err := s.compile(state.Table)
+		if err != nil || p.accepts(state.Transforms) {
+			continue // Check reports the error
+		}
+		problem := fault.New("table "+state.Name.String(), "its transforms have changed, and the sink holds rows that the old ones made")
+		if problem.Warning = p.keepOldRows || queue; !problem.Warning {
+			problem.WithFix("put the old rules back; or run once with the table in source.exclude, drop the sink's table, and " +
+				"take it in again; or, to leave those rows as they are, give it a rule with keepOldRows: true")
+		}
+		problems = append(problems, problem)
+	}
+	return problems
+}
+
+// known returns the checkpoint's tables, in no order.
+func (w *wrapper) known() []*connector.TableState {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Collect(maps.Values(w.states))
+}
+
+func (w *wrapper) state(name record.TableName) *connector.TableState {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.states[name]
+}
+
+// Load implements connector.Store.
+func (w *wrapper) Load(ctx context.Context) (*connector.Checkpoint, error) {
+	checkpoint, err := w.Sink.Load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	w.plans.Clear()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if clear(w.states); checkpoint != nil {
+		maps.Copy(w.states, checkpoint.Tables)
+	}
+	return checkpoint, nil
+}
+
+// Acquire also records the changes of rules that preflight has let pass, before any row is written under them.
+func (w *wrapper) Acquire(ctx context.Context, previous int64) (int64, error) {
+	epoch, err := w.Sink.Acquire(ctx, previous)
+	if err == nil {
+		_, err = w.Load(ctx)
+	}
+	if err != nil {
+		return epoch, err
+	}
+	var update connector.Update
+	for _, state := range w.known() {
+		if next := w.stamped(state); next.Transforms != state.Transforms {
+			update.Put = append(update.Put, next)
+		}
+	}
+	if update.Put != nil {
+		err = w.Save(ctx, update)
+	}
+	return epoch, err
+}
+
+func (w *wrapper) stamped(state *connector.TableState) *connector.TableState {
+	next := *state
+	if state.Table != nil {
+		if p, err := w.plan(state.Table); err == nil {
+			next.Transforms = p.fingerprint()
+		}
+	}
+	return &next
+}
+
+// Save implements connector.Store. Every new copy of a table begins here, so this is where one that would
+// destroy rows is stopped.
+func (w *wrapper) Save(ctx context.Context, update connector.Update) error {
+	dragged, err := w.reviewRestarts(update.Put)
+	if err != nil {
+		return err
+	}
+	update.Put = slices.Concat(update.Put, dragged)
+	for i, state := range update.Put {
+		update.Put[i] = w.stamped(state)
+	}
+	if err := w.Sink.Save(ctx, update); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	(&connector.Checkpoint{Tables: w.states}).Commit(update)
+	w.mu.Unlock()
+	if dragged != nil {
+		// The caller's checkpoint lacks them, and a restart loads the stored one.
+		return fault.Transient(fmt.Errorf("%s is imported again, with every table that shares its sink table", update.Put[0].Name))
+	}
+	return nil
+}
+
+// reviewRestarts returns the tables that must start over with those in put, since their rows cannot be told apart.
+func (w *wrapper) reviewRestarts(put []*connector.TableState) (dragged []*connector.TableState, err error) {
+	var restarts []*connector.TableState
+	for _, state := range put {
+		if old := w.state(state.Name); state.Stage == connector.Pending && old != nil && old.Stage != connector.Pending && old.Table != nil {
+			restarts = append(restarts, old)
+		}
+	}
+	for i := 0; i < len(restarts); i++ {
+		old, c := restarts[i], w.set.chain(restarts[i].Name)
+		if old.Stage == connector.Ready && c.skips.retains() {
+			return nil, fault.New("table "+old.Name.String(), "it would have to be imported again, and would lose the rows whose removal a transform skips").
+				WithFix("give the sink's table the source's present columns, run `millrace reset`, and run again with sink.onNotEmpty: keep")
+		}
+		if _, erasable := w.eraser(c); erasable {
+			continue
+		}
+		for _, peer := range w.livePeers(c) {
+			named := func(state *connector.TableState) bool { return state.Name == peer.Name }
+			if slices.ContainsFunc(restarts, named) {
+				continue
+			}
+			if peer.Tenure == connector.Shared {
+				return nil, connector.CannotRecopy(peer.Name, "it shares its sink table with "+old.Name.String())
+			}
+			restarts = append(restarts, peer)
+			dragged = append(dragged, (&connector.Checkpoint{Tables: map[record.TableName]*connector.TableState{peer.Name: peer}}).Restart(peer.Name))
+		}
+	}
+	return dragged, nil
+}

@@ -1,0 +1,179 @@
+package transform
+
+import (
+	"context"
+	"slices"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// peers returns the other tables that the task has put into the same sink table.
+func (w *wrapper) peers(c *chain) []*connector.TableState {
+	if !c.merges() {
+		return nil
+	}
+	place := w.place(c.source)
+	return slices.DeleteFunc(w.known(), func(state *connector.TableState) bool {
+		return state.Name == c.source || state.Table == nil || state.Tenure == "" || w.place(state.Name) != place
+	})
+}
+
+// livePeers leaves out the peers that are starting over, and so have no rows to lose.
+func (w *wrapper) livePeers(c *chain) []*connector.TableState {
+	return slices.DeleteFunc(w.peers(c), func(state *connector.TableState) bool {
+		return state.Stage == connector.Pending && state.Tenure != connector.Shared
+	})
+}
+
+// eraser returns the sink if it can tell the table's rows by their tags. The table is then only those rows,
+// whoever has written the others.
+func (w *wrapper) eraser(c *chain) (connector.Eraser, bool) {
+	eraser, ok := connector.As[connector.Eraser](w.Sink)
+	return eraser, ok && c.tags != nil
+}
+
+// Content implements connector.Inspector. The rows of other source tables do not count.
+func (w *wrapper) Content(ctx context.Context, name record.TableName) (connector.Content, error) {
+	c := w.set.chain(name)
+	content, err := w.Sink.Content(ctx, c.target)
+	if err != nil || content != connector.HasRows {
+		return content, err
+	}
+	if eraser, ok := w.eraser(c); ok {
+		portion, err := c.portion()
+		if err != nil {
+			return content, err
+		}
+		if holds, err := eraser.Holds(ctx, portion); holds || err != nil {
+			return content, err
+		}
+		return connector.NoRows, nil
+	}
+	peers := w.peers(c)
+	if len(peers) == 0 || slices.ContainsFunc(peers, func(s *connector.TableState) bool { return s.Tenure == connector.Shared && !s.Unimported }) {
+		return content, nil
+	}
+	return connector.NoRows, nil
+}
+
+// Create implements connector.Schemas.
+func (w *wrapper) Create(ctx context.Context, table *record.Table, defaults map[string]string, later bool) error {
+	p, err := w.vetted(table)
+	if err != nil {
+		return err
+	}
+	return w.create(ctx, p, defaults, later)
+}
+
+// vetted returns a table's plan, if that goes with the plans of the checkpoint's tables.
+func (w *wrapper) vetted(table *record.Table, leaving ...record.TableName) (*plan, error) {
+	p, err := w.plan(table)
+	if err != nil {
+		return nil, err
+	}
+	if problems := w.checkCascades(p); problems != nil {
+		return nil, problems[0]
+	}
+	place := w.place(p.source)
+	for _, state := range w.known() {
+		if state.Table == nil || state.Name == p.source || slices.Contains(leaving, state.Name) || w.place(state.Name) != place {
+			continue
+		}
+		other, err := w.plan(state.Table)
+		if err != nil {
+			return nil, err
+		}
+		if problem := w.checkMerge(p, other); problem != nil {
+			return nil, problem
+		}
+	}
+	return p, nil
+}
+
+// create also fits a sink table that is there already, for the sake of another table or of rows that are kept.
+func (w *wrapper) create(ctx context.Context, p *plan, defaults map[string]string, later bool) error {
+	shaper, shapes := connector.As[connector.Shaper](w.Sink)
+	if !shapes || !p.merges() && p.skips&skipDrop == 0 {
+		return w.Sink.Create(ctx, p.out, defaults, later)
+	}
+	switch content, err := w.Sink.Content(ctx, p.target); {
+	case err != nil:
+		return err
+	case content == connector.NoTable:
+		// The tables that share it finish side by side, and each would build the indexes left for later.
+		return w.Sink.Create(ctx, p.out, defaults, later && !p.merges())
+	}
+	if err := shaper.Reshape(ctx, p.out, nil); err != nil {
+		return err
+	}
+	tables := []*record.Table{p.out}
+	for _, problem := range w.Sink.Check(ctx, connector.Plan{Tables: tables, Imports: tables}) {
+		if !problem.Warning {
+			return problem
+		}
+	}
+	return nil
+}
+
+// Finish implements connector.Schemas.
+func (w *wrapper) Finish(ctx context.Context, table *record.Table) error {
+	p, err := w.plan(table)
+	if err != nil || p.merges() {
+		return err
+	}
+	return w.Sink.Finish(ctx, p.out)
+}
+
+// Empty implements connector.Schemas.
+func (w *wrapper) Empty(ctx context.Context, name record.TableName) error {
+	c := w.set.chain(name)
+	// A table that has been claimed and is not starting over is emptied because its source was.
+	if state := w.state(name); state != nil && state.Stage == connector.Ready && c.skips&skipTruncate != 0 {
+		return nil
+	}
+	if alone, err := w.vacate(ctx, c); !alone || err != nil {
+		return err
+	}
+	return w.Sink.Empty(ctx, c.target)
+}
+
+// Drop implements connector.Schemas.
+func (w *wrapper) Drop(ctx context.Context, name record.TableName) error {
+	c := w.set.chain(name)
+	if alone, err := w.vacate(ctx, c); !alone || err != nil {
+		return err
+	}
+	return w.Sink.Drop(ctx, c.target)
+}
+
+// vacate removes a table's rows from among those of others. It reports whether the sink's table is its alone.
+func (w *wrapper) vacate(ctx context.Context, c *chain) (alone bool, err error) {
+	peers := w.livePeers(c)
+	if eraser, ok := w.eraser(c); ok {
+		content, err := w.Sink.Content(ctx, c.target)
+		if err != nil || content != connector.HasRows {
+			return len(peers) == 0, err
+		}
+		portion, err := c.portion()
+		if err == nil {
+			err = eraser.Erase(ctx, portion)
+		}
+		if err == nil {
+			content, err = w.Sink.Content(ctx, c.target)
+		}
+		return len(peers) == 0 && content != connector.HasRows, err
+	}
+	// Save takes all the peers along when a table starts over, so one that is Pending beside live ones has
+	// written nothing, unless it is copied from an exact snapshot.
+	if state := w.state(c.source); len(peers) == 0 || state != nil && state.Stage == connector.Pending && !state.PartialImages {
+		return len(peers) == 0, nil
+	}
+	return false, inseparable(c, peers[0].Name)
+}
+
+func inseparable(c *chain, peer record.TableName) error {
+	return fault.New("table "+c.source.String(), "its rows must be removed from %s, which cannot tell them from those of %s", c.target.Name, peer).
+		WithFix("run with source.onUnsupported: recopy, which imports all of those tables again; or keep the rows with skip: [truncate, drop]")
+}
