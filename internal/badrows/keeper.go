@@ -11,6 +11,7 @@ package badrows
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -71,6 +72,9 @@ type book struct {
 // Open returns the keeper for a task's folder. It reads the folder when its sink is acquired, and creates
 // nothing until a row is kept. With no folder it keeps none.
 func Open(dir string, policy Policy, env connector.Env) (*Keeper, error) {
+	if policy.Keep && policy.Limit < 1 {
+		return nil, errors.New("keeping bad rows takes a limit")
+	}
 	policy.Keep = policy.Keep && dir != ""
 	k := &Keeper{policy: policy, env: env, store: store{dir: dir}}
 	k.reset(book{}, nil)

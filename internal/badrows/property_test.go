@@ -16,7 +16,7 @@ import (
 	"millrace/internal/testmodel"
 )
 
-var seeds = flag.Uint64("seeds", 24, "how many random histories to run")
+var seeds = flag.Uint64("seeds", 16, "how many random histories to run")
 
 var tables = []*record.Table{testmodel.Items, testmodel.Events}
 

@@ -201,8 +201,8 @@ func Ask(ctx context.Context, dir string, request Request, running func() bool) 
 		case !alive:
 			return nil, ErrStopped
 		case !taken && time.Now().After(expires):
-			return nil, fault.New("", "the task has not taken the request in %v; it takes them only while it streams", takePatience).
-				WithFix("ask again when `millrace status` shows it streaming or idle, or stop it first")
+			return nil, fault.New("", "the task has not taken the request in %v; it takes them only while it is connected", takePatience).
+				WithFix("ask again when `millrace status` no longer shows it disconnected, or stop it first")
 		}
 		if err := flow.Sleep(ctx, pollEvery/2); err != nil {
 			return nil, err

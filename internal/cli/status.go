@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"millrace/internal/badrows"
 	"millrace/internal/metrics"
 	"millrace/internal/state"
 )
@@ -22,6 +23,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Short: "Show what a task is doing, or how it ended",
 	}, func(_ context.Context, folder *state.Folder) error {
 		status := folder.Status()
+		status.BadRows, _ = badrows.Count(a.dirOf(folder)) // bad-rows says what is wrong with a store
 		return a.report(status, formatStatus(status))
 	})
 }
@@ -58,6 +60,9 @@ func formatStatus(status state.Status) string {
 	row("rows applied", humanize.Comma(status.RowsApplied))
 	if len(status.Import) > 0 {
 		row("import", sumImport(status.Import).String())
+	}
+	if status.BadRows > 0 {
+		row("bad rows", humanize.Comma(int64(status.BadRows)))
 	}
 	row("position", status.Position)
 	row("as of", status.UpdatedAt.Local().Format(time.DateTime))

@@ -33,6 +33,8 @@ type Status struct {
 	metrics.Status
 	PID int `json:"pid,omitempty"` // while it runs
 	Link
+	// BadRows counts the rows that were set aside and need an operator. The status command fills it in.
+	BadRows int `json:"badRows,omitempty"`
 	// Paused is set from pause to resume, even while the task is stopped or its last writes are in flight.
 	Paused    bool      `json:"paused,omitempty"`
 	Error     string    `json:"error,omitempty"`

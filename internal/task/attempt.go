@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"millrace/internal/badrows"
 	"millrace/internal/connector"
 	"millrace/internal/importer"
 	"millrace/internal/metrics"
@@ -17,6 +18,7 @@ type link struct {
 	*Task
 	source connector.Source
 	sink   connector.Sink
+	keeper *badrows.Keeper
 }
 
 // attempt connects, takes the task over, and runs it until it ends or fails.
@@ -54,7 +56,8 @@ func (t *Task) attempt(ctx context.Context, run *progress) error {
 		run.origin = checkpoint.Position.Origin
 	}
 	for {
-		if err := l.importAndStream(ctx, checkpoint, run); !errors.Is(err, pipeline.ErrRecopy) {
+		err := l.servingBadRows(ctx, func(ctx context.Context) error { return l.importAndStream(ctx, checkpoint, run) })
+		if !errors.Is(err, pipeline.ErrRecopy) {
 			return err
 		}
 		// Only the sink has the marks of the writes past the checkpoint.
@@ -66,8 +69,8 @@ func (t *Task) attempt(ctx context.Context, run *progress) error {
 
 func (t *Task) connect(ctx context.Context) (l *link, sourceErr, sinkErr error) {
 	l = &link{Task: t}
-	l.sink, sinkErr = t.openSink(ctx)
-	l.source, sourceErr = t.openSource(ctx, l.sink)
+	sinkErr = l.connectSink(ctx)
+	l.source, sourceErr = t.openSource(ctx, l.sink, l.keeper)
 	return l, sourceErr, sinkErr
 }
 
@@ -77,6 +80,9 @@ func (l *link) close() {
 	}
 	if l.sink != nil {
 		l.sink.Close()
+	}
+	if l.keeper != nil {
+		l.keeper.Close()
 	}
 }
 

@@ -34,15 +34,15 @@ type Task struct {
 
 // Reset removes the task's checkpoint from the sink.
 func (t *Task) Reset(ctx context.Context) error {
-	sink, err := t.openSink(ctx)
-	if err != nil {
+	l := &link{Task: t}
+	defer l.close()
+	if err := l.connectSink(ctx); err != nil {
 		return err
 	}
-	defer sink.Close()
-	return sink.Forget(ctx)
+	return l.sink.Forget(ctx)
 }
 
-func (t *Task) openSource(ctx context.Context, sink connector.Sink) (connector.Source, error) {
+func (t *Task) openSource(ctx context.Context, sink connector.Sink, quarantine connector.Quarantine) (connector.Source, error) {
 	open, err := opener(t.Connectors.Sources, t.Spec.Source.URL)
 	if err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ func (t *Task) openSource(ctx context.Context, sink connector.Sink) (connector.S
 	return open(ctx, connector.SourceConfig{
 		Env: t.Env, URL: spec.URL, Include: spec.Tables, Exclude: spec.Exclude,
 		Bookkeeping: t.Spec.Sink.Bookkeeping, ServerID: spec.ServerID, SpoolDir: t.SpoolDir,
-		Queue: spec.Queue, Target: target,
+		Queue: spec.Queue, Target: target, Quarantine: quarantine,
 	})
 }
 

@@ -1,0 +1,62 @@
+package task
+
+import (
+	"cmp"
+	"context"
+
+	"millrace/internal/badrows"
+	"millrace/internal/fault"
+)
+
+// connectSink opens the sink behind the keeper of its bad rows.
+func (l *link) connectSink(ctx context.Context) (err error) {
+	policy := badrows.Policy{Keep: l.Spec.BadRows.Keep, Limit: l.Spec.BadRows.Limit}
+	if l.keeper, err = badrows.Open(l.Dir, policy, l.Env); err != nil {
+		return err
+	}
+	sink, err := l.openSink(ctx)
+	if err == nil {
+		l.sink = l.keeper.Wrap(sink)
+	}
+	return err
+}
+
+// servingBadRows runs work while the keeper carries out requests. A replay that fails ends the work.
+func (l *link) servingBadRows(ctx context.Context, work func(context.Context) error) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	served := make(chan error, 1)
+	go func() {
+		defer stop()
+		served <- fault.Guard(func() error { return l.keeper.Serve(ctx, l.sink, l.source) })()
+	}()
+	err := fault.Guard(func() error { return work(ctx) })()
+	stop()
+	return cmp.Or(<-served, err)
+}
+
+// ReplayBadRows takes a stopped task's sink over, and writes the named rows to it, or all that wait.
+// The caller has locked the task's folder.
+func (t *Task) ReplayBadRows(ctx context.Context, ids []int64) (rows []badrows.Row, err error) {
+	l := &link{Task: t}
+	defer l.close()
+	if err := l.connectSink(ctx); err != nil {
+		return nil, err
+	}
+	// Acquiring a sink that the task has never had would clear the store.
+	if checkpoint, err := l.sink.Load(ctx); err != nil {
+		return nil, err
+	} else if checkpoint == nil {
+		return nil, fault.New("task "+t.Spec.Name, "the sink has no checkpoint of it, so its bad rows do not belong there").
+			WithFix("name the sink with which the task ran, or start over with `millrace reset`")
+	}
+	if _, err := l.sink.Acquire(ctx, 0); err != nil {
+		return nil, err
+	}
+	if l.keeper.HasMessages() {
+		if l.source, err = l.openSource(ctx, l.sink, l.keeper); err != nil {
+			return nil, err
+		}
+	}
+	return l.keeper.Replay(ctx, l.sink, l.source, ids)
+}
