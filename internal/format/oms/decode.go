@@ -12,7 +12,7 @@ import (
 	"millrace/internal/record"
 )
 
-var truncates = regexp.MustCompile(`(?is)^(\s|/\*.*?\*/)*truncate\s`)
+var truncates = regexp.MustCompile(`(?i)^(\s|/\*([^*]|\*+[^*/])*\*+/)*truncate\s`)
 
 func (o *oms) Decode(events []format.Event, m *message.Message) ([]format.Event, error) {
 	if m.Value == nil {

@@ -1,0 +1,36 @@
+package dataworks
+
+import (
+	"testing"
+
+	"millrace/internal/format"
+	"millrace/internal/format/formattest"
+)
+
+var subject = New(format.Options{})
+
+func TestSuite(t *testing.T) { formattest.Run(t, subject, formattest.Traits{}) }
+
+func FuzzDecode(f *testing.F) { formattest.Fuzz(f, subject) }
+
+func BenchmarkUpdate(b *testing.B) { formattest.Benchmark(b, subject) }
+
+func TestOtherProducers(t *testing.T) {
+	const own = `{"schema":{"dataColumn":[{"name":"k","type":"LONG"},{"name":"b","type":"BYTES"},{"name":"at","type":"DATE"},{"name":"n","type":"DOUBLE"}],
+		"primaryKey":["k"],"source":{"dbName":"d","schemaName":"s","tableName":"t"}},"payload":`
+	formattest.Reads(t, subject, []formattest.Case{
+		{Name: "own layout", Value: own + `{"op":"INSERT","after":{"dataColumn":{"k":1,"b":"YQ==","at":-1,"n":1234567890123456789.01}}}}`,
+			Types: map[string]string{"n": "decimal(30,2)"}, Want: `insert d.t [k] {k=1 b="a" at="1969-12-31 23:59:59.999000" n="1234567890123456789.01"}`},
+		{Name: "first half", Value: own + `{"op":"UPDATE_BEFOR","before":{"dataColumn":{"k":1}}}}`, Want: `delete d.t [k] {k=1}`},
+		{Name: "second half", Value: own + `{"op":"UPDATE_AFTER","before":null,"after":{"dataColumn":{"k":2}}}}`, Want: `insert d.t [k] {k=2}`},
+		{Name: "both halves", Value: own + `{"op":"UPDATE_AFTER","before":{"dataColumn":{"k":1}},"after":{"dataColumn":{"k":2}}}}`, Want: `update d.t [k] {k=1} {k=2}`},
+		{Name: "zone and fraction", Value: `{"payload":{"op":"INSERT","after":{"data":{"z":"2020-01-01 08:00:00.5 Asia/Shanghai","at":1000.25,"i":"INTERVAL '3' DAY"}}},
+			"schema":{"column":[{"name":"z","type":"ZONED_DATETIME"},{"name":"at","type":"datetime"},{"name":"i","type":"INTERVAL_DAY_TO_SECOND"}]}}`,
+			Want: `insert . [] {z="2020-01-01 00:00:00.500000" at="1970-01-01 00:00:01.000250" i="INTERVAL '3' DAY"}`},
+		{Name: "heartbeat", Value: `{"version":"2.0","payload":{"timestamp":{"eventTime":1},"op":"HEARTBEAT"}}`},
+		{Name: "own heartbeat", Value: `{"schema":{"dataColumn":null},"payload":{"op":"MHEARTBEAT"}}`},
+		{Name: "truncate", Value: own + `{"op":"TRUNCATE"}}`, Want: `truncate d.t []`},
+		{Name: "wrong key", Value: `{"schema":{"pk":"k"},"payload":{"op":"INSERT"}}`, Want: `error: "pk" must be an array`},
+		{Name: "Debezium", Value: `{"payload":{"op":"c","after":{"k":1}}}`, Want: `error: "c" is unknown`},
+	})
+}

@@ -1,0 +1,96 @@
+package formattest
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"millrace/internal/format"
+	"millrace/internal/message"
+	"millrace/internal/record"
+)
+
+// Case is a message of another producer.
+type Case struct {
+	Name, Key string
+	// Value is empty for a tombstone.
+	Value string
+	// Types gives the type to read a column as. The others are read as declared, or as inferred.
+	Types map[string]string
+	// Want describes the events, as in `update shop.t [id] {id=1} {id=2}`, or is "error: " and a part of the error.
+	Want string
+}
+
+// Reads checks what a format makes of each message.
+func Reads(t *testing.T, f format.Format, cases []Case) {
+	for _, c := range cases {
+		t.Run(c.Name, func(t *testing.T) {
+			got, err := c.read(f)
+			if part, fails := strings.CutPrefix(c.Want, "error: "); fails != (err != nil) || fails && !strings.Contains(err.Error(), part) || !fails && got != c.Want {
+				t.Errorf("got  %s, %v\nwant %s", got, err, c.Want)
+			}
+		})
+	}
+}
+
+func (c *Case) read(f format.Format) (string, error) {
+	var m message.Message
+	if c.Key != "" {
+		m.Key = []byte(c.Key)
+	}
+	if c.Value != "" {
+		m.Value = []byte(c.Value)
+	}
+	events, err := f.Decode(nil, &m)
+	var lines []string
+	for _, event := range events {
+		line := fmt.Sprint([]string{"truncate", "insert", "update", "delete"}[event.Op], " ", event.Table, " ", event.Key)
+		for _, image := range [][]format.Field{event.Before, event.After} {
+			var values []string
+			for _, field := range image {
+				column, _ := format.Infer(&field)
+				if mysqlType, given := c.Types[field.Name]; given {
+					column = Column(field.Name, mysqlType)
+				} else if field.Declared != nil {
+					column = *field.Declared
+				}
+				value, err := f.Value(&field, &column)
+				if err != nil {
+					return "", err
+				}
+				values = append(values, field.Name+"="+value.String())
+			}
+			if image != nil {
+				line += " {" + strings.Join(values, " ") + "}"
+			}
+		}
+		lines = append(lines, line)
+	}
+	return strings.Join(lines, "; "), err
+}
+
+// The times at which Canal's and DataWorks' messages were made, in milliseconds.
+var clockFields = regexp.MustCompile(`("ts"|"systemTime"):\d{13}\b`)
+
+// Example returns the key and the value of Update's message, with the time of writing fixed.
+func Example(f format.Format) (key, value string) {
+	var out format.Buffer
+	f.Encoder(Orders()).Change(&out, Update())
+	return string(out.Messages[0].Key), clockFields.ReplaceAllString(string(out.Messages[0].Value), "$1:1767225600120")
+}
+
+// Spells checks how a format writes a value of a type, which is given as MySQL prints it.
+func Spells(t *testing.T, f format.Format, mysqlType, text, want string) {
+	t.Helper()
+	column := Column("v", mysqlType)
+	value, err := format.FromText(text, &column)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var out format.Buffer
+	f.Encoder(tableOf("t", []record.Column{column})).Imported(&out, record.Row{value}, Origin)
+	if got := string(out.Messages[0].Value); !strings.Contains(got, `{"v":`+want+`}`) {
+		t.Errorf("%s %q: got %s, want the value %s", mysqlType, text, got, want)
+	}
+}
