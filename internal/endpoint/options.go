@@ -64,3 +64,18 @@ func (u URL) TLS(where string) (*tls.Config, error) {
 	}
 	return config, nil
 }
+
+// ClusterTLS is TLS for a client of many servers. It verifies each under the name that was dialled,
+// and never falls back to plain text.
+func (u URL) ClusterTLS(where string) (*tls.Config, error) {
+	if mode := u.Query.Get("tls"); !slices.Contains([]string{"", "true", "skip-verify", "false"}, mode) {
+		return nil, fault.New(where, "the URL has tls=%s", mode).WithFix("use true, skip-verify or false")
+	}
+	config, err := u.TLS(where)
+	if config != nil {
+		config.ServerName = ""
+	} else if err == nil && u.Query.Has("tls-cert") {
+		err = fault.New(where, "the URL has a client certificate, but no TLS").WithFix("add tls=true or tls-ca=FILE")
+	}
+	return config, err
+}

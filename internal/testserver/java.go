@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -161,3 +162,10 @@ func FreePorts(n int) ([]int, error) {
 }
 
 func loopback(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }
+
+// propertiesFile holds a server's settings, in its working directory.
+const propertiesFile = "server.properties"
+
+func writeProperties(dir string, lines ...string) error {
+	return os.WriteFile(filepath.Join(dir, propertiesFile), []byte(strings.Join(lines, "\n")+"\n"), 0o600)
+}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -80,7 +79,7 @@ func LaunchKafka(properties ...string) (*Kafka, error) {
 	}
 	k := &Kafka{Real: true, home: home, ports: map[string]int{}}
 	if err = k.configure(properties); err == nil {
-		err = k.java("kafka.tools.StorageTool", "format", "-t", rand.Text()[:21]+"A", "-c", "server.properties").Run()
+		err = k.java("kafka.tools.StorageTool", "format", "-t", rand.Text()[:21]+"A", "-c", propertiesFile).Run()
 	}
 	if err == nil {
 		err = k.start()
@@ -131,7 +130,7 @@ func (k *Kafka) configure(properties []string) error {
 		"listeners=" + strings.Join(listeners, ","), "advertised.listeners=" + strings.Join(listeners, ","),
 		"listener.security.protocol.map=" + strings.Join(protocols, ","),
 	})
-	return os.WriteFile(filepath.Join(k.home, "server.properties"), []byte(strings.Join(lines, "\n")+"\n"), 0o600)
+	return writeProperties(k.home, lines...)
 }
 
 func (k *Kafka) java(main string, args ...string) Java {
@@ -147,7 +146,7 @@ func (k *Kafka) connect() error {
 }
 
 func (k *Kafka) start() (err error) {
-	if k.jvm, err = k.java("kafka.Kafka", "server.properties").Launch(); err != nil {
+	if k.jvm, err = k.java("kafka.Kafka", propertiesFile).Launch(); err != nil {
 		return err
 	}
 	return k.jvm.Await(func(ctx context.Context) error {

@@ -52,17 +52,12 @@ func options(where string, url endpoint.URL) ([]kgo.Opt, error) {
 		kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.RetryBackoffFn(func(fails int) time.Duration { return min(50*time.Millisecond<<min(fails, 5), time.Second) }),
 	}
-	if !slices.Contains([]string{"", "true", "skip-verify", "false"}, url.Query.Get("tls")) {
-		return nil, fault.New(where, "the URL has tls=%s", url.Query.Get("tls")).WithFix("use true, skip-verify or false")
-	}
-	switch config, err := url.TLS(where); {
-	case err != nil:
+	config, err := url.ClusterTLS(where)
+	if err != nil {
 		return nil, err
-	case config != nil:
-		config.ServerName = "" // each broker is verified under its own name
+	}
+	if config != nil {
 		opts = append(opts, kgo.DialTLSConfig(config))
-	case url.Query.Has("tls-cert"):
-		return nil, fault.New(where, "the URL has a client certificate, but no TLS").WithFix("add tls=true or tls-ca=FILE")
 	}
 	if url.User == "" && url.Password == "" && !url.Query.Has("sasl") {
 		return opts, nil

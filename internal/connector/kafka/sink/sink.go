@@ -1,0 +1,97 @@
+// Package sink writes to Kafka, as a transport of package queuesink. Its producer is idempotent, and waits
+// for every replica that is in sync.
+package sink
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/kafka/client"
+	"millrace/internal/connector/queuesink"
+	"millrace/internal/endpoint"
+	"millrace/internal/fault"
+	"millrace/internal/metrics"
+)
+
+const (
+	// defaultCompression is the choice of BenchmarkCompression.
+	defaultCompression = "zstd"
+	// defaultPatience is how long a write may go with no acknowledgement.
+	defaultPatience = 30 * time.Second
+)
+
+var codecs = map[string]kgo.CompressionCodec{
+	"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
+	"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+}
+
+type transport struct {
+	where, cluster string
+	options        connector.QueueOptions
+	metrics        *metrics.Task
+	client         *kgo.Client
+	admin          *kadm.Client
+	patience       time.Duration
+	// limits holds each topic's max.message.bytes, as an int32.
+	limits sync.Map
+	// sound ends with the first message that is lost. The client then drops all that it has not sent,
+	// so that no partition goes on past a gap.
+	sound context.Context
+	fail  context.CancelCauseFunc
+}
+
+// Open connects to the cluster of a kafka:// URL.
+func Open(ctx context.Context, config connector.SinkConfig) (connector.Sink, error) {
+	t, err := connect(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	return queuesink.New(ctx, config, t.where, t)
+}
+
+func connect(ctx context.Context, config connector.SinkConfig) (*transport, error) {
+	url, err := endpoint.Parse(config.URL)
+	if err != nil {
+		return nil, err
+	}
+	t := &transport{where: client.Where("sink", url), options: config.Queue, metrics: config.Metrics, patience: defaultPatience}
+	codec, known := codecs[cmp.Or(config.Queue.Compression, defaultCompression)]
+	if !known {
+		return nil, fault.New(t.where, "sink.compression is %s", config.Queue.Compression).WithFix("use none, gzip, snappy, lz4 or zstd")
+	}
+	t.client, t.cluster, err = client.Connect(ctx, "sink", url,
+		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.StopProducerOnDataLossDetected(), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(codec, kgo.NoCompression()), kgo.ProducerBatchMaxBytesFn(t.batchLimit),
+		// The dispatcher lingers, and the task's byte budget bounds what is buffered.
+		kgo.ProducerLinger(0), kgo.MaxBufferedRecords(math.MaxInt32),
+		// A broker that has just started, or has not heard of a new topic yet, denies it for a while.
+		kgo.UnknownTopicRetries(-1))
+	if err != nil {
+		return nil, err
+	}
+	t.admin = kadm.NewClient(t.client)
+	t.sound, t.fail = context.WithCancelCause(context.Background())
+	return t, nil
+}
+
+func (t *transport) Identity() string { return "kafka:" + t.cluster }
+
+func (t *transport) Close() error {
+	t.fail(kgo.ErrClientClosed)
+	t.client.Close()
+	return nil
+}
+
+// ProbeSink implements connector.SinkProber.
+func (t *transport) ProbeSink(ctx context.Context, _ []string, _ bool) (metrics.SinkProbe, error) {
+	began := time.Now()
+	err := t.client.Ping(ctx)
+	return metrics.SinkProbe{RoundTrip: time.Since(began).Seconds()}, client.Explain(t.where, "ping", err)
+}
