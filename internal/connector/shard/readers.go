@@ -20,7 +20,7 @@ const (
 	// The readers' fetches together take this part of the byte budget, beside it.
 	fetchShare    = 8
 	minFetchBytes = 64 << 10
-	maxFetchBytes = 8 << 20
+	maxFetchBytes = 4 << 20
 	chunkMessages = 512
 )
 

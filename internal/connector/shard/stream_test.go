@@ -102,14 +102,14 @@ func TestReadersFollowSettingsAndHosts(t *testing.T) {
 		r.begin()
 		r.follow()
 		for step, workers := range []int{1, 3, 16, 2} {
-			r.set(func(v *settings.Values) { v.SourceWorkers, v.MemoryBound = workers, 48<<20 })
+			r.set(func(v *settings.Values) { v.SourceWorkers, v.MemoryBound = workers, 24<<20 })
 			r.change(func() { r.shards[0].Host = strings.Repeat("elsewhere", step/3) })
 			for _, s := range r.shards {
 				r.put(s, ones(25)...)
 			}
 			time.Sleep(2 * time.Second)
 			r.change(func() {
-				if want := min(workers, 6); r.readers != want || r.askedFor != 6<<20/want {
+				if want := min(workers, 6); r.readers != want || r.askedFor != 3<<20/want {
 					t.Errorf("%d workers have %d readers, which ask for %d bytes", workers, r.readers, r.askedFor)
 				}
 			})
