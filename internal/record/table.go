@@ -88,6 +88,8 @@ type Index struct {
 	Unique  bool        `json:"unique,omitempty"` // also set on a primary key
 	Method  string      `json:"method,omitempty"` // "fulltext", "spatial", "hash" (a long unique key) or empty
 	Parts   []IndexPart `json:"parts"`
+	// Unheld marks a key that the sink's table has no index for, so that no upsert can rely on it.
+	Unheld bool `json:"unheld,omitempty"`
 }
 
 // Action is what a foreign key does to child rows. The empty Action changes none.

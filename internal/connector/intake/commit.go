@@ -74,6 +74,10 @@ func (in *Intake) relatives(ctx context.Context, t *table) ([]*table, error) {
 			if !in.config.Selection.Has(key.Parent) || slices.ContainsFunc(shapes, func(s *record.Table) bool { return s.TableName == key.Parent }) {
 				continue
 			}
+			if len(in.catalog) > 0 {
+				shapes = append(shapes, &record.Table{TableName: key.Parent}) // it has no foreign keys
+				continue
+			}
 			parent, err := in.draft(ctx, key.Parent)
 			if err != nil {
 				return nil, err

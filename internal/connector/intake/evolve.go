@@ -138,7 +138,7 @@ func (in *Intake) chooseKey(t *table, offered []string, described *record.Index)
 	key := in.keyFor(t.name)
 	creating := t.missing && t.stored == nil
 	switch held := t.declaration().KeyIndex(); {
-	case held != nil && held.Name != unheldKey:
+	case held != nil && !held.Unheld:
 		return nil
 	case key != nil:
 		described = nil
@@ -165,7 +165,7 @@ func (in *Intake) chooseKey(t *table, offered []string, described *record.Index)
 		t.key = names
 		return nil
 	}
-	index := primaryKey(primary, names)
+	index := primaryKey(names)
 	if described != nil {
 		index.Parts = described.Parts
 	}
@@ -188,8 +188,8 @@ func (in *Intake) makeRoom(t *table, fields []format.Field, key []string, gone b
 		switch typed := inUTF8(c.Column); {
 		case field != nil && !isNull(field):
 			if _, err := readValue(in.format, field, &typed, t.guessed(c)); err != nil && !in.widenFor(t, c, field) {
-				return t.problem("column %s cannot hold its value, nor be widened to: %v", c.Name, err).
-					WithFix("create the table yourself with a column that takes such values, and run `millrace reset`")
+				return t.problem("column %s cannot hold its value, and no widening helps: %v", c.Name, err).
+					WithFix("have the producer send another value; or create the table yourself, and run `millrace reset`")
 			}
 		case gone || c.Nullable || hasName(key, c.Name):
 		case field != nil || !fallback(&typed).Known():

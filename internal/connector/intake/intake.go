@@ -44,6 +44,7 @@ type Intake struct {
 	mu       sync.RWMutex
 	versions map[record.TableName]*version
 	claims   map[record.TableName]claim
+	resumed  bool
 	// reread holds the shapes that Reread has asked for, below which the stream must not retype a column.
 	reread map[record.TableName]*record.Table
 
@@ -102,7 +103,7 @@ func (in *Intake) tableName(given record.TableName) record.TableName {
 }
 
 // Reread turns a message that was put in quarantine into changes, after the declarations that they need.
-// It widens the columns that the last Resume, or the stream since, knows the task to have made.
+// It needs Resume or Recall first, or it takes every column for the user's.
 // An error marked with fault.BadRow says that the message is still bad.
 func (in *Intake) Reread(ctx context.Context, tables map[record.TableName]*connector.TableState, bad *connector.BadMessage) ([]*record.Declare, []record.Change, error) {
 	if len(in.problems) > 0 {

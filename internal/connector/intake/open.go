@@ -28,7 +28,7 @@ func (in *Intake) draft(ctx context.Context, name record.TableName) (*table, err
 	if floor != nil && !draft.missing {
 		for _, c := range floor.Columns {
 			if known := draft.column(c.Name); known == nil {
-				draft.columns, draft.incomplete = append(draft.columns, column{Column: c, ours: true}), true
+				draft.columns, draft.incomplete = append(draft.columns, column{Column: c}), true
 			} else if known.ours {
 				in.widen(draft, known, c)
 			}
@@ -100,7 +100,7 @@ func (in *Intake) reconcile(name record.TableName, held *record.Table) *table {
 	default:
 		t.made, t.missing = true, in.config.Target != nil
 		if key := partNames(stored.KeyIndex()); key != nil {
-			t.indexes = []record.Index{primaryKey(primary, key)}
+			t.indexes = []record.Index{primaryKey(key)}
 		}
 		if t.missing {
 			in.config.Log.Warn("the sink has lost a table; it is made again, without its earlier rows", "table", name.String())
@@ -139,4 +139,3 @@ func (t *table) recall(stored record.Column, ours bool) {
 		c.Column, c.ours = stored, true
 	}
 }
-

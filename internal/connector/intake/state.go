@@ -53,8 +53,7 @@ func (in *Intake) setClaim(c claim) {
 	in.state, in.claimsText = nil, nil
 }
 
-// Resume goes on from a checkpoint's tables, and from the State that was stored with its position.
-func (in *Intake) Resume(tables map[record.TableName]*connector.TableState, state json.RawMessage) error {
+func readState(state json.RawMessage) (claims map[record.TableName]claim, sieve message.Sieve, err error) {
 	var stored struct {
 		Version int           `json:"version"`
 		Claims  []claim       `json:"tables"`
@@ -64,18 +63,39 @@ func (in *Intake) Resume(tables map[record.TableName]*connector.TableState, stat
 		err := json.Unmarshal(state, &stored)
 		switch {
 		case stored.Version > stateVersion:
-			return fault.New("checkpoint", "its state has version %d, and this millrace reads version %d", stored.Version, stateVersion).
+			return nil, sieve, fault.New("checkpoint", "its state has version %d, and this millrace reads version %d", stored.Version, stateVersion).
 				WithFix("run the newer millrace that wrote it")
 		case err != nil || stored.Version < 1:
-			return fault.New("checkpoint", "its state is damaged: %.100q", state).WithFix("run `millrace reset`")
+			return nil, sieve, fault.New("checkpoint", "its state is damaged: %.100q", state).WithFix("run `millrace reset`")
 		}
 	}
-	claims := map[record.TableName]claim{}
+	claims = map[record.TableName]claim{}
 	for _, c := range stored.Claims {
 		claims[c.TableName] = c
 	}
+	return claims, stored.Sieve, nil
+}
+
+// Recall tells Reread which columns the task made, from a stored State. It does nothing once a stream has
+// called Resume, since that knows better.
+func (in *Intake) Recall(state json.RawMessage) error {
+	claims, _, err := readState(state)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if err == nil && !in.resumed {
+		in.claims = claims
+	}
+	return err
+}
+
+// Resume goes on from a checkpoint's tables, and from the State that was stored with its position.
+func (in *Intake) Resume(tables map[record.TableName]*connector.TableState, state json.RawMessage) error {
+	claims, sieve, err := readState(state)
+	if err != nil {
+		return err
+	}
 	in.reset(tables, claims)
-	in.sieve = stored.Sieve
+	in.sieve = sieve
 	if len(in.problems) > 0 {
 		return in.problems[0]
 	}
@@ -90,6 +110,7 @@ func (in *Intake) reset(tables map[record.TableName]*connector.TableState, claim
 	}
 	in.versions, in.claims = map[record.TableName]*version{}, map[record.TableName]claim{}
 	maps.Copy(in.claims, claims)
+	in.resumed = claims != nil
 	in.stream = stream{stored: map[record.TableName]*record.Table{}, tables: map[record.TableName]*table{}}
 	for name, state := range tables {
 		if state.Table != nil {

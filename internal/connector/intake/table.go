@@ -102,9 +102,6 @@ func (t *table) shape() *record.Table {
 	return shape
 }
 
-// unheldKey names a key that the sink has no index for. Under the name of a real one, a sink would trust its upserts.
-const unheldKey = "millrace_key"
-
 // declaration returns what rows are typed by. It is the stored table itself if that is no different.
 func (t *table) declaration() *record.Table {
 	declared := &record.Table{TableName: t.name}
@@ -121,7 +118,9 @@ func (t *table) declaration() *record.Table {
 		}
 	}
 	if declared.KeyIndex() == nil && t.key != nil && t.uses(t.key) {
-		declared.Indexes = append(declared.Indexes, primaryKey(unheldKey, t.key))
+		key := primaryKey(t.key)
+		key.Unheld = true
+		declared.Indexes = append(declared.Indexes, key)
 	}
 	for _, key := range t.foreignKeys {
 		if t.uses(key.Columns) {
@@ -137,8 +136,8 @@ func (t *table) declaration() *record.Table {
 // keyColumns returns the names of the columns that identify a row.
 func (t *table) keyColumns() []string { return partNames(t.declaration().KeyIndex()) }
 
-func primaryKey(name string, columns []string) record.Index {
-	index := record.Index{Name: name, Primary: true, Unique: true}
+func primaryKey(columns []string) record.Index {
+	index := record.Index{Name: primary, Primary: true, Unique: true}
 	for _, column := range columns {
 		index.Parts = append(index.Parts, record.IndexPart{Column: column})
 	}

@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -58,9 +59,9 @@ func joinTypes(a, b record.Column) (record.Column, bool) {
 	case b.Type == record.TypeBinary:
 		// In another character set, the old rows' bytes would not be those of the new ones.
 		return longBlob, a.Type == record.TypeText && a.Charset == utf8mb4
-	case a.Type == record.TypeText && hasLength(&a) && a.Length >= widest(&b):
+	case holdsAsText(&a, &b):
 		return a, true
-	case b.Type == record.TypeText && hasLength(&b) && b.Length >= widest(&a) && isPrintable(&a):
+	case holdsAsText(&b, &a) && isPrintable(&a):
 		return b, true
 	case a.Type == record.TypeText:
 		return joinStrings(a, longText), true
@@ -199,11 +200,17 @@ func joinLabels(a, b record.Column) (record.Column, bool) {
 	return a, len(a.Labels) <= maxLabels(a.Type)
 }
 
-// widest returns the most characters that a value has as text, or more than any VARCHAR holds.
+func holdsAsText(text, other *record.Column) bool {
+	return text.Type == record.TypeText && capacity(text)/4 >= int64(widest(other))
+}
+
+// widest returns the most characters that a value has as text, or more than any column holds.
 func widest(c *record.Column) int {
 	switch {
 	case c.Type == record.TypeInt:
 		return wholeDigits(c) + len("-")
+	case c.Type == record.TypeBit:
+		return len("18446744073709551615")
 	case c.Type == record.TypeDecimal:
 		return c.Length + len("-0.")
 	case c.Type == record.TypeEnum:
@@ -215,7 +222,7 @@ func widest(c *record.Column) int {
 	case isMoment(c) || c.Type == record.TypeTime || c.Type == record.TypeYear:
 		return len("2006-01-02 15:04:05.000000")
 	default:
-		return 1 << 16
+		return math.MaxInt32
 	}
 }
 

@@ -65,6 +65,8 @@ func (s *Sink) Shape(ctx context.Context, name record.TableName) (*record.Table,
 		})...)
 		for _, c := range shape.Key() {
 			shape.Columns[c].Nullable = false
+			// Such a column is the row's id, which SQLite numbers itself.
+			shape.Columns[c].AutoIncrement = len(primary.Parts) == 1 && strings.EqualFold(columns[c].declared, "INTEGER")
 		}
 	}
 	return shape, nil

@@ -61,7 +61,10 @@ func (b *batch) list(l *layout, before, separator, after string, rows []record.R
 }
 
 func (b *batch) upsert(l *layout, rows []record.Row) {
-	if b.Keys != nil && l.key != nil && !slices.Contains(b.guarded, l.Table) {
+	if l.key != nil && l.KeyIndex().Unheld {
+		rows = lastOfEachKey(rows, l.key)
+		b.deleteByKey(l, rows)
+	} else if b.Keys != nil && l.key != nil && !slices.Contains(b.guarded, l.Table) {
 		if guard, present := b.Keys.Guard(l.Table); present {
 			b.guarded = append(b.guarded, l.Table)
 			b.add(Statement{SQL: []byte(guard)}, nil)
@@ -70,6 +73,19 @@ func (b *batch) upsert(l *layout, rows []record.Row) {
 		}
 	}
 	b.list(l, l.upsert, ",", l.upsertEnd, rows, func(s *Statement, row record.Row) { b.appendTuple(s, l, l.written, row) })
+}
+
+func lastOfEachKey(rows []record.Row, key []int) (last []record.Row) {
+	places := make(map[string]int, len(rows))
+	for _, row := range rows {
+		bytes := string(row.AppendKey(nil, key))
+		if at, seen := places[bytes]; seen {
+			last[at] = row
+		} else {
+			places[bytes], last = len(last), append(last, row)
+		}
+	}
+	return last
 }
 
 func (b *batch) insert(l *layout, rows []record.Row) {
