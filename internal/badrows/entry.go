@@ -173,6 +173,9 @@ func fingerprint(table *record.Table, row record.Row) string {
 	return digest(table.TableName, row, columns)
 }
 
+// anyKey stands for every key of a table.
+func anyKey(name record.TableName) string { return "any " + name.String() }
+
 // digest takes integers as text, since a message's column may be widened to that.
 func digest(name record.TableName, row record.Row, columns []int) string {
 	key := record.String(name.Name).AppendKey(record.String(name.DB).AppendKey(nil))

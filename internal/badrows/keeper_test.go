@@ -108,6 +108,17 @@ func TestPartialImagesAreJoinedWithTheKeptRow(t *testing.T) {
 	r.expectRows(items, "1 8 -1, 2 2 2")
 }
 
+func TestKeptDeleteOfACollatedKeyIsBlockedByAnyNewRow(t *testing.T) {
+	users := testmodel.Users
+	user := func(name string) record.Row { return record.Row{record.String(name), record.Null(), record.Int(1)} }
+	r := newRig(t, true, users)
+	r.exec("CREATE TRIGGER stay BEFORE DELETE ON users BEGIN SELECT RAISE(ABORT, 'no'); END")
+	r.check(r.commit(1, change(users, nil, user("A")), change(users, user("A"), nil)))
+	r.expectStates(waiting)
+	r.check(r.commit(2, change(users, nil, user("a"))))
+	r.expectStates(blocked)
+}
+
 func TestChangesOfDroppedRowsStillApply(t *testing.T) {
 	r := newRig(t, true, items, events)
 	r.check(r.commit(1, change(items, nil, row(1, 1, -1)), change(events, nil, row(1, 1, -1))))

@@ -62,7 +62,7 @@ func (k *Keeper) overtake(items []item, write *connector.Write) {
 		for _, e := range k.find(term{kind: hasIdentity, text: place(it.Origin)}) {
 			// After a restart, the stream could read the message itself.
 			if it.idle = keyless && e.State == Replayed; e.State == Waiting {
-				k.supersedeMessage(e, it, write)
+				k.supersede(e, it, write)
 			}
 		}
 		if !keyless {
@@ -103,17 +103,10 @@ func (k *Keeper) overtakeKey(key string, it *item, write *connector.Write) {
 		case it.Origin.Pos > e.Origin.Pos && !slices.Contains(e.Outdated, key):
 			k.edit(e, func() { e.Outdated = append(e.Outdated, key) })
 			if e.State == Waiting && !e.Keyless && !slices.ContainsFunc(e.Keys, func(key string) bool { return !slices.Contains(e.Outdated, key) }) {
-				k.supersedeMessage(e, it, write)
+				k.supersede(e, it, write)
 			}
 		}
 	}
-}
-
-func (k *Keeper) supersedeMessage(e *entry, by *item, write *connector.Write) {
-	k.edit(e, func() {
-		e.State, e.Note = Superseded, "by "+by.Origin.String()
-		k.extend(e, until(by, write))
-	})
 }
 
 // reread returns the changes of a message that no later one has replaced, and makes room for them in the sink.

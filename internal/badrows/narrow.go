@@ -2,6 +2,7 @@ package badrows
 
 import (
 	"context"
+	"slices"
 	"sort"
 
 	"millrace/internal/connector"
@@ -139,6 +140,10 @@ func (n *narrowing) keep(it *item, refusal error) error {
 	e.Identity, e.Until, e.Merged = identity(it), until(it, n.whole), it.kind == merged
 	if it.Op != record.Delete || !e.Keyless {
 		e.Keys = []string{fingerprint(it.Table, it.image())}
+	}
+	if it.Op == record.Delete && slices.ContainsFunc(it.Table.Key(), func(c int) bool { return it.Table.Columns[c].Type == record.TypeText }) {
+		// Under a collation that ignores case, a late delete of "A" would remove the new row "a".
+		e.Keys = append(e.Keys, anyKey(e.Name))
 	}
 	if e.At = it.At; e.Merged {
 		e.Horizon = n.horizon

@@ -92,12 +92,16 @@ func TestRandomHistoriesEndEqualThroughCrashesAndReplays(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random, ordered := rand.New(rand.NewPCG(seed, 7)), seed%2 == 1
-			history := testmodel.NewHistory(random, testmodel.Shape{Tables: tables}, 50)
+			history := testmodel.NewHistory(random, testmodel.Shape{Tables: tables, Partial: seed%4 == 3, FixedKeys: seed%4 == 3}, 50)
 			for i := range history.Changes {
 				c := &history.Changes[i]
 				c.Before, c.After, c.Origin = spoil(c.Before), spoil(c.After), origin(c.At.Txn)
 			}
 			r := newRig(t, ordered, tables...)
+			if seed%4 == 3 {
+				// A partial update cannot evict an old version that holds its unique value.
+				r.exec("DROP INDEX items_u")
+			}
 			r.crash = func() bool { return random.IntN(40) == 0 }
 			untilDone := func(work func() error) {
 				for err := work(); err != nil; err = work() {

@@ -65,7 +65,13 @@ func (g *guard) Acquire(ctx context.Context, previous int64) (int64, error) {
 	if err := k.load(); err != nil {
 		return 0, err
 	}
-	if err := k.transact(func() error { k.book.Tries++; return nil }); err != nil {
+	var stored bool
+	err := k.transact(func() error {
+		stored = k.store.db != nil
+		k.book.Tries++
+		return nil
+	})
+	if err != nil {
 		return 0, err
 	}
 	epoch, err := g.Sink.Acquire(ctx, previous)
@@ -73,7 +79,7 @@ func (g *guard) Acquire(ctx context.Context, previous int64) (int64, error) {
 		return epoch, err
 	}
 	var checkpoint *connector.Checkpoint
-	if k.busy.Load() {
+	if stored {
 		if checkpoint, err = g.Sink.Load(ctx); err == nil && checkpoint == nil {
 			err = k.clear()
 		}
@@ -85,12 +91,22 @@ func (g *guard) Acquire(ctx context.Context, previous int64) (int64, error) {
 		if checkpoint != nil {
 			k.settleReplays(checkpoint, isQueue(g.Sink))
 			if epoch <= k.book.Epoch || epoch > k.book.Epoch+k.book.Tries {
-				k.loseTrack(k.find(term{kind: isOpen}), "the sink was restored, or the task has run with another state folder")
+				k.distrust()
 			}
 		}
 		k.book.Epoch, k.book.Tries = epoch, 0
 		return nil
 	})
+}
+
+// distrust blocks every row, and lets the stream bring anew those that a restore may have undone.
+func (k *Keeper) distrust() {
+	k.loseTrack(k.find(term{kind: isOpen}), "the sink was restored, or the task has run with another state folder")
+	for _, e := range k.find(term{kind: isStored}) {
+		if !e.open() {
+			k.edit(e, func() { e.Identity, e.By = "", "" })
+		}
+	}
 }
 
 // Load hides the receipts of replays, which are no part of the stream.

@@ -58,37 +58,48 @@ func (k *Keeper) prepareItem(it *item, write *connector.Write) error {
 	}
 	// An old version that the sink still holds may have a unique value that another row takes.
 	it.lenient = it.kind == ordered && (!keyless || k.hasGap(name))
-	folds := it.kind == ordered && (keyless || !it.Complete())
-	if it.idle = folds && k.has(term{kind: hasIdentity, text: identity(it)}); it.idle {
+	keys, folds := it.keys(), it.kind == ordered && (keyless || !it.Complete())
+	if it.idle = folds && len(keys) < 2 && k.has(term{kind: hasIdentity, text: identity(it)}); it.idle {
 		return nil // it was kept, and may have been replayed since
 	}
 	met := k.met(it)
 	if cascading && len(met) > 0 {
 		return connector.Recopy("a change cascades from a row that was set aside", name)
 	}
-	successor, end := changeName(&it.Change), until(it, write)
-	if folds && it.Op != record.Insert {
-		// The change goes on from the row as it would have been; the sink has it as it was.
-		if earlier := k.find(term{kind: hasSuccessor, text: successor}); earlier != nil {
-			met = earlier
+	if it.Op != record.Delete {
+		for _, e := range k.find(term{kind: hasKey, text: anyKey(name)}) {
+			k.block(e, "a row written since may have a key that the sink takes for the same")
 		}
-		if met = met[:min(len(met), 1)]; len(met) > 0 {
-			if err := k.fold(it, met[0]); err != nil {
+	}
+	if keyless {
+		met = met[:min(len(met), 1)] // of equal rows, a change touches one
+	}
+	if folds && it.Op != record.Insert && len(keys) > 0 {
+		successor := changeName(&it.Change)
+		earlier := k.find(term{kind: hasSuccessor, text: successor})
+		if keyless && earlier != nil {
+			met = nil
+		} else if earlier == nil && len(met) > 0 && slices.Contains(met[0].Keys, keys[0]) {
+			earlier = met[:1]
+		}
+		for _, e := range earlier {
+			if err := k.fold(it, e); err != nil {
 				return err
 			}
+			k.edit(e, func() { e.By = successor })
 		}
 	}
 	for _, e := range met {
-		if e.open() {
-			k.edit(e, func() {
-				if e.State, e.Note = Superseded, "by "+it.Origin.String(); folds {
-					e.By = successor
-				}
-				k.extend(e, end)
-			})
-		}
+		k.supersede(e, it, write)
 	}
 	return nil
+}
+
+func (k *Keeper) supersede(e *entry, by *item, write *connector.Write) {
+	k.edit(e, func() {
+		e.State, e.Note = Superseded, "by "+by.Origin.String()
+		k.extend(e, until(by, write))
+	})
 }
 
 // extend keeps an entry until the checkpoint has reached end.
@@ -113,7 +124,8 @@ func (k *Keeper) met(it *item) (entries []*entry) {
 	return entries
 }
 
-// fold makes one change of a kept one and the next. Only rows with no key, and partial images, need it.
+// fold makes one change of a kept one and the next, which goes on from a row that the sink never got.
+// Only rows with no key, and partial images, need it.
 func (k *Keeper) fold(it *item, e *entry) error {
 	c, err := k.store.content(e.ID)
 	if err != nil {
