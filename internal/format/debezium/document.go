@@ -2,9 +2,9 @@ package debezium
 
 import (
 	"strings"
-	"unicode/utf8"
 
 	"millrace/internal/format"
+	"millrace/internal/record"
 )
 
 // A JSON column comes from a SELECT as MySQL prints it, with a space after each comma and colon, and from the
@@ -39,8 +39,15 @@ func isSpaced(text, gap string) bool {
 
 func isCompact(text string) bool { return nextMark(text) >= 0 && isSpaced(text, "") }
 
+var documentColumn = &record.Column{Type: record.TypeJSON}
+
+func isDocument(text string) bool {
+	_, err := format.FromText(text, documentColumn)
+	return err == nil
+}
+
 func appendDocument(dst []byte, text string, how style) ([]byte, bool) {
-	if how == imported || !utf8.ValidString(text) || !isSpaced(text, " ") {
+	if how == imported || !isSpaced(text, " ") || !isDocument(text) {
 		dst, same := format.AppendDocumentString(dst, text)
 		return dst, same && !isCompact(text)
 	}

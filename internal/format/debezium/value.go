@@ -89,7 +89,7 @@ func read(field *format.Field, column *record.Column) (record.Value, error) {
 				return record.Uint(uint64(n)), nil
 			}
 		case quoted && spelt == unscaled && by != byOMS:
-			return readUnscaled(text, field.Declared.Scale, column)
+			return readUnscaled(text, column.Scale, column)
 		case quoted && spelt == undeclared && by != byOMS && (column.Type == record.TypeDecimal || isUnsignedLong(column)):
 			return readBareDecimal(text, by, column)
 		}
