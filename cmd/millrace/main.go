@@ -7,8 +7,11 @@ import (
 
 	"millrace/internal/cli"
 	"millrace/internal/connector"
+	kafkasink "millrace/internal/connector/kafka/sink"
+	kafkasource "millrace/internal/connector/kafka/source"
 	mysqlsink "millrace/internal/connector/mysql/sink"
 	mysqlsource "millrace/internal/connector/mysql/source"
+	"millrace/internal/connector/rocketmq"
 	"millrace/internal/connector/sqlite"
 	"millrace/internal/task"
 )
@@ -17,10 +20,13 @@ func main() {
 	os.Exit(cli.Main(os.Args[1:], task.Connectors{
 		Sources: map[string]func(context.Context, connector.SourceConfig) (connector.Source, error){
 			"mysql": mysqlsource.Open,
+			"kafka": kafkasource.Open,
 		},
 		Sinks: map[string]func(context.Context, connector.SinkConfig) (connector.Sink, error){
-			"mysql":  mysqlsink.Open,
-			"sqlite": sqlite.Open,
+			"mysql":    mysqlsink.Open,
+			"sqlite":   sqlite.Open,
+			"kafka":    kafkasink.Open,
+			"rocketmq": rocketmq.Open,
 		},
 		Store: sqlite.OpenStore,
 	}))

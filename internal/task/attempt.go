@@ -11,14 +11,16 @@ import (
 	"millrace/internal/pipeline"
 	"millrace/internal/record"
 	"millrace/internal/taskfile"
+	"millrace/internal/transform"
 )
 
 // link is a task with both ends open.
 type link struct {
 	*Task
-	source connector.Source
-	sink   connector.Sink
-	keeper *badrows.Keeper
+	source     connector.Source
+	sink       connector.Sink
+	keeper     *badrows.Keeper
+	transforms *transform.Set
 }
 
 // attempt connects, takes the task over, and runs it until it ends or fails.
@@ -74,6 +76,22 @@ func (t *Task) connect(ctx context.Context) (l *link, sourceErr, sinkErr error) 
 	return l, sourceErr, sinkErr
 }
 
+// connectSink opens the sink behind the transforms, and those behind the keeper of bad rows.
+func (l *link) connectSink(ctx context.Context) (err error) {
+	if l.transforms, err = transform.New(l.Spec.Transforms); err != nil {
+		return err
+	}
+	policy := badrows.Policy{Keep: l.Spec.BadRows.Keep, Limit: l.Spec.BadRows.Limit}
+	if l.keeper, err = badrows.Open(l.Dir, policy, l.Env); err != nil {
+		return err
+	}
+	sink, err := l.openSink(ctx)
+	if err == nil {
+		l.sink = l.keeper.Wrap(l.transforms.Wrap(sink, l.Env))
+	}
+	return err
+}
+
 func (l *link) close() {
 	if l.source != nil {
 		l.source.Close()
@@ -112,7 +130,7 @@ func (l *link) importAndStream(ctx context.Context, checkpoint *connector.Checkp
 	}
 	l.Env.Metrics.SetPhase(metrics.Streaming)
 	l.Env.Log.Info("streaming", "from", checkpoint.Position.Label)
-	stream := pipeline.Pipeline{Env: l.Env, Source: l.source, Sink: l.sink, Claim: l.claim}
+	stream := pipeline.Pipeline{Env: l.Env, Source: l.source, Sink: l.sink, Claim: l.claim, Skips: l.transforms.Skips}
 	return stream.Run(ctx, checkpoint, until)
 }
 

@@ -8,19 +8,6 @@ import (
 	"millrace/internal/fault"
 )
 
-// connectSink opens the sink behind the keeper of its bad rows.
-func (l *link) connectSink(ctx context.Context) (err error) {
-	policy := badrows.Policy{Keep: l.Spec.BadRows.Keep, Limit: l.Spec.BadRows.Limit}
-	if l.keeper, err = badrows.Open(l.Dir, policy, l.Env); err != nil {
-		return err
-	}
-	sink, err := l.openSink(ctx)
-	if err == nil {
-		l.sink = l.keeper.Wrap(sink)
-	}
-	return err
-}
-
 // servingBadRows runs work while the keeper carries out requests. A replay that fails ends the work.
 func (l *link) servingBadRows(ctx context.Context, work func(context.Context) error) error {
 	ctx, stop := context.WithCancel(ctx)

@@ -76,6 +76,7 @@ func (l *link) check(ctx context.Context, sourceErr, sinkErr error) []*fault.Pro
 		return problems
 	}
 	problems = append(problems, l.sink.Check(ctx, plan)...)
+	problems = append(problems, l.transforms.Changed(l.sink, checkpoint, plan.Selection)...)
 	if loadErr != nil {
 		return problems // with no checkpoint to go by, the task's own tables would look like a stranger's
 	}
