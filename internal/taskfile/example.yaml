@@ -17,6 +17,11 @@ sink:
   # onNotEmpty: fail          # or keep, or truncate: for a table that has rows before the first run
   # workerNum: 8              # parallel writers
 
+# transforms:
+#   - {tables: [orders], filter: total > 0, mask: {card: {method: partial, keepLast: 4}}}
+
+# badRows: fail               # or keep: set a row aside that cannot be written, and go on
+
 coordinator:
   # hotKeyMerge: true         # false applies each source transaction whole
   # memoryLimit: 1GiB

@@ -27,11 +27,8 @@ func (w *wrapper) Check(ctx context.Context, source connector.Plan) (problems []
 				WithFix("on the source, set binlog_row_image to FULL and binlog_row_value_options to ''"))
 		}
 		place := w.place(p.source)
-		for _, other := range places[place] {
-			if problem := w.checkMerge(p, other); problem != nil {
-				problems = append(problems, problem)
-				break
-			}
+		if problem := w.checkAmong(p, places[place], true); problem != nil {
+			problems = append(problems, problem)
 		}
 		plans, places[place] = append(plans, p), append(places[place], p)
 	}
@@ -117,31 +114,50 @@ func brokenCascade(child *plan, key record.ForeignKey, flaw string) *fault.Probl
 		WithFix("take that step out of the rule, or exclude %s from the task", child.source)
 }
 
-// checkMerge reports why two tables cannot share the sink table that they both go to.
-func (w *wrapper) checkMerge(a, b *plan) *fault.Problem {
-	refuse := func(why string, args ...any) *fault.Problem {
-		return fault.New("transforms", "%s and %s both go to %s, but "+why, append([]any{b.source, a.source, a.target.Name}, args...)...)
+func cannotMerge(a, b *plan, why string) *fault.Problem {
+	return fault.New("transforms", "%s and %s both go to %s, but %s", b.source, a.source, a.target.Name, why)
+}
+
+// checkAmong reports why a table cannot share its sink table with others that go there. With alike set,
+// they must also agree on their columns.
+func (w *wrapper) checkAmong(p *plan, others []*plan, alike bool) *fault.Problem {
+	for _, other := range others {
+		if problem := checkApart(p, other); problem != nil {
+			return problem
+		}
 	}
+	if !alike || len(others) == 0 || w.queue || !p.merges() {
+		return nil
+	}
+	// One will do, since the others have been held against each other.
+	return checkAlike(p, slices.MinFunc(others, func(a, b *plan) int { return a.source.Compare(b.source) }))
+}
+
+func checkApart(a, b *plan) *fault.Problem {
+	const tagFix = `give both a column that names their table, as in add: {origin: '$db + "." + $table'}`
 	sameTags := slices.EqualFunc(a.tags, b.tags, func(s, t tag) bool { return s.column.Name == t.column.Name })
 	sameValues := slices.EqualFunc(a.tags, b.tags, func(s, t tag) bool { return s.value == t.value })
 	switch {
 	case a.untouched() && b.untouched():
 		return nil // connector.Collisions reports them
 	case !a.merges() || !b.merges() || a.disjoint != b.disjoint || !sameTags || a.tags != nil && sameValues:
-		return refuse("nothing tells their rows apart").WithFix(`give both a column that does, as in add: {origin: '$db + "." + $table'}, ` +
-			"or say disjointKeys: true if no key is ever in both")
-	case a.tags == nil && a.key == nil:
-		return refuse("they have no key").WithFix(`give both a column that tells them apart, as in add: {origin: '$db + "." + $table'}`)
-	case w.queue:
+		return cannotMerge(a, b, "nothing tells their rows apart").WithFix("%s; or say disjointKeys: true if no key is ever in both", tagFix)
+	case a.tags == nil && (a.key == nil || b.key == nil):
+		return cannotMerge(a, b, "one has no key").WithFix("%s", tagFix)
+	default:
 		return nil
-	case !slices.Equal(a.keyNames(), b.keyNames()):
-		return refuse("their keys differ").WithFix("rename columns so that they agree, or route the tables apart")
+	}
+}
+
+func checkAlike(a, b *plan) *fault.Problem {
+	if !slices.Equal(a.keyNames(), b.keyNames()) {
+		return cannotMerge(a, b, "their keys differ").WithFix("rename columns so that they agree, or route the tables apart")
 	}
 	for _, pair := range [][2]*record.Table{{a.out, b.out}, {b.out, a.out}} {
 		for _, column := range pair[0].Columns {
 			c := pair[1].ColumnIndex(column.Name)
 			if c < 0 && !column.Nullable && column.Default == nil || c >= 0 && !reflect.DeepEqual(column, pair[1].Columns[c]) {
-				return refuse("they disagree on the column %s", column.Name).
+				return cannotMerge(a, b, "they disagree on the column "+column.Name).
 					WithFix("make the same change to each of the source's tables and run again, or exclude the column")
 			}
 		}

@@ -41,6 +41,8 @@ func (w *wrapper) Apply(ctx context.Context, ddl *record.DDL) error {
 		return w.remove(ctx, ddl, steps)
 	case ddl.Kind == record.CreateTable:
 		return w.createAnew(ctx, ddl, steps[0])
+	case slices.ContainsFunc(steps, func(t transition) bool { return t.before == nil }):
+		return w.recopy("a DDL moved rows that a transform reads into a new table", ddl.Names()...)
 	case ddl.MovesRows && steps[0].before.skips&skipTruncate != 0 && removesPartition.MatchString(ddl.SQL):
 		return nil
 	case ddl.Kind == record.RenameTable && !slices.ContainsFunc(steps, func(t transition) bool { return !t.sameRows() || t.after.merges() }):
@@ -63,13 +65,7 @@ func (w *wrapper) transitions(ddl *record.DDL) (steps []transition, err error) {
 		}
 		if change.After != nil {
 			// Tables that share a sink table are altered one by one, and disagree until the last is.
-			leaving := ddl.Names()
-			for _, peer := range w.peers(w.set.chain(change.After.TableName)) {
-				if ddl.Kind == record.AlterTable {
-					leaving = append(leaving, peer.Name)
-				}
-			}
-			if t.after, err = w.vetted(change.After, leaving...); err != nil {
+			if t.after, err = w.vetted(change.After, ddl.Kind == record.CreateTable, ddl.Names()...); err != nil {
 				return nil, err
 			}
 		}
@@ -81,16 +77,24 @@ func (w *wrapper) transitions(ddl *record.DDL) (steps []transition, err error) {
 	return steps, nil
 }
 
-// checkConcealed keeps a masked or excluded column from showing under a new name.
+// checkConcealed keeps a masked or excluded column from showing under a new name, its own or its table's.
 func (t transition) checkConcealed() error {
-	if t.before == nil || t.after == nil || t.before.source != t.after.source {
+	if t.before == nil || t.after == nil {
 		return nil
 	}
 	gone := slices.IndexFunc(t.before.concealed, func(name string) bool { return !has(t.after.concealed, name) })
+	if gone < 0 {
+		return nil
+	}
+	where, hidden := "table "+t.before.source.String(), t.before.concealed[gone]
+	if t.before.source != t.after.source {
+		return fault.New(where, "a DDL has renamed it to %s, in which no transform hides %s", t.after.source, hidden).
+			WithFix("add the new name to the rule's tables, or to source.exclude")
+	}
 	for _, c := range t.after.columns {
-		if gone >= 0 && c.from >= 0 && !c.hashed && !c.blurred && t.before.in.ColumnIndex(t.after.in.Columns[c.from].Name) < 0 {
-			return fault.New("table "+t.after.source.String(), "a DDL has taken away %s, which a transform hides, and brought %s, which none does",
-				t.before.concealed[gone], c.Name).WithFix("mask or exclude %s too, beside the old name", c.Name)
+		if c.from >= 0 && !c.hashed && !c.blurred && t.before.in.ColumnIndex(t.after.in.Columns[c.from].Name) < 0 {
+			return fault.New(where, "a DDL has taken away %s, which a transform hides, and brought %s, which none does", hidden, c.Name).
+				WithFix("mask or exclude %s too, beside the old name", c.Name)
 		}
 	}
 	return nil
@@ -215,8 +219,10 @@ func (w *wrapper) alter(ctx context.Context, ddl *record.DDL, t transition) erro
 	if !follows || added && !shapes || !t.keepsKeys() {
 		return w.recopy("a DDL changed a table that a transform reshapes", ddl.Names()...)
 	}
-	if _, err := w.vetted(t.after.in); err != nil {
-		return w.recopy("a DDL made the tables that share a sink table disagree", ddl.Names()...)
+	for _, peer := range w.peers(t.after.chain) {
+		if other, err := w.plan(peer.Table); err != nil || checkAlike(t.after, other) != nil {
+			return w.recopy("a DDL made the tables that share a sink table disagree", ddl.Names()...)
+		}
 	}
 	if added {
 		if err := shaper.Reshape(ctx, t.after.out, nil); err != nil {

@@ -72,7 +72,7 @@ func (c *chain) traceBack(column string) (source string, ok bool) {
 
 // Reshape implements connector.Shaper. A column that the rules make widens with those that it is made from.
 func (w *wrapper) Reshape(ctx context.Context, shape *record.Table, retype []string) error {
-	p, err := w.vetted(shape)
+	p, err := w.vetted(shape, false)
 	if err != nil {
 		return err
 	}

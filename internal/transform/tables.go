@@ -60,7 +60,7 @@ func (w *wrapper) Content(ctx context.Context, name record.TableName) (connector
 
 // Create implements connector.Schemas.
 func (w *wrapper) Create(ctx context.Context, table *record.Table, defaults map[string]string, later bool) error {
-	p, err := w.vetted(table)
+	p, err := w.vetted(table, true)
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (w *wrapper) Create(ctx context.Context, table *record.Table, defaults map[
 }
 
 // vetted returns a table's plan, if that goes with the plans of the checkpoint's tables.
-func (w *wrapper) vetted(table *record.Table, leaving ...record.TableName) (*plan, error) {
+func (w *wrapper) vetted(table *record.Table, alike bool, leaving ...record.TableName) (*plan, error) {
 	p, err := w.plan(table)
 	if err != nil {
 		return nil, err
@@ -77,6 +77,7 @@ func (w *wrapper) vetted(table *record.Table, leaving ...record.TableName) (*pla
 		return nil, problems[0]
 	}
 	place := w.place(p.source)
+	var others []*plan
 	for _, state := range w.known() {
 		if state.Table == nil || state.Name == p.source || slices.Contains(leaving, state.Name) || w.place(state.Name) != place {
 			continue
@@ -85,9 +86,10 @@ func (w *wrapper) vetted(table *record.Table, leaving ...record.TableName) (*pla
 		if err != nil {
 			return nil, err
 		}
-		if problem := w.checkMerge(p, other); problem != nil {
-			return nil, problem
-		}
+		others = append(others, other)
+	}
+	if problem := w.checkAmong(p, others, alike); problem != nil {
+		return nil, problem
 	}
 	return p, nil
 }
