@@ -75,16 +75,18 @@ func TestDDLOnAReshapedTable(t *testing.T) {
 	const columns = "t (id INT PRIMARY KEY, n INT, mail VARCHAR(9), junk INT"
 	rule := Rule{Filter: "n > 0", Mask: []Mask{{Column: "mail", Method: Partial}}, Exclude: []string{"junk"}, Route: "u"}
 	for after, want := range map[string]string{
-		"t (id INT PRIMARY KEY, n INT, mail VARCHAR(9))":              "1 1 *",
-		"t (id INT PRIMARY KEY, n INT, mail VARCHAR(9), junk TEXT)":   "1 1 *",
-		columns + ", KEY (n))":                                        "1 1 *",
-		columns + ", a INT, b INT NOT NULL DEFAULT 4)":                "1 1 * NULL 4",
-		columns + ", a INT NOT NULL)":                                 "recopy",
-		columns + ", a DATETIME DEFAULT NOW())":                       "recopy",
-		"t (id INT PRIMARY KEY, n BIGINT, mail VARCHAR(9), junk INT)": "recopy",
-		"t (id INT, n INT, mail VARCHAR(9), junk INT)":                "recopy",
-		"t (id INT PRIMARY KEY, mail VARCHAR(9), junk INT)":           "there is no column n",
-		"t (id INT PRIMARY KEY, n INT, post VARCHAR(9), junk INT)":    "taken away mail, which a transform hides, and brought post",
+		"t (id INT PRIMARY KEY, n INT, mail VARCHAR(9))":                     "1 1 *",
+		"t (id INT PRIMARY KEY, n INT, mail VARCHAR(9), junk TEXT)":          "1 1 *",
+		columns + ", KEY (n))":                                               "1 1 *",
+		columns + ", a INT, b INT NOT NULL DEFAULT 4)":                       "1 1 * NULL 4",
+		columns + ", a DECIMAL(3,2) DEFAULT 1.50, b VARCHAR(1) DEFAULT 'x')": "1 1 * 1.50 x",
+		columns + ", a DATE DEFAULT '2026-01-31')":                           "recopy",
+		columns + ", a INT NOT NULL)":                                        "recopy",
+		columns + ", a DATETIME DEFAULT NOW())":                              "recopy",
+		"t (id INT PRIMARY KEY, n BIGINT, mail VARCHAR(9), junk INT)":        "recopy",
+		"t (id INT, n INT, mail VARCHAR(9), junk INT)":                       "recopy",
+		"t (id INT PRIMARY KEY, mail VARCHAR(9), junk INT)":                  "there is no column n",
+		"t (id INT PRIMARY KEY, n INT, post VARCHAR(9), junk INT)":           "taken away mail, which a transform hides, and brought post",
 	} {
 		before := table(t, columns+")")
 		r := newRig(t, rule).start(before)
