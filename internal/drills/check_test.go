@@ -4,6 +4,7 @@ package drills
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/json"
 	"fmt"
@@ -106,7 +107,7 @@ func (k *task) save(report diagnose.Report, name string) {
 	packer := gzip.NewWriter(&packed)
 	must(k.t, json.NewEncoder(packer).Encode(window))
 	must(k.t, packer.Close())
-	dir := filepath.Join("..", "diagnose", "testdata", *flavor)
+	dir := filepath.Join("..", "diagnose", "testdata", cmp.Or(k.recordings, *flavor))
 	must(k.t, os.MkdirAll(dir, 0o755))
 	must(k.t, os.WriteFile(filepath.Join(dir, name+".json.gz"), packed.Bytes(), 0o644))
 }

@@ -28,6 +28,8 @@ type task struct {
 	dir, db      string
 	source, sink *testserver.Server
 	keys         map[string]string
+	// recordings, if it is set, names the folder of its windows in place of the flavor.
+	recordings string
 
 	// dataLimit, if it is set, is the bytes of memory that the system gives the process.
 	dataLimit int

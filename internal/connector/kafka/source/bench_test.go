@@ -2,6 +2,7 @@ package source
 
 import (
 	"fmt"
+	"os"
 	"runtime"
 	"runtime/metrics"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shirou/gopsutil/v4/process"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"millrace/internal/record"
@@ -18,7 +20,7 @@ import (
 const benchPartitions = 4
 
 func orderRow(id int) string {
-	return fmt.Sprintf(`{"id":%d,"customer":%d,"total":%d.25,"status":"shipped","note":%q}`, id, id%9973, id%500, strings.Repeat("x", 120))
+	return fmt.Sprintf(`{"id":%d,"customer":%d,"total":%d.25,"status":"shipped","note":"%s"}`, id, id%9973, id%500, strings.Repeat("x", 120))
 }
 
 func orderChange(id int) string {
@@ -59,14 +61,16 @@ func BenchmarkStream(b *testing.B) {
 			r.consumeBare(c.messages) // warms the broker up
 			var own, bare measure
 			for b.Loop() {
-				bare.add(func() { r.consumeBare(c.messages) })
-				own.add(func() { r.consume(c.messages) })
+				bare.add(b, func() { r.consumeBare(c.messages) })
+				own.add(b, func() { r.consume(c.messages) })
 			}
 			total := float64(b.N * c.messages)
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(total/own.seconds, "msg/s")
 			b.ReportMetric(total/bare.seconds, "bare-msg/s")
 			b.ReportMetric(bare.seconds/own.seconds, "ratio")
+			b.ReportMetric(own.cpu*1e9/total, "cpu-ns/msg")
+			b.ReportMetric(bare.cpu*1e9/total, "bare-cpu-ns/msg")
 			b.ReportMetric(float64(own.peak>>20), "peak-MiB")
 			b.ReportMetric(float64(bare.peak>>20), "bare-peak-MiB")
 		})
@@ -110,13 +114,13 @@ func (r *rig) consume(messages int) {
 	}
 }
 
-// measure is the time of some runs, and the most heap that one of them had in use.
+// measure is the time and the processor time of some runs, and the most heap that one of them had in use.
 type measure struct {
-	seconds float64
-	peak    uint64
+	seconds, cpu float64
+	peak         uint64
 }
 
-func (m *measure) add(run func()) {
+func (m *measure) add(b *testing.B, run func()) {
 	runtime.GC()
 	done := make(chan struct{})
 	var watcher sync.WaitGroup
@@ -134,7 +138,13 @@ func (m *measure) add(run func()) {
 			}
 		}
 	})
-	began := time.Now()
+	began, cpu := time.Now(), cpuSeconds(b)
 	run()
-	m.seconds += time.Since(began).Seconds()
+	m.seconds, m.cpu = m.seconds+time.Since(began).Seconds(), m.cpu+cpuSeconds(b)-cpu
+}
+
+func cpuSeconds(b *testing.B) float64 {
+	times, err := (&process.Process{Pid: int32(os.Getpid())}).Times()
+	must(b, err)
+	return times.User + times.System
 }

@@ -22,6 +22,8 @@ const (
 	fetchWait = 250 * time.Millisecond
 	// minPartitionBytes keeps a fetch from being cut into shares that hold only pieces of batches.
 	minPartitionBytes = 256 << 10
+	// minThrottledBytes is how far a quota can shrink a fetch.
+	minThrottledBytes = 64 << 10
 	// maxBatchBytes bounds one of a producer's batches, as sent and when decompressed.
 	maxBatchBytes = 256 << 20
 	// firstExpansion is the memory assumed for a byte of the log, until a fetch has shown better.
@@ -46,7 +48,9 @@ type reader struct {
 	// expansion is the memory that a byte of the last fetch took, and busy the partitions that have more.
 	expansion float64
 	busy      int
-	messages  []shard.Message
+	// ceiling falls under a quota. A broker refuses a fetch whole, so a large one comes in rare bursts, or never.
+	ceiling  int
+	messages []shard.Message
 }
 
 // NewReader implements shard.Transport.
@@ -62,7 +66,7 @@ func (t *topic) NewReader(host string) (shard.Reader, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return &reader{
-		topic: t, own: own, leader: own.Broker(leader), topicID: t.id, expansion: firstExpansion,
+		topic: t, own: own, leader: own.Broker(leader), topicID: t.id, expansion: firstExpansion, ceiling: maxBatchBytes,
 		decompressor: own.OptValue(kgo.WithDecompressor).(kgo.Decompressor),
 	}, nil
 }
@@ -70,7 +74,8 @@ func (t *topic) NewReader(host string) (shard.Reader, error) {
 func (r *reader) Close() { r.own.Close() }
 
 func (r *reader) Fetch(ctx context.Context, wants []shard.Want, bytes int) (shard.Fetched, error) {
-	request, cursors, err := r.request(wants, int(float64(bytes)/r.expansion))
+	bytes = min(int(float64(bytes)/r.expansion), r.ceiling)
+	request, cursors, err := r.request(wants, bytes)
 	if err != nil {
 		return shard.Fetched{}, err
 	}
@@ -82,6 +87,11 @@ func (r *reader) Fetch(ctx context.Context, wants []shard.Want, bytes int) (shar
 		return shard.Fetched{}, r.explain("read", err)
 	}
 	fetched := shard.Fetched{Throttled: time.Duration(response.ThrottleMillis) * time.Millisecond}
+	if fetched.Throttled > 0 {
+		r.ceiling = max(bytes/4, minThrottledBytes)
+	} else {
+		r.ceiling = min(r.ceiling+r.ceiling/32, maxBatchBytes)
+	}
 	clear(r.messages)
 	r.messages, r.busy = r.messages[:0], 0
 	var wire, memory int
