@@ -63,7 +63,10 @@ func (l *loader) rule(parent item) (rule transform.Rule) {
 		case "parse":
 			rule.Parse = l.fields(it)
 		case "filter":
-			l.validated(it, func() { rule.Filter = l.value(it) }, func() error { return transform.ValidateFilter(rule.Filter) })
+			l.validated(it, func() error {
+				rule.Filter = l.value(it)
+				return transform.ValidateFilter(rule.Filter)
+			})
 		case "add":
 			for _, column := range l.items(it) {
 				rule.Add = append(rule.Add, l.computed(column))
@@ -81,7 +84,10 @@ func (l *loader) rule(parent item) (rule transform.Rule) {
 				rule.Rename = append(rule.Rename, transform.Renaming{From: column.name, To: l.value(column)})
 			}
 		case "route":
-			l.validated(it, func() { rule.Route = l.value(it) }, func() error { return transform.ValidateRoute(rule.Route) })
+			l.validated(it, func() error {
+				rule.Route = l.value(it)
+				return transform.ValidateRoute(rule.Route)
+			})
 		case "disjointKeys":
 			rule.DisjointKeys = l.flag(it)
 		case "keepOldRows":
@@ -95,7 +101,7 @@ func (l *loader) fields(parse item) (fields []transform.Field) {
 	for _, document := range l.items(parse) {
 		for _, column := range l.items(document) {
 			field := transform.Field{From: document.name, Name: column.name}
-			l.validated(column, func() {
+			l.validated(column, func() error {
 				for _, it := range l.options(column, "type", "path") {
 					if it.name == "type" {
 						field.Type = l.value(it)
@@ -103,7 +109,8 @@ func (l *loader) fields(parse item) (fields []transform.Field) {
 						field.Path = l.value(it)
 					}
 				}
-			}, func() error { return field.Validate() })
+				return field.Validate()
+			})
 			fields = append(fields, field)
 		}
 	}
@@ -112,7 +119,7 @@ func (l *loader) fields(parse item) (fields []transform.Field) {
 
 func (l *loader) computed(column item) transform.Computed {
 	computed := transform.Computed{Name: column.name}
-	l.validated(column, func() {
+	l.validated(column, func() error {
 		for _, it := range l.options(column, "value", "type", "key") {
 			switch it.name {
 			case "value":
@@ -123,14 +130,15 @@ func (l *loader) computed(column item) transform.Computed {
 				computed.Key = l.flag(it)
 			}
 		}
-	}, func() error { return computed.Validate() })
+		return computed.Validate()
+	})
 	return computed
 }
 
 func (l *loader) mask(column item) transform.Mask {
 	mask := transform.Mask{Column: column.name}
 	methods := []string{string(transform.Hash), string(transform.Partial), string(transform.Constant), string(transform.Null)}
-	l.validated(column, func() {
+	l.validated(column, func() error {
 		for _, it := range l.options(column, "method", "secret", "keepFirst", "keepLast", "value") {
 			switch it.name {
 			case "method":
@@ -145,17 +153,16 @@ func (l *loader) mask(column item) transform.Mask {
 				mask.Value = l.spelled(it, true)
 			}
 		}
-	}, func() error { return mask.Validate() })
+		return mask.Validate()
+	})
 	return mask
 }
 
-// validated reads an item, and checks the result if reading found no problem.
-func (l *loader) validated(it item, read func(), validate func() error) {
+// validated reads an item, and reports read's verdict on the result unless reading itself found a problem.
+func (l *loader) validated(it item, read func() error) {
 	before := len(l.problems)
-	if read(); len(l.problems) == before {
-		if err := validate(); err != nil {
-			l.reject(it.entry, "is not valid: %v", err)
-		}
+	if err := read(); err != nil && len(l.problems) == before {
+		l.reject(it.entry, "is not valid: %v", err)
 	}
 }
 

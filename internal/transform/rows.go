@@ -16,7 +16,8 @@ func (p *plan) apply(row record.Row) (out record.Row, passes bool, err error) {
 	}
 	work := p.widen(row)
 	for i := range p.steps {
-		s, value := &p.steps[i], record.Value{}
+		s := &p.steps[i]
+		var value record.Value
 		if s.test != nil {
 			if passes, err = s.test(work); !passes && err == nil {
 				return nil, false, nil
