@@ -23,7 +23,7 @@ var placeholders = func() []string {
 	hstore := "{" + text + ":" + text + "}"
 	return []string{
 		text, bytes, format.Quote(hex.EncodeToString([]byte(placeholder))), hstore, format.Quote(hstore),
-		"[" + text + "]", "[" + bytes + "]", `["` + id.String() + `"]`, strings.ReplaceAll(fmt.Sprint([]byte(placeholder)), " ", ","),
+		"[" + text + "]", "[" + bytes + "]", `["` + id.String() + `"]`, strings.ReplaceAll(fmt.Sprintf("%d", []byte(placeholder)), " ", ","),
 	}
 }()
 
