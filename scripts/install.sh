@@ -37,7 +37,7 @@ mysql_from_conda() {
 
 # from_maven NAME fetches the jars of scripts/maven/NAME.xml. A copy of that file beside them says that they are current.
 from_maven() {
-	from_debian java default-jre-headless
+	from_debian javac default-jdk-headless
 	pom=scripts/maven/$1.xml
 	jars=$cache/jars/$1
 	cmp -s "$pom" "$jars/pom.xml" && return

@@ -1,0 +1,38 @@
+package rocketmq
+
+import (
+	"testing"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/connectortest"
+	"millrace/internal/message"
+	"millrace/internal/record"
+	"millrace/internal/testserver"
+)
+
+func TestConformance(t *testing.T) {
+	const queues = 3
+	r := testserver.SharedRocketMQ(t)
+	connectortest.TestSink(t, func(*testing.T) connectortest.Sink {
+		topic := r.TopicName()
+		sinkConfig := config(r.URL(topic), connector.QueueOptions{Partitions: queues})
+		return connectortest.Sink{Open: Open, Config: sinkConfig, Read: func(t *testing.T, table *record.Table) connectortest.Content {
+			tr := dial(t, sinkConfig.URL, sinkConfig.Queue)
+			openTopic(t, tr, topic)
+			partitions := make([][]message.Message, queues)
+			for i, stored := range read(t, r, tr, topic, queues) {
+				for _, s := range stored {
+					m := message.Message{Key: []byte(s.GetKeys()), Value: s.Body}
+					if s.GetProperty(tombstoneProperty) != "" {
+						m.Value = nil
+					}
+					for name, value := range s.GetProperties() {
+						m.Headers = append(m.Headers, message.Header{Key: name, Value: []byte(value)})
+					}
+					partitions[i] = append(partitions[i], m)
+				}
+			}
+			return connectortest.Fold(t, table, partitions)
+		}}
+	})
+}

@@ -1,0 +1,137 @@
+// Package rocketmq writes to RocketMQ, as a transport of package queuesink.
+//
+// A key keeps its order because it keeps its queue, and a queue has one batch in flight. A name server forgets
+// the queues of a broker that is down, so hashing over what it lists would move keys just when their older
+// messages cannot be read. A topic's queues are therefore pinned, and a missing broker is waited for.
+//
+// The package speaks the remoting protocol itself. The official Go client cannot list the brokers on which to
+// create a topic, takes a refused creation for success, and leaves goroutines running after it is closed.
+package rocketmq
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/queuesink"
+	"millrace/internal/endpoint"
+	"millrace/internal/fault"
+	"millrace/internal/metrics"
+)
+
+const (
+	defaultPort = "9876"
+	// lookupTimeout bounds a question to one server, and defaultPatience the wait for one batch.
+	lookupTimeout   = 5 * time.Second
+	defaultPatience = 30 * time.Second
+)
+
+type transport struct {
+	remoting
+	where       string
+	nameServers []string
+	cluster     string
+	options     connector.QueueOptions
+	metrics     *metrics.Task
+	patience    time.Duration
+	ids         messageIDs
+
+	// answering is the index of the name server that answered last.
+	answering atomic.Int32
+	// queues holds each topic's []*queue.
+	queues sync.Map
+}
+
+// Open connects to the name servers of a rocketmq:// URL.
+func Open(ctx context.Context, config connector.SinkConfig) (connector.Sink, error) {
+	t, err := connect(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	return queuesink.New(ctx, config, t.where, t)
+}
+
+func connect(ctx context.Context, config connector.SinkConfig) (*transport, error) {
+	url, err := endpoint.Parse(config.URL)
+	if err != nil {
+		return nil, err
+	}
+	t := &transport{
+		remoting:    remoting{accessKey: url.User, secretKey: url.Password, idle: map[string][]idleConn{}},
+		nameServers: url.Addresses(defaultPort), cluster: url.Query.Get("cluster"),
+		options: config.Queue, metrics: config.Metrics, patience: defaultPatience,
+	}
+	t.where = "sink " + strings.Join(t.nameServers, ",")
+	t.ids.seed()
+	if err = t.configure(url); err == nil {
+		err = t.explain("connect", t.identify(ctx))
+	}
+	if err != nil {
+		t.close()
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *transport) configure(url endpoint.URL) (err error) {
+	if err := url.AllowOptions(t.where, slices.Concat([]string{"format", "cluster"}, endpoint.TLSOptions)...); err != nil {
+		return err
+	}
+	switch compression := t.options.Compression; {
+	case (url.User == "") != (url.Password == ""):
+		return fault.New(t.where, "a login needs both keys").WithFix("write rocketmq://ACCESS_KEY:SECRET_KEY@host:port/topic")
+	case compression != "" && compression != "none":
+		return fault.New(t.where, "RocketMQ cannot compress a batch").WithFix("remove sink.compression")
+	case t.options.Replicas != 0:
+		return fault.New(t.where, "RocketMQ replicates brokers, not topics").WithFix("remove sink.replicas")
+	}
+	t.tls, err = url.ClusterTLS(t.where)
+	return err
+}
+
+// identify names the cluster as its brokers do, since RocketMQ has no id for it.
+func (t *transport) identify(ctx context.Context) error {
+	brokers, err := t.brokers(ctx)
+	if err != nil {
+		return err
+	}
+	clusters := map[string]bool{}
+	for _, broker := range brokers {
+		clusters[broker.Cluster] = true
+	}
+	names := slices.Sorted(maps.Keys(clusters))
+	switch {
+	case len(names) == 0:
+		return fault.Transient(fault.New(t.where, "the name server knows no broker").
+			WithFix("start a broker whose namesrvAddr names this name server"))
+	case t.cluster == "" && len(names) > 1:
+		return fault.New(t.where, "the name server has several clusters: %s", strings.Join(names, ", ")).
+			WithFix("add ?cluster=NAME to the URL")
+	case t.cluster == "":
+		t.cluster = names[0]
+	case !clusters[t.cluster]:
+		return fault.Transient(fault.New(t.where, "the name server knows no broker of cluster %s", t.cluster).
+			WithFix("start one, or name one of these clusters: %s", strings.Join(names, ", ")))
+	}
+	return nil
+}
+
+func (t *transport) Identity() string { return "rocketmq:" + t.cluster }
+
+func (t *transport) Close() error {
+	t.close()
+	return nil
+}
+
+// ProbeSink implements connector.SinkProber. It times a name server, since a broker answers nothing cheap
+// to an account that may only publish.
+func (t *transport) ProbeSink(ctx context.Context, _ []string, _ bool) (metrics.SinkProbe, error) {
+	began := time.Now()
+	_, err := t.brokers(ctx)
+	return metrics.SinkProbe{RoundTrip: time.Since(began).Seconds()}, t.explain("ping", err)
+}
