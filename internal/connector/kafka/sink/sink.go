@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// defaultCompression is the choice of BenchmarkCompression.
-	defaultCompression = "zstd"
+	// defaultCompression takes the least CPU in BenchmarkCompression, less even than none.
+	defaultCompression = "snappy"
 	// defaultPatience is how long a write may go with no acknowledgement.
 	defaultPatience = 30 * time.Second
 )
