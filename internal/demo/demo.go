@@ -114,10 +114,15 @@ func (d *Demo) tour(ctx context.Context) (result Result, err error) {
 		return result, err
 	}
 
-	d.say("4. The suggestion is applied to the running task, and the sale ends.\n")
 	var cure []string
 	for _, s := range finding.Suggest {
 		cure = append(cure, fmt.Sprintf("%s=%v", s.Setting, s.To))
+	}
+	if cure != nil {
+		d.say("4. The suggestion is applied to the running task, and the sale ends.\n")
+	} else {
+		d.say("4. Something on this machine slows the task more than the fault does, so the fault is simply taken back.\n")
+		cure = []string{"coordinator.shuffleMinBatchSize=auto", "coordinator.shuffleMaxBatchSize=auto"}
 	}
 	if err := d.set(ctx, cure...); err != nil {
 		return result, err
@@ -139,7 +144,7 @@ func (d *Demo) tour(ctx context.Context) (result Result, err error) {
 	return Result{Cause: finding.Cause, Orders: len(orders)}, nil
 }
 
-// awaitFinding keeps the sale ahead of the task, until the diagnosis has a setting to suggest.
+// awaitFinding keeps the sale ahead of the task, until the diagnosis has a setting to suggest, or is unlikely to.
 func (d *Demo) awaitFinding(ctx context.Context) (finding diagnose.Finding, err error) {
 	d.shop.rate.Store(10 * calmRate)
 	var report diagnose.Report
@@ -155,7 +160,10 @@ func (d *Demo) awaitFinding(ctx context.Context) (finding diagnose.Finding, err 
 				return true
 			}
 		}
-		return failure != nil
+		if len(report.Findings) > 0 {
+			finding = report.Findings[0]
+		}
+		return failure != nil || finding.Cause != "" && s.LatencySeconds > 3*behindBy
 	})
 	if err = errors.Join(err, failure); err != nil {
 		return finding, err

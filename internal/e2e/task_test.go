@@ -136,6 +136,15 @@ func (k *task) awaitState(t *testing.T, run *process, want string) {
 	})
 }
 
+// hasApplied returns nil once the present run has written something.
+func (k *task) hasApplied(t *testing.T) error {
+	t.Helper()
+	if s := k.status(t); s.State == "stopped" || *s.RowsApplied == 0 {
+		return fmt.Errorf("task %s is %s, at %d rows", k.name, s.State, *s.RowsApplied)
+	}
+	return nil
+}
+
 // process is one call of millrace. Its output may be read once it has exited.
 type process struct {
 	command        *exec.Cmd

@@ -72,6 +72,13 @@ func (s *Sieve) Truncate(m *Message, table record.TableName) (bool, error) {
 	return true, nil
 }
 
+// Void reports whether a truncate of the table has overtaken the message.
+func (s *Sieve) Void(m *Message, table record.TableName) bool {
+	run, stamped, _ := s.run(m) // Judge reports a malformed header
+	last, known := s.truncates[truncateKey{run.Task, table}]
+	return stamped && known && run.compare(last) < 0
+}
+
 // Pass reports whether a message with a change of the table must be applied, and notes it.
 // Call it once for a message, in the order of its partition.
 func (s *Sieve) Pass(m *Message, partition string, table record.TableName) (bool, error) {
@@ -95,7 +102,7 @@ func (s *Sieve) Judge(m *Message, partition string, table record.TableName) (Ver
 	if !stamped {
 		return Verdict{Apply: err == nil}, err
 	}
-	if last, known := s.truncates[truncateKey{run.Task, table}]; known && run.compare(last) < 0 {
+	if s.Void(m, table) {
 		return Verdict{}, nil
 	}
 	follows := m.Header(HeaderFollows)

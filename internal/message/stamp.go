@@ -27,6 +27,8 @@ const (
 	HeaderTable = "millrace-table"
 	// HeaderTruncate names, as JSON, a table whose earlier messages are void. Every partition gets one.
 	HeaderTruncate = "millrace-truncate"
+	// HeaderDrop accompanies HeaderTruncate when the table's schema is void too.
+	HeaderDrop = "millrace-drop"
 	// HeaderExact holds the values that the format would alter; package format reads it.
 	HeaderExact = "millrace-exact"
 )

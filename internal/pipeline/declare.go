@@ -13,6 +13,13 @@ import (
 func (c *coordinator) declare(ctx context.Context, batch *record.Batch) error {
 	declared := batch.Declare
 	name := declared.Table.TableName
+	if declared.Drop {
+		c.Log.Info("dropping a table, as a message says", "table", name.String())
+		if err := c.Sink.Drop(ctx, name); err != nil {
+			return err
+		}
+		return c.pass(ctx, batch, connector.Update{Remove: []record.TableName{name}})
+	}
 	after := &connector.Checkpoint{Tables: connector.AfterDDL(c.checkpoint.Tables, &record.DDL{})}
 	// No import could bring its rows back, so the table counts as shared.
 	after.Tables[name] = &connector.TableState{
@@ -36,8 +43,7 @@ func (c *coordinator) declare(ctx context.Context, batch *record.Batch) error {
 		}
 	}
 
-	update := connector.Update{Head: c.head()}
-	update.Head.Position = batch.End
+	var update connector.Update
 	groups := dispatch.CascadeGroups(after.Schemas())
 	for _, state := range after.States() {
 		if ordered := !groups.CanMerge(state.Table); state.Name == name || ordered && !state.Ordered {
@@ -46,6 +52,13 @@ func (c *coordinator) declare(ctx context.Context, batch *record.Batch) error {
 			update.Put = append(update.Put, &next)
 		}
 	}
+	return c.pass(ctx, batch, update)
+}
+
+// pass saves the update with the position after the batch.
+func (c *coordinator) pass(ctx context.Context, batch *record.Batch, update connector.Update) error {
+	update.Head = c.head()
+	update.Head.Position = batch.End
 	if err := c.save(ctx, update); err != nil {
 		return err
 	}

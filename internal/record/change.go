@@ -132,6 +132,6 @@ type Declare struct {
 	// of it that the sink has in a narrower form.
 	Shape  *Table
 	Retype []string
-	// Empty removes the table's rows.
-	Empty bool
+	// Empty removes the table's rows. Drop, which comes only with it, removes the table too.
+	Empty, Drop bool
 }

@@ -1,7 +1,7 @@
 // Package state keeps a task's folder on this machine: its lock, status, log, history, steering, and how it was started.
 //
-// Nothing here is needed to resume. The checkpoint lives in the sink, and the sink's fence keeps two
-// runs apart, so a folder that is deleted, damaged or full loses no data.
+// None of that is needed to resume, so a task goes on when it is damaged or cannot be written. Other packages
+// keep beside it what is needed: kept bad rows, and the checkpoint of a sink that cannot hold one.
 package state
 
 import (
@@ -56,7 +56,7 @@ func Open(root, name string) (*Folder, error) {
 	if version := folder.readNumber(versionFile); version > FormatVersion {
 		return nil, fault.New(folder.dir, "the state folder has format %d, and this millrace reads up to %d",
 			version, FormatVersion).
-			WithFix("upgrade millrace, or delete the folder: the checkpoint is in the sink")
+			WithFix("upgrade millrace")
 	}
 	return folder, nil
 }

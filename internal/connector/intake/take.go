@@ -36,7 +36,10 @@ func (in *Intake) take(ctx context.Context, p *Parsed, changes []record.Change) 
 	if p.err != nil {
 		return changes, in.rejectUnreadable(ctx, p, p.err)
 	}
-	// Even a message that the sieve drops may be the only one to describe its table for a while.
+	// A repeat may be the only message to describe its table for a while, but one from before a truncate is outdated.
+	if p.described != nil && in.sieve.Void(&p.message, p.described.TableName) {
+		p.described = nil
+	}
 	if err := in.follow(ctx, p); fault.IsBadRow(err) {
 		return changes, in.rejectUnreadable(ctx, p, err)
 	} else if err != nil || len(in.queue) > 0 {
@@ -88,6 +91,7 @@ func (in *Intake) countFiltered(name record.TableName, p *Parsed) {
 func (in *Intake) truncate(ctx context.Context, p *Parsed) error {
 	name := p.truncated
 	var t *table
+	drops := false
 	if !in.config.Selection.Has(name) {
 		in.countFiltered(name, p)
 	} else {
@@ -102,7 +106,9 @@ func (in *Intake) truncate(ctx context.Context, p *Parsed) error {
 		} else if err != nil {
 			return err
 		}
-		if !draft.missing {
+		if drops = draft.made && draft.stored != nil && p.message.Header(message.HeaderDrop) != nil; drops {
+			t = draft
+		} else if !draft.missing {
 			if err := in.commit(ctx, draft, in.newVersion(draft)); err != nil || len(in.queue) > 0 {
 				return err
 			}
@@ -114,10 +120,28 @@ func (in *Intake) truncate(ctx context.Context, p *Parsed) error {
 	if err != nil {
 		return in.reject(ctx, p, err)
 	}
-	if p.truncates = false; first && t != nil {
+	switch p.truncates = false; {
+	case !first || t == nil:
+	case drops:
+		in.drop(t)
+	default:
 		in.queue = append(in.queue, step{declare: &record.Declare{Table: t.stored, Empty: true}, claim: t.claim(t.stored)})
 	}
 	return nil
+}
+
+// drop gives up a table that the task made, so that the next message makes it in its new shape.
+func (in *Intake) drop(t *table) {
+	in.queue = append(in.queue, step{declare: &record.Declare{Table: t.stored, Empty: true, Drop: true}, claim: claim{TableName: t.name}})
+	in.tables[t.name] = &table{name: t.name, made: true, missing: true}
+	delete(in.stored, t.name)
+	if old := in.versions[t.name]; old != nil {
+		old.superseded = true
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	delete(in.versions, t.name)
+	delete(in.reread, t.name)
 }
 
 func (in *Intake) rejectUnreadable(ctx context.Context, p *Parsed, cause error) error {

@@ -1,8 +1,10 @@
 package queuesink
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"millrace/internal/connector"
@@ -19,33 +21,38 @@ func (s *Sink) Create(ctx context.Context, table *record.Table, _ map[string]str
 // Finish has nothing to build.
 func (s *Sink) Finish(context.Context, *record.Table) error { return nil }
 
+var dropHeader = message.Header{Key: message.HeaderDrop, Value: []byte("true")}
+
 // Empty tells readers that the table's earlier messages are void.
 func (s *Sink) Empty(ctx context.Context, name record.TableName) error {
-	s.mu.Lock()
-	table := s.tables[name]
-	s.mu.Unlock()
-	if table == nil {
-		table = &record.Table{TableName: name}
-	}
-	return s.truncate(ctx, table, &record.Origin{Time: time.Now()})
+	return s.truncate(ctx, s.lastSent(name), &record.Origin{Time: time.Now()})
 }
 
-// Drop is Empty: a topic outlives its tables.
-func (s *Sink) Drop(ctx context.Context, name record.TableName) error { return s.Empty(ctx, name) }
+// Drop tells them that its schema is void too. A topic outlives its tables.
+func (s *Sink) Drop(ctx context.Context, name record.TableName) error {
+	return s.truncate(ctx, s.lastSent(name), &record.Origin{Time: time.Now()}, dropHeader)
+}
+
+func (s *Sink) lastSent(name record.TableName) *record.Table {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return cmp.Or(s.tables[name], &record.Table{TableName: name})
+}
 
 // truncate writes to every partition, so that in none of them can a later row come first.
-func (s *Sink) truncate(ctx context.Context, table *record.Table, origin *record.Origin) error {
+func (s *Sink) truncate(ctx context.Context, table *record.Table, origin *record.Origin, more ...message.Header) error {
 	r, err := s.route(ctx, table)
 	if err != nil {
 		return err
 	}
 	s.mu.Lock()
 	s.run.Truncates++
+	delete(s.routes, table) // the next rows must describe the table again
 	s.mu.Unlock()
 	p := s.newParcel(r.topic.Partitions)
 	r.encoder.Truncate(&p.buffer, origin)
 	m := p.buffer.Messages[0]
-	m.Headers = append(m.Headers, message.TruncateHeader(table.TableName))
+	m.Headers = slices.Concat(m.Headers, more, []message.Header{message.TruncateHeader(table.TableName)})
 	for partition := range r.topic.Partitions {
 		p.envelopes, p.sources = append(p.envelopes, Envelope{m, r.topic, partition}), append(p.sources, source{})
 	}
@@ -61,15 +68,17 @@ func (s *Sink) Apply(ctx context.Context, ddl *record.DDL) error {
 		}
 	}
 	for _, step := range ddl.Changes {
-		if step.Before != nil && (step.After == nil || ddl.Kind == record.CreateTable || ddl.Kind == record.TruncateTable) {
-			if err := s.truncate(ctx, step.Before, ddl.Origin); err != nil {
-				return err
-			}
+		var err error
+		if ddl.Kind == record.TruncateTable {
+			err = s.truncate(ctx, step.Before, ddl.Origin)
+		} else if step.Before != nil && (step.After == nil || ddl.Kind == record.CreateTable) {
+			err = s.truncate(ctx, step.Before, ddl.Origin, dropHeader)
 		}
-		if ddl.Kind != record.TruncateTable {
-			if err := s.announce(ctx, ddl, step); err != nil {
-				return err
-			}
+		if err == nil && ddl.Kind != record.TruncateTable {
+			err = s.announce(ctx, ddl, step)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	s.mu.Lock()

@@ -6,7 +6,6 @@
 package queuesink
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -154,9 +153,22 @@ func (s *Sink) Check(ctx context.Context, plan connector.Plan) (problems []*faul
 	}
 	slices.Sort(topics)
 	topics = slices.Compact(topics)
-	if cmp.Or(s.config.Queue.Format, "debezium") == "json" && len(topics) < len(plan.Tables) {
+	if s.config.Queue.Format == "json" {
+		problems = append(problems, s.checkPlainRows(plan.Tables, len(topics))...)
+	}
+	return append(problems, s.transport.Check(ctx, topics)...)
+}
+
+func (s *Sink) checkPlainRows(tables []*record.Table, topics int) (problems []*fault.Problem) {
+	if topics < len(tables) {
 		problems = append(problems, fault.New(s.where, "several tables share a topic, and plain JSON rows do not name their table").
 			WithFix("use a template such as /{db}.{table}, or a format that names it").AsWarning())
 	}
-	return append(problems, s.transport.Check(ctx, topics)...)
+	for _, table := range tables {
+		if table.KeyIndex() == nil {
+			problems = append(problems, fault.New("table "+table.String(), "it has no key, so in plain JSON only a header says which row an update or a delete means").
+				WithFix("give it a key, or use a change format").AsWarning())
+		}
+	}
+	return problems
 }

@@ -20,6 +20,7 @@ const (
 
 // decoder is an intake.Intake.
 type decoder interface {
+	Recall(state json.RawMessage) error
 	Check(ctx context.Context, partitions int) []*fault.Problem
 	SetPartitions(count int)
 	Resume(tables map[record.TableName]*connector.TableState, state json.RawMessage) error
@@ -171,6 +172,13 @@ func (s *Source) Absorb(position record.Position, marks []connector.Mark) (recor
 
 // Reread implements connector.Partitioned.
 func (s *Source) Reread(ctx context.Context, from *connector.Checkpoint, bad *connector.BadMessage) ([]*record.Declare, []record.Change, error) {
+	stored, err := decodeToken(from.Position.Resume)
+	if err == nil {
+		err = s.intake.Recall(stored.State)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
 	return s.intake.Reread(ctx, from.Tables, bad)
 }
 

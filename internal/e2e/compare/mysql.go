@@ -30,7 +30,22 @@ var definitions = []struct{ what, query string }{
 
 // MySQL compares the tables, columns, collations, indexes, foreign keys and every byte of every row.
 // Two flavors describe one table in different words, so between them it compares only names and rows.
-func MySQL(source, sink Database) error {
+func MySQL(source, sink Database) error { return withSides(source, sink, sameTables) }
+
+// Rows compares the values of the source's rows, whatever the sink's character sets and display widths.
+// A table that the sink lacks counts as empty.
+func Rows(source, sink Database) error {
+	return withSides(source, sink, func(_, _ Database, from, to *side) error {
+		for table, columns := range from.tables {
+			if to.tables[table] != nil {
+				to.tables[table] = columns
+			}
+		}
+		return sameRows(from, to, exactValue)
+	})
+}
+
+func withSides(source, sink Database, compare func(source, sink Database, from, to *side) error) error {
 	from, err := source.open()
 	if err != nil {
 		return err
@@ -41,6 +56,10 @@ func MySQL(source, sink Database) error {
 		return err
 	}
 	defer to.db.Close()
+	return compare(source, sink, from, to)
+}
+
+func sameTables(source, sink Database, from, to *side) error {
 	if err := sameNames(from, to); err != nil {
 		return err
 	}
@@ -52,8 +71,17 @@ func MySQL(source, sink Database) error {
 			}
 		}
 	}
+	return sameRows(from, to, exactBytes)
+}
+
+func sameRows(from, to *side, expression func(column) string) error {
 	for table := range from.tables {
-		read := func(s *side) (bag, error) { return s.readMySQL(table, exactBytes, quoted) }
+		read := func(s *side) (bag, error) {
+			if s.tables[table] == nil {
+				return bag{}, nil
+			}
+			return s.readMySQL(table, expression, quoted)
+		}
 		if err := both("rows of "+table, from, to, read); err != nil {
 			return err
 		}
@@ -90,6 +118,17 @@ func exactBytes(c column) string {
 		return "CAST(" + quote(c.name) + " * 1e0 AS BINARY)"
 	}
 	return "CAST(" + quote(c.name) + " AS BINARY)"
+}
+
+func exactValue(c column) string {
+	switch {
+	case strings.HasSuffix(c.dataType, "int") && !strings.HasSuffix(c.dataType, "point"):
+		return "CAST(" + quote(c.name) + " + 0 AS BINARY)"
+	case strings.HasSuffix(c.dataType, "char"):
+		return "CAST(CONVERT(" + quote(c.name) + " USING utf8mb4) AS BINARY)"
+	default:
+		return exactBytes(c)
+	}
 }
 
 func quoted(_ column, cell any) string { return fmt.Sprintf("%q", cell) }
