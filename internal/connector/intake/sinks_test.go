@@ -11,6 +11,7 @@ import (
 	"millrace/internal/connector"
 	mysqlsink "millrace/internal/connector/mysql/sink"
 	"millrace/internal/connector/sqlite"
+	"millrace/internal/fault"
 	"millrace/internal/format"
 	"millrace/internal/message"
 	"millrace/internal/record"
@@ -90,6 +91,45 @@ func TestRealSinksWiden(t *testing.T) {
 		r.write(value(`{"id":1,"n":1,"d":0.75}`), &message.Message{Key: []byte(`{"id":"b"}`)})
 		r.expectRows("SELECT id, coalesce(n, '-'), coalesce(d, '-'), coalesce(`odd' \"name`, '-') FROM t ORDER BY id",
 			"[[1 1 0.75 -] [2 123456789012345678901234567890 - é😀] [A - - -] [a x 1234567890123456789012.25 -] [a  - - -]]")
+	})
+}
+
+func TestRealSinksFindWidenedRowsWithNoKey(t *testing.T) {
+	onRealSinks(t, maxwell, func(r *realRig) {
+		rows := []string{`{"n":1,"d":1.5,"e":null}`, `{"n":-2.25,"d":4,"e":1.5}`, `{"n":3,"d":0.125,"e":2.75}`}
+		for _, row := range rows {
+			r.write(event("a", "insert", row, ""))
+		}
+		r.expectRows("SELECT n, d, coalesce(e, '-') FROM a ORDER BY d", "[[3.00 0.125 2.75] [1.00 1.500 -] [-2.25 4.000 1.50]]")
+		for _, row := range rows {
+			r.write(event("a", "delete", row, ""))
+		}
+		r.expectRows("SELECT count(*) FROM a", "[[0]]")
+
+		const early = `{"day":"2026-01-31","at":"2026-01-31 14:05:00.5","span":"-01:00:00"}`
+		r.write(event("b", "insert", early, "", message.TableHeader(define("b", false, "day date", "at datetime(1)", "span time"))))
+		r.write(event("b", "delete", early, "", message.TableHeader(define("b", false, "day datetime(2)", "at datetime(3)", "span time(1)"))))
+		r.expectRows("SELECT count(*) FROM b", "[[0]]")
+	})
+}
+
+func TestRealSinksKeepEveryDigitOrRefuse(t *testing.T) {
+	onRealSinks(t, keyedJSON, func(r *realRig) {
+		_, err := r.db.Exec("CREATE TABLE t (id INT PRIMARY KEY, d DECIMAL(40,2), ok BOOLEAN)")
+		r.must(err)
+		r.write(value(`{"id":1,"d":12.25,"ok":true}`), value(`{"id":2,"d":9007199254740993,"ok":false}`))
+		r.expectRows("SELECT id, ok FROM t WHERE d IN (12.25, 9007199254740993) ORDER BY id", "[[1 1] [2 0]]")
+		for _, long := range []string{"12345678901234567890.12", "9007199254740993.00", "1000000000000000100.00"} {
+			changes, err := r.take(r.parse(value(`{"id":3,"d":` + long + `}`)))
+			r.must(err)
+			err = r.sink.Import(t.Context(), connector.Rows{Table: changes[0].Table, Rows: []record.Row{changes[0].After}})
+			if _, rounds := r.sink.(*sqlite.Sink); !rounds {
+				r.must(err)
+				r.expectRows("SELECT d FROM t WHERE id = 3", "[["+long+"]]")
+			} else if !fault.IsBadRow(err) || !fault.IsBadRow(r.sink.Write(t.Context(), &connector.Write{Changes: changes})) {
+				r.t.Fatalf("%s was not refused: %v", long, err)
+			}
+		}
 	})
 }
 

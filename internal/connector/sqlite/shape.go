@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,15 +74,12 @@ func (s *Sink) Shape(ctx context.Context, name record.TableName) (*record.Table,
 }
 
 func (c stored) describe(column *record.Column) {
-	has := func(parts ...string) bool {
-		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(strings.ToUpper(c.declared), part) })
-	}
-	switch {
-	case has("INT"):
+	switch kind := c.affinity(); {
+	case kind == integerAffinity || kind == numericAffinity && c.typeHas("BOOL"):
 		column.Type, column.Native = record.TypeInt, "bigint"
-	case has("BLOB"):
+	case kind == noAffinity && c.declared != "":
 		column.Type, column.Native = record.TypeBinary, "longblob"
-	case has("REAL", "FLOA", "DOUB"):
+	case kind == realAffinity:
 		column.Type, column.Native = record.TypeDouble, "double"
 	default:
 		collation := "utf8mb4_0900_bin"
@@ -116,7 +114,10 @@ func (s *Sink) Reshape(ctx context.Context, shape *record.Table, retype []string
 		return s.Create(ctx, shape, nil, false)
 	}
 	var statements, added []string
-	rebuild := false
+	rebuild, values := false, make([]string, len(columns))
+	for c := range columns {
+		values[c] = quote(columns[c].name)
+	}
 	for _, column := range shape.Columns {
 		c := slices.IndexFunc(columns, func(c stored) bool { return strings.EqualFold(c.name, column.Name) })
 		switch {
@@ -128,19 +129,49 @@ func (s *Sink) Reshape(ctx context.Context, shape *record.Table, retype []string
 		case slices.Contains(retype, column.Name):
 			was := columns[c]
 			columns[c].declared, columns[c].notNull = declaredType(&column), was.notNull && !column.Nullable
-			rebuild = rebuild || columns[c] != was
+			values[c] = respelled(was, &column)
+			rebuild = rebuild || columns[c] != was || values[c] != quote(was.name)
 		}
 	}
 	if rebuild {
-		if statements, err = s.rebuild(ctx, shape.Name, columns); err != nil {
+		if statements, err = s.rebuild(ctx, shape.Name, columns, values); err != nil {
 			return err
 		}
 	}
 	return s.define(ctx, append(statements, added...)...)
 }
 
+// respelled returns the expression that gives a stored value the form that a new row would have under a wider type.
+// A table with no key finds its rows by that form. The expression leaves a value alone that has it already.
+func respelled(was stored, column *record.Column) string {
+	value := quote(was.name)
+	switch column.Type {
+	case record.TypeBinary:
+		return "CAST(" + value + " AS BLOB)"
+	case record.TypeText:
+		if was.affinity() == realAffinity { // SQLite may print too few digits
+			return fmt.Sprintf("iif(CAST(CAST(%[1]s AS TEXT) AS REAL) <> %[1]s, printf('%%!.17g', %[1]s), %[1]s)", value)
+		}
+	case record.TypeDateTime, record.TypeTimestamp:
+		return padded(fmt.Sprintf("(%[1]s || iif(instr(%[1]s, ' '), '', ' 00:00:00'))", value), column.Scale)
+	case record.TypeDecimal, record.TypeTime:
+		return padded(value, column.Scale)
+	default:
+	}
+	return value
+}
+
+// padded returns the expression that fills a value's fraction up with zeros.
+func padded(value string, scale int) string {
+	if scale == 0 {
+		return value
+	}
+	return fmt.Sprintf("%[1]s || iif(instr(%[1]s, '.'), substr('%[2]s', 1 + length(%[1]s) - instr(%[1]s, '.')), '.%[2]s')",
+		value, strings.Repeat("0", scale))
+}
+
 // rebuild returns the statements that give a table's columns other types, which SQLite cannot do in place.
-func (s *Sink) rebuild(ctx context.Context, table string, columns []stored) ([]string, error) {
+func (s *Sink) rebuild(ctx context.Context, table string, columns []stored, values []string) ([]string, error) {
 	key, err := s.file.Read(ctx, "SELECT name FROM pragma_table_xinfo(?) WHERE pk > 0 ORDER BY pk", table)
 	if err != nil {
 		return nil, err
@@ -165,7 +196,7 @@ func (s *Sink) rebuild(ctx context.Context, table string, columns []stored) ([]s
 	const passing = `"millrace rebuilding"`
 	statements := []string{
 		"CREATE TABLE " + passing + " (" + strings.Join(definitions, ", ") + ")",
-		"INSERT INTO " + passing + " SELECT * FROM " + quote(table),
+		"INSERT INTO " + passing + " SELECT " + strings.Join(values, ", ") + " FROM " + quote(table),
 		"DROP TABLE " + quote(table),
 		"PRAGMA legacy_alter_table = ON", // a view of the table must not make the rename fail
 		"ALTER TABLE " + passing + " RENAME TO " + quote(table),
