@@ -54,7 +54,7 @@ func Main(args []string, connectors task.Connectors) int {
 		connectors: connectors, engine: func(t *task.Task) engine { return t },
 		stdout: os.Stdout, stderr: os.Stderr,
 	}
-	ctx, release := interruptible(a.stderr, os.Exit)
+	ctx, release := interruptible(a.stderr, signalEcho, os.Exit)
 	defer release()
 	return a.execute(ctx, args)
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"millrace/internal/connector"
 	"millrace/internal/fault"
@@ -273,7 +274,7 @@ func TestVersionHelpAndCompletion(t *testing.T) {
 
 func TestFirstSignalCancelsAndSecondExits(t *testing.T) {
 	exited := make(chan int, 1)
-	ctx, release := interruptible(io.Discard, func(status int) { exited <- status })
+	ctx, release := interruptible(io.Discard, time.Hour, func(status int) { exited <- status })
 	defer release()
 	send := func(signal syscall.Signal) {
 		if err := syscall.Kill(os.Getpid(), signal); err != nil {
@@ -282,8 +283,11 @@ func TestFirstSignalCancelsAndSecondExits(t *testing.T) {
 	}
 	send(syscall.SIGTERM)
 	<-ctx.Done()
-	if len(exited) > 0 {
-		t.Fatal("the first signal exits")
+	send(syscall.SIGTERM)
+	select {
+	case <-exited:
+		t.Fatal("the first signal, or its echo, exits")
+	case <-time.After(100 * time.Millisecond):
 	}
 	send(syscall.SIGINT)
 	if status := <-exited; status != exitFailed {
