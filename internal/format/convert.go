@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/google/uuid"
-	"github.com/tidwall/gjson"
 
+	"millrace/internal/format/jsonscan"
 	"millrace/internal/record"
 )
 
@@ -21,8 +21,10 @@ type ReadFunc func(field *Field, column *record.Column) (record.Value, error)
 // Read does what Format.Value must. It takes the field's Exact if there is one. Otherwise it reads the field
 // as its Declared column, or as the wanted one if none is declared, and recasts the result.
 func Read(field *Field, column *record.Column, read ReadFunc) (record.Value, error) {
-	if value, found, err := field.exactIn(column); found {
-		return value, err
+	if field.hasExact() {
+		if value, found, err := field.exactIn(column); found {
+			return value, err
+		}
 	}
 	if field.IsNull() {
 		return record.Null(), nil
@@ -44,8 +46,10 @@ func ReadLoosely(field *Field, column *record.Column, read ReadFunc) (record.Val
 	from := field.Declared
 	if from == nil || from.Type == column.Type && from.Labels == nil && from.Native != "binary" ||
 		isNumeric(from) && (column.Type == record.TypeDecimal || column.Type == record.TypeInt || column.Type == record.TypeText) {
-		if value, found, err := field.exactIn(column); found {
-			return value, err
+		if field.hasExact() {
+			if value, found, err := field.exactIn(column); found {
+				return value, err
+			}
 		}
 		if field.IsNull() {
 			return record.Null(), nil
@@ -63,8 +67,10 @@ func isNumeric(column *record.Column) bool {
 // and fails where anything would be rounded or cut, except into FLOAT and DOUBLE. It honors Exact, and
 // ignores Declared. Bytes are in base64, and any JSON value is a JSON column's document as it stands.
 func Convert(field *Field, column *record.Column) (record.Value, error) {
-	if value, found, err := field.exactIn(column); found {
-		return value, err
+	if field.hasExact() {
+		if value, found, err := field.exactIn(column); found {
+			return value, err
+		}
 	}
 	switch {
 	case field.JSON == "":
@@ -136,7 +142,7 @@ func FromText(text string, column *record.Column) (record.Value, error) {
 	case record.TypeSet:
 		return setOfText(text, column)
 	case record.TypeJSON:
-		if err := checkJSON(text, MaxNesting); err != nil {
+		if err := jsonscan.Check(text, MaxNesting); err != nil {
 			return record.Value{}, fmt.Errorf("%.40q is no value of json: %w", text, err)
 		}
 		return record.String(text), nil
@@ -230,7 +236,7 @@ func setOfText(text string, column *record.Column) (record.Value, error) {
 }
 
 func setOfArray(array string, column *record.Column) (record.Value, error) {
-	labels, err := Names("the set", gjson.Parse(array))
+	labels, err := Names("the set", jsonscan.Of(array))
 	if err != nil {
 		return notA(array, column)
 	}

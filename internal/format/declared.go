@@ -6,8 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tidwall/gjson"
-
+	"millrace/internal/format/jsonscan"
 	"millrace/internal/record"
 )
 
@@ -15,7 +14,7 @@ import (
 type Declared map[string]*record.Column
 
 // Declare makes a column of each entry of a message's schema. Column may return nil for a type that it does not know.
-func Declare(entries iter.Seq2[string, gjson.Result], column func(name string, entry gjson.Result) *record.Column) (Declared, error) {
+func Declare(entries iter.Seq2[string, jsonscan.Value], column func(name string, entry jsonscan.Value) *record.Column) (Declared, error) {
 	declared := Declared{}
 	for name, entry := range entries {
 		if declared[name] = column(name, entry); len(declared) > MaxColumns {

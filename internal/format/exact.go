@@ -143,15 +143,15 @@ func AddExact(events []Event, event Event, m *message.Message, before, after str
 	return more, nil
 }
 
-// exactIn converts the field's Exact. It reports false if there is none, or the body says it better.
+func (f *Field) hasExact() bool { return f.Exact.Kind() != record.KindAbsent }
+
+// exactIn converts the field's Exact. It reports false if the body says it better.
 func (f *Field) exactIn(column *record.Column) (record.Value, bool, error) {
 	from := f.exactAs
 	if from == nil {
 		from = column
 	}
 	switch labelled := from.Type == record.TypeEnum || from.Type == record.TypeSet; {
-	case f.Exact.Kind() == record.KindAbsent:
-		return record.Value{}, false, nil
 	case labelled && column.Type != from.Type && f.Exact.Kind() == record.KindUint:
 		// The number means nothing without the labels, which the body has.
 		if f.Exact.Uint() != 0 {

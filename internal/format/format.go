@@ -32,6 +32,7 @@ type Format interface {
 	Encoder(table *record.Table) Encoder
 	// Decode appends a message's events; a heartbeat, a DDL or a tombstone may have none. They may share
 	// the message's memory. Its error says what is wrong with the message, and quotes little of it.
+	// It also writes over the images of an event that lies in the spare capacity of events.
 	Decode(events []Event, m *message.Message) ([]Event, error)
 	// Value converts a field that Decode returned to a value of the column, or fails if that would lose
 	// anything. Text comes out in UTF-8, whatever the column's Charset. The exception is text that had

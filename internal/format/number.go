@@ -1,6 +1,7 @@
 package format
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -90,7 +91,24 @@ func reuse(original string, canonical []byte) record.Value {
 	return record.String(string(canonical))
 }
 
+// isCanonical reports true for most texts that are a value of the DECIMAL column as they stand, and for no other.
+func isCanonical(text string, column *record.Column) bool {
+	text, negative := strings.CutPrefix(text, "-")
+	whole, fraction := text, ""
+	if point := len(text) - column.Scale - 1; column.Scale > 0 {
+		if point < 0 || text[point] != '.' {
+			return false
+		}
+		whole, fraction = text[:point], text[point+1:]
+	}
+	return whole != "" && len(whole) <= column.Length-column.Scale && isDigits(whole) && isDigits(fraction) &&
+		(whole[0] != '0' || len(whole) == 1 && !negative) && (!negative || !column.Unsigned)
+}
+
 func toDecimal(text string, column *record.Column) (record.Value, error) {
+	if isCanonical(text, column) {
+		return record.String(text), nil
+	}
 	n, ok := parseNumber(text)
 	scale := column.Scale
 	switch {
@@ -131,9 +149,22 @@ func bitLength(column *record.Column) int {
 	}
 }
 
+// smallNumber reads plain digits, if they are too few to overflow.
+func smallNumber(digits string) (n uint64, ok bool) {
+	for i := range len(digits) {
+		digit := digits[i] - '0'
+		if digit > 9 {
+			return 0, false
+		}
+		n = n*10 + uint64(digit)
+	}
+	return n, digits != "" && len(digits) <= 19
+}
+
 func toInteger(text string, column *record.Column) (record.Value, error) {
 	digits, negative := cutSign(text)
-	if digits == "" || !isDigits(digits) {
+	size, ok := smallNumber(digits)
+	if !ok {
 		n, ok := parseNumber(text)
 		if !ok {
 			return notA(text, column)
@@ -141,32 +172,46 @@ func toInteger(text string, column *record.Column) (record.Value, error) {
 		if !isZeros(n.fraction) {
 			return misfit(text, column, "it would be rounded")
 		}
-		digits, negative = "0"+n.whole, n.negative
+		var err error
+		if size, err = strconv.ParseUint(cmp.Or(n.whole, "0"), 10, 64); err != nil {
+			return misfit(text, column, "it is out of range")
+		}
+		negative = n.negative
 	}
-	size, err := strconv.ParseUint(digits, 10, 64)
+	if value, fits := fitInteger(size, negative, column); fits {
+		return value, nil
+	}
+	return misfit(text, column, "it is out of range")
+}
+
+// fitInteger takes a number by its size and sign.
+func fitInteger(size uint64, negative bool, column *record.Column) (record.Value, bool) {
 	bits := bitLength(column)
 	switch negative = negative && size != 0; {
-	case err != nil:
 	case column.Type == record.TypeYear:
 		if !negative && (size == 0 || size >= 1901 && size <= 2155) {
-			return record.Uint(size), nil
+			return record.Uint(size), true
 		}
 	case column.Unsigned || column.Type == record.TypeBit:
 		if !negative && size>>bits == 0 {
-			return record.Uint(size), nil
+			return record.Uint(size), true
 		}
 	case negative && size <= 1<<(bits-1):
-		return record.Int(int64(-size)), nil
+		return record.Int(int64(-size)), true
 	case !negative && size < 1<<(bits-1):
-		return record.Int(int64(size)), nil
+		return record.Int(int64(size)), true
 	}
-	return misfit(text, column, "it is out of range")
+	return record.Value{}, false
+}
+
+func isNotOfNumber(r rune) bool {
+	return (r < '0' || r > '9') && r != '.' && r != 'e' && r != 'E' && r != '+' && r != '-'
 }
 
 func toFloat(text string, column *record.Column) (record.Value, error) {
 	// Go's parser alone would take "NaN", "0x10" and "1_0" too.
 	bare := strings.TrimSpace(text)
-	if bare == "" || strings.Trim(bare, "0123456789.eE+-") != "" {
+	if bare == "" || strings.ContainsFunc(bare, isNotOfNumber) {
 		n, ok := parseNumber(bare)
 		if !ok {
 			return notA(text, column)

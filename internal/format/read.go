@@ -1,71 +1,26 @@
 package format
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode/utf16"
-	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
-
+	"millrace/internal/format/jsonscan"
 	"millrace/internal/record"
 )
 
 // Parse checks a message's key or value against the limits, and returns the JSON object that it is.
-// The result shares the text's memory. Read a number from its Raw, which keeps every digit.
-func Parse(text []byte) (gjson.Result, error) {
+// The result shares the text's memory. The index may be nil, which makes each walk read the text again.
+func Parse(index *jsonscan.Index, text []byte) (jsonscan.Value, error) {
 	if len(text) > MaxMessageBytes {
-		return gjson.Result{}, fmt.Errorf("it has %d bytes, and the limit is %d", len(text), MaxMessageBytes)
+		return jsonscan.Value{}, fmt.Errorf("it has %d bytes, and the limit is %d", len(text), MaxMessageBytes)
 	}
-	document := record.Borrow(text).Text()
-	if err := checkJSON(document, MaxNesting); err != nil {
-		return gjson.Result{}, err
+	object, err := index.Parse(record.Borrow(text).Text(), MaxNesting)
+	if err == nil && !object.IsObject() {
+		return jsonscan.Value{}, fmt.Errorf("it is %s, and must be a JSON object", describe(object.Raw))
 	}
-	object := gjson.Parse(document)
-	if !object.IsObject() {
-		return gjson.Result{}, fmt.Errorf("it is %s, and must be a JSON object", describe(object.Raw))
-	}
-	return object, nil
-}
-
-func checkJSON(text string, nesting int) error {
-	switch {
-	case !utf8.ValidString(text):
-		return errors.New("it is not UTF-8 text")
-	case nestsDeeper(text, nesting): // first, because the validator recurses
-		return fmt.Errorf("it is nested more than %d deep", nesting)
-	case gjson.Valid(text):
-		return nil
-	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(json.RawMessage))); ok {
-		return fmt.Errorf("it is not JSON: %w, at byte %d", syntax, syntax.Offset)
-	}
-	return errors.New("it is not JSON")
-}
-
-func nestsDeeper(text string, limit int) bool {
-	if len(text) <= limit || strings.Count(text, "{")+strings.Count(text, "[") <= limit {
-		return false
-	}
-	depth, quoted := 0, false
-	for i := 0; i < len(text) && depth <= limit; i++ {
-		switch c := text[i]; {
-		case c == '"':
-			quoted = !quoted
-		case c == '\\':
-			i++
-		case quoted:
-		case c == '{' || c == '[':
-			depth++
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	return depth > limit
+	return object, err
 }
 
 // describe names the kind of a JSON value.
@@ -90,41 +45,48 @@ func describe(raw string) string {
 }
 
 // Wrong returns the error for a member of a message that is not what it must be, such as "an array".
-func Wrong(name string, value gjson.Result, want string) error {
+func Wrong(name string, value jsonscan.Value, want string) error {
 	return fmt.Errorf("%q is %s, and must be %s", name, describe(value.Raw), want)
 }
 
-// Members iterates over an object's names and values. Any other value has none.
-func Members(object gjson.Result) func(yield func(name string, value gjson.Result) bool) {
-	return func(yield func(string, gjson.Result) bool) {
-		if object.IsObject() {
-			object.ForEach(func(name, value gjson.Result) bool { return yield(name.Str, value) })
-		}
+// Spare returns the slices of the event that the next append would overwrite. The images are free to write to.
+func Spare(events []Event) (before, after []Field, key []string) {
+	if len(events) == cap(events) {
+		return nil, nil, nil
 	}
+	spare := &events[:len(events)+1][len(events)]
+	return spare.Before, spare.After, spare.Key
 }
 
-// Fields returns the members of a row image, which has the given name in its message.
+// Fields returns the members of a row image, which has the given name in its message, in room if they fit.
 // It returns nil for one that is null or missing.
-func Fields(name string, object gjson.Result) ([]Field, error) {
-	if object.Type == gjson.Null {
+func Fields(room []Field, name string, object jsonscan.Value) ([]Field, error) {
+	if object.IsNull() {
 		return nil, nil
 	}
 	if !object.IsObject() {
 		return nil, Wrong(name, object, "an object")
 	}
-	var scratch [32]Field
-	fields := scratch[:0]
-	object.ForEach(func(name, value gjson.Result) bool {
-		fields = append(fields, Field{Name: name.Str, JSON: value.Raw})
-		return len(fields) <= MaxColumns
-	})
-	if len(fields) > MaxColumns {
-		return nil, fmt.Errorf("%q has more than %d columns", name, MaxColumns)
+	fields := room[:0]
+	if fields == nil {
+		fields = make([]Field, 0, min(object.Len(), MaxColumns))
+	}
+	for column, value := range object.Members() {
+		if len(fields) == MaxColumns {
+			return nil, fmt.Errorf("%q has more than %d columns", name, MaxColumns)
+		}
+		fields = append(fields, Field{})
+		last := &fields[len(fields)-1]
+		last.Name, last.JSON = column, value.Raw
+	}
+	// What is left of a wider row would keep its message in memory.
+	for rest := fields[len(fields):cap(fields)]; len(rest) > 0 && rest[0].JSON != ""; rest = rest[1:] {
+		rest[0] = Field{}
 	}
 	if i := repeated(fields); i >= 0 {
 		return nil, fmt.Errorf("%q has the column %.64q twice", name, strings.Clone(fields[i].Name))
 	}
-	return append(make([]Field, 0, len(fields)), fields...), nil
+	return fields, nil
 }
 
 // repeated returns the position of a field whose name an earlier one has, or -1.
@@ -172,45 +134,54 @@ func Overlay(after, old []Field) []Field {
 
 // Names returns the strings of a list of columns, which has the given name in its message.
 // It returns nil for one that is empty, null or missing.
-func Names(name string, list gjson.Result) (names []string, err error) {
-	if list.Type == gjson.Null {
-		return nil, nil
+func Names(name string, list jsonscan.Value) (names []string, err error) {
+	ok := list.IsArray() || list.IsNull()
+	for item := range list.Elements() {
+		names = append(names, item.Str())
+		if ok = item.IsString() && len(names) <= MaxColumns; !ok {
+			break
+		}
 	}
-	ok := list.IsArray()
-	list.ForEach(func(_, item gjson.Result) bool {
-		names = append(names, item.Str)
-		ok = ok && item.Type == gjson.String && len(names) <= MaxColumns
-		return ok
-	})
 	if !ok {
 		return nil, fmt.Errorf("%q must be an array of at most %d names", name, MaxColumns)
 	}
 	return names, nil
 }
 
+// KeyRoom is room on the stack for the fields of most keys.
+type KeyRoom [4]Field
+
 // KeyFields returns the members of a message's key, or nil if that is not a JSON object with any.
-func KeyFields(key []byte) []Field {
+func KeyFields(index *jsonscan.Index, room *KeyRoom, key []byte) []Field {
 	if !strings.HasPrefix(strings.TrimSpace(record.Borrow(key).Text()), "{") {
 		return nil
 	}
-	object, err := Parse(key)
+	object, err := Parse(index, key)
 	if err != nil {
 		return nil
 	}
-	if fields, _ := Fields("key", object); len(fields) > 0 {
+	if fields, _ := Fields(room[:], "key", object); len(fields) > 0 {
 		return fields
 	}
 	return nil
 }
 
-// FieldNames returns the name of each field, or nil for none.
-func FieldNames(fields []Field) []string {
+// FieldNames returns the name of each field, or nil for none. It returns last if that has the same names.
+// They are copies, since they may so outlive their message.
+func FieldNames(last []string, fields []Field) []string {
 	if len(fields) == 0 {
 		return nil
 	}
+	same := len(last) == len(fields)
+	for i := 0; same && i < len(last); i++ {
+		same = last[i] == fields[i].Name
+	}
+	if same {
+		return last
+	}
 	names := make([]string, len(fields))
 	for i := range fields {
-		names[i] = fields[i].Name
+		names[i] = strings.Clone(fields[i].Name)
 	}
 	return names
 }
@@ -223,40 +194,14 @@ func (f *Field) IsString() bool { return len(f.JSON) > 1 && f.JSON[0] == '"' }
 
 // Text returns a string's content, and any other value as the message spells it.
 func (f *Field) Text() (string, error) {
-	switch {
-	case !f.IsString():
+	if !f.IsString() {
 		return f.JSON, nil
-	case strings.IndexByte(f.JSON, '\\') < 0:
-		return f.JSON[1 : len(f.JSON)-1], nil
 	}
-	text := gjson.Parse(f.JSON).Str
-	if strings.Contains(text, "\uFFFD") && hasLoneSurrogate(f.JSON) {
+	text, exact := jsonscan.Unescape(f.JSON[1 : len(f.JSON)-1])
+	if !exact {
 		return "", errors.New("the string has half of a UTF-16 surrogate pair, which is no character")
 	}
 	return text, nil
-}
-
-func hasLoneSurrogate(quoted string) bool {
-	unit := func(at int) rune {
-		if at+6 > len(quoted) || quoted[at:at+2] != `\u` {
-			return 0
-		}
-		n, _ := strconv.ParseUint(quoted[at+2:at+6], 16, 16)
-		return rune(n)
-	}
-	for i := 0; i < len(quoted); i++ {
-		if quoted[i] != '\\' {
-			continue
-		}
-		if first := unit(i); utf16.IsSurrogate(first) {
-			if utf16.DecodeRune(first, unit(i+6)) == utf8.RuneError {
-				return true
-			}
-			i += 6
-		}
-		i++
-	}
-	return false
 }
 
 // AddEvent appends a row's event, unless it lacks the image that its operation needs.

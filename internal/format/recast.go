@@ -18,6 +18,12 @@ func Recast(value record.Value, from, to *record.Column) (record.Value, error) {
 	text := value.Text()
 	switch value.Kind() {
 	case record.KindInt:
+		if n := value.Int(); to.Type == record.TypeInt {
+			// The size of the least int64 wraps around to itself, which is right as a uint64.
+			if same, fits := fitInteger(uint64(max(n, -n)), n < 0, to); fits {
+				return same, nil
+			}
+		}
 		text = strconv.FormatInt(value.Int(), 10)
 	case record.KindUint:
 		return recastUnsigned(value.Uint(), from, to)

@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"millrace/internal/charset"
+	"millrace/internal/format/jsonscan"
 	"millrace/internal/record"
 )
 
@@ -143,7 +144,7 @@ const envelopeDepth = 8
 
 // AppendDocument appends a JSON column's value as nested JSON, or as a string if it cannot be nested.
 func AppendDocument(dst []byte, text string) ([]byte, bool) {
-	if checkJSON(text, MaxNesting-envelopeDepth) != nil {
+	if jsonscan.Check(text, MaxNesting-envelopeDepth) != nil {
 		return AppendString(dst, strings.ToValidUTF8(text, "\uFFFD")), false
 	}
 	bare := strings.TrimSpace(text)
@@ -175,7 +176,7 @@ func AppendPlain(dst []byte, column *record.Column, value record.Value) ([]byte,
 
 // AppendDocumentString appends a JSON column's value as a string.
 func AppendDocumentString(dst []byte, text string) ([]byte, bool) {
-	if checkJSON(text, MaxNesting) != nil {
+	if jsonscan.Check(text, MaxNesting) != nil {
 		return AppendDocument(dst, text)
 	}
 	return AppendString(dst, text), true

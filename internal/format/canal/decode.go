@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tidwall/gjson"
-
 	"millrace/internal/format"
+	"millrace/internal/format/jsonscan"
 	"millrace/internal/format/oms"
 	"millrace/internal/message"
 	"millrace/internal/record"
@@ -22,17 +21,17 @@ const (
 // flat holds the members of a message that matter to a reader.
 type flat struct {
 	table                       record.TableName
-	kind, key, types, data, old gjson.Result
+	kind, key, types, data, old jsonscan.Value
 	isDDL, hasID                bool
 }
 
-func readFlat(body gjson.Result) (f flat) {
-	for name, value := range format.Members(body) {
+func readFlat(body jsonscan.Value) (f flat) {
+	for name, value := range body.Members() {
 		switch name {
 		case "database":
-			f.table.DB = value.Str
+			f.table.DB = value.Str()
 		case "table":
-			f.table.Name = value.Str
+			f.table.Name = value.Str()
 		case "type":
 			f.kind = value
 		case "pkNames":
@@ -44,7 +43,7 @@ func readFlat(body gjson.Result) (f flat) {
 		case "old":
 			f.old = value
 		case "isDdl":
-			f.isDDL = value.Type == gjson.True
+			f.isDDL = value.Raw == "true"
 		case "id":
 			f.hasID = true
 		}
@@ -56,15 +55,17 @@ func (c *canal) Decode(events []format.Event, m *message.Message) ([]format.Even
 	if m.Value == nil {
 		return events, nil
 	}
-	body, err := format.Parse(m.Value)
+	index := jsonscan.NewIndex()
+	defer index.Release()
+	body, err := format.Parse(index, m.Value)
 	if err != nil {
 		return events, err
 	}
 	f := readFlat(body)
-	if f.kind.Type != gjson.String {
+	if !f.kind.IsString() {
 		return events, format.NotOf("canal", "type")
 	}
-	switch op, rows, err := format.ParseType(f.kind.Str); {
+	switch op, rows, err := format.ParseType(f.kind.Str()); {
 	case rows && op == 0:
 		return append(events, format.Event{Table: f.table}), nil
 	case rows:
@@ -83,29 +84,32 @@ func (c *canal) Decode(events []format.Event, m *message.Message) ([]format.Even
 	}
 }
 
-// readRows appends the rows of an array. One that is null has none.
-func readRows(rows [][]format.Field, name string, list gjson.Result) (_ [][]format.Field, err error) {
-	if list.Type == gjson.Null {
+// readRows appends the rows of an array. One that is null has none. The first row goes into room.
+func readRows(rows [][]format.Field, room []format.Field, name string, list jsonscan.Value) ([][]format.Field, error) {
+	if list.IsNull() {
 		return rows, nil
 	}
 	if !list.IsArray() {
 		return nil, format.Wrong(name, list, "an array of rows")
 	}
-	list.ForEach(func(_, row gjson.Result) bool {
-		var fields []format.Field
-		if fields, err = format.Fields(name, row); len(rows) == format.MaxRows {
-			err = fmt.Errorf("%q has more than %d rows", name, format.MaxRows)
+	for row := range list.Elements() {
+		if len(rows) == format.MaxRows {
+			return nil, fmt.Errorf("%q has more than %d rows", name, format.MaxRows)
 		}
-		rows = append(rows, fields)
-		return err == nil
-	})
-	return rows, err
+		fields, err := format.Fields(room, name, row)
+		if err != nil {
+			return nil, err
+		}
+		rows, room = append(rows, fields), nil
+	}
+	return rows, nil
 }
 
 func (c *canal) appendRows(events []format.Event, f *flat, op record.Op) ([]format.Event, error) {
 	var dataRoom, oldRoom [1][]format.Field
-	data, dataErr := readRows(dataRoom[:0], "data", f.data)
-	old, oldErr := readRows(oldRoom[:0], "old", f.old)
+	_, room, _ := format.Spare(events)
+	data, dataErr := readRows(dataRoom[:0], room, "data", f.data)
+	old, oldErr := readRows(oldRoom[:0], nil, "old", f.old)
 	key, keyErr := format.Names("pkNames", f.key)
 	if err := errors.Join(dataErr, oldErr, keyErr); err != nil {
 		return nil, err
@@ -138,7 +142,7 @@ func (c *canal) appendRows(events []format.Event, f *flat, op record.Op) ([]form
 // declared tells the dialects apart: only Canal's has an "id", and only it puts integers in quotes.
 func (c *canal) declared(f *flat, row []format.Field) (format.Declared, uint8, error) {
 	declared, err := c.types.Get(f.types.Raw, func(text string) (format.Declared, error) {
-		return format.Declare(format.Members(gjson.Parse(text)), mysqlColumn)
+		return format.Declare(jsonscan.Of(text).Members(), mysqlColumn)
 	})
 	quotedInteger := func(field format.Field) bool {
 		column := declared[field.Name]
@@ -148,15 +152,15 @@ func (c *canal) declared(f *flat, row []format.Field) (format.Declared, uint8, e
 		return declared, dialectCanal, err
 	}
 	declared, err = c.omsTypes.Get(f.types.Raw, func(text string) (format.Declared, error) {
-		return format.Declare(format.Members(gjson.Parse(text)), func(name string, kind gjson.Result) *record.Column {
-			return oms.Column(name, kind.Str)
+		return format.Declare(jsonscan.Of(text).Members(), func(name string, kind jsonscan.Value) *record.Column {
+			return oms.Column(name, kind.Str())
 		})
 	})
 	return declared, dialectOMS, err
 }
 
-func mysqlColumn(name string, kind gjson.Result) *record.Column {
-	column, err := format.ParseColumnType(kind.Str)
+func mysqlColumn(name string, kind jsonscan.Value) *record.Column {
+	column, err := format.ParseColumnType(kind.Str())
 	if err != nil {
 		return nil
 	}

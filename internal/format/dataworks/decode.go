@@ -3,9 +3,8 @@ package dataworks
 import (
 	"cmp"
 
-	"github.com/tidwall/gjson"
-
 	"millrace/internal/format"
+	"millrace/internal/format/jsonscan"
 	"millrace/internal/format/oms"
 	"millrace/internal/message"
 	"millrace/internal/record"
@@ -19,11 +18,11 @@ type schema struct {
 }
 
 func parseSchema(text string) (s schema, err error) {
-	part := gjson.Parse(text)
+	part := jsonscan.Of(text)
 	source := part.Get("source")
-	s.table.DB = cmp.Or(source.Get("dbName").Str, source.Get("schema").Str, source.Get("schemaName").Str)
-	s.table.Name = cmp.Or(source.Get("table").Str, source.Get("tableName").Str)
-	for name, value := range format.Members(part) {
+	s.table.DB = cmp.Or(source.Get("dbName").Str(), source.Get("schema").Str(), source.Get("schemaName").Str())
+	s.table.Name = cmp.Or(source.Get("table").Str(), source.Get("tableName").Str())
+	for name, value := range part.Members() {
 		switch name {
 		case "pk", "primaryKey":
 			s.key, err = format.Names(name, value)
@@ -37,32 +36,36 @@ func parseSchema(text string) (s schema, err error) {
 	return s, err
 }
 
-func parseColumns(member string, list gjson.Result) (format.Declared, error) {
-	if list.Type == gjson.Null {
+func parseColumns(member string, list jsonscan.Value) (format.Declared, error) {
+	if list.IsNull() {
 		return nil, nil
 	}
 	if !list.IsArray() {
 		return nil, format.Wrong(member, list, "an array")
 	}
-	entries := func(yield func(string, gjson.Result) bool) {
-		list.ForEach(func(_, entry gjson.Result) bool { return yield(entry.Get("name").Str, entry.Get("type")) })
+	entries := func(yield func(string, jsonscan.Value) bool) {
+		for entry := range list.Elements() {
+			if !yield(entry.Get("name").Str(), entry.Get("type")) {
+				return
+			}
+		}
 	}
-	return format.Declare(entries, func(name string, kind gjson.Result) *record.Column {
-		if member == "dataColumn" && kind.Str == "DATE" {
+	return format.Declare(entries, func(name string, kind jsonscan.Value) *record.Column {
+		if member == "dataColumn" && kind.Str() == "DATE" {
 			// DataWorks has this one type for every date and time.
 			return oms.Column(name, "DATETIME")
 		}
-		return oms.Column(name, kind.Str)
+		return oms.Column(name, kind.Str())
 	})
 }
 
-func (s *schema) image(name string, image gjson.Result) ([]format.Field, error) {
-	if image.Type != gjson.Null && !image.IsObject() {
+func (s *schema) image(room []format.Field, name string, image jsonscan.Value) ([]format.Field, error) {
+	if !image.IsNull() && !image.IsObject() {
 		return nil, format.Wrong(name, image, "an object")
 	}
-	for member, row := range format.Members(image) {
+	for member, row := range image.Members() {
 		if member == "data" || member == "dataColumn" {
-			fields, err := format.Fields(name, row)
+			fields, err := format.Fields(room, name, row)
 			s.declared.Apply(fields, 0)
 			return fields, err
 		}
@@ -89,12 +92,14 @@ func (d *dataworks) Decode(events []format.Event, m *message.Message) ([]format.
 	if m.Value == nil {
 		return events, nil
 	}
-	body, err := format.Parse(m.Value)
+	index := jsonscan.NewIndex()
+	defer index.Release()
+	body, err := format.Parse(index, m.Value)
 	if err != nil {
 		return events, err
 	}
-	var schemaPart, payload, kind, before, after gjson.Result
-	for name, value := range format.Members(body) {
+	var schemaPart, payload, kind, before, after jsonscan.Value
+	for name, value := range body.Members() {
 		switch name {
 		case "schema":
 			schemaPart = value
@@ -102,7 +107,7 @@ func (d *dataworks) Decode(events []format.Event, m *message.Message) ([]format.
 			payload = value
 		}
 	}
-	for name, value := range format.Members(payload) {
+	for name, value := range payload.Members() {
 		switch name {
 		case "op":
 			kind = value
@@ -112,10 +117,10 @@ func (d *dataworks) Decode(events []format.Event, m *message.Message) ([]format.
 			after = value
 		}
 	}
-	if kind.Type != gjson.String {
+	if !kind.IsString() {
 		return events, format.NotOf("dataworks", "payload.op")
 	}
-	op, rows, err := parseOp(kind.Str, before.IsObject())
+	op, rows, err := parseOp(kind.Str(), before.IsObject())
 	if !rows {
 		return events, err
 	}
@@ -127,10 +132,11 @@ func (d *dataworks) Decode(events []format.Event, m *message.Message) ([]format.
 		return append(events, format.Event{Table: s.table}), nil
 	}
 	event := format.Event{Table: s.table, Op: op, Key: s.key}
-	if event.Before, err = s.image("before", before); err != nil {
+	beforeRoom, afterRoom, _ := format.Spare(events)
+	if event.Before, err = s.image(beforeRoom, "before", before); err != nil {
 		return events, err
 	}
-	if event.After, err = s.image("after", after); err != nil {
+	if event.After, err = s.image(afterRoom, "after", after); err != nil {
 		return events, err
 	}
 	return format.AddExact(events, event, m, "before", "after")

@@ -8,9 +8,8 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/tidwall/gjson"
-
 	"millrace/internal/format"
+	"millrace/internal/format/jsonscan"
 	"millrace/internal/record"
 )
 
@@ -85,7 +84,9 @@ func (s *schemas) cut(text []byte) (schema *declarations, payload []byte) {
 }
 
 func parseSchema(text string) (*declarations, error) {
-	schema, err := format.Parse([]byte(text))
+	index := jsonscan.NewIndex()
+	defer index.Release()
+	schema, err := format.Parse(index, []byte(text))
 	if err != nil {
 		return nil, fmt.Errorf("its schema is wrong: %w", err)
 	}
@@ -93,26 +94,36 @@ func parseSchema(text string) (*declarations, error) {
 	if !fields.IsArray() {
 		return nil, format.Wrong("schema.fields", fields, "an array")
 	}
-	if row := fields.Get(`#(field=="after").fields`); row.IsArray() {
-		source := fields.Get(`#(field=="source").name`).Str
+	if row := findField(fields, "after").Get("fields"); row.IsArray() {
+		source := findField(fields, "source").Get("name").Str()
 		fields, mysql = row, strings.Contains(source, ".mysql.") || strings.Contains(source, ".mariadb.")
 	}
 	d := &declarations{head: schemaMember + text + payloadMember, byName: map[string]*declaration{}}
-	fields.ForEach(func(_, field gjson.Result) bool {
-		name := field.Get("field").Str
-		var one *declaration
+	for field := range fields.Elements() {
 		if len(d.list) == format.MaxColumns {
-			err = fmt.Errorf("its schema has more than %d columns", format.MaxColumns)
-		} else if one, err = declare(field, mysql); err != nil {
-			err = fmt.Errorf("the schema of the column %.64q is wrong: %w", name, err)
-		} else {
-			one.column.Name, one.column.Nullable = name, field.Get("optional").Bool()
-			d.names, d.list, d.byName[name] = append(d.names, name), append(d.list, one), one
+			return nil, fmt.Errorf("its schema has more than %d columns", format.MaxColumns)
 		}
-		return err == nil
-	})
+		name := field.Get("field").Str()
+		one, err := declare(field, mysql)
+		if err != nil {
+			return nil, fmt.Errorf("the schema of the column %.64q is wrong: %w", name, err)
+		}
+		one.column.Name = name
+		one.column.Nullable, _ = strconv.ParseBool(field.Get("optional").Text())
+		d.names, d.list, d.byName[name] = append(d.names, name), append(d.list, one), one
+	}
 	d.names = slices.Clip(d.names)
-	return d, err
+	return d, nil
+}
+
+// findField returns the schema of a struct's field, or the missing value.
+func findField(fields jsonscan.Value, name string) jsonscan.Value {
+	for field := range fields.Elements() {
+		if field.Get("field").Str() == name {
+			return field
+		}
+	}
+	return jsonscan.Value{}
 }
 
 type mapping struct {
@@ -149,10 +160,10 @@ var mysqlMappings = map[string]mapping{
 	timeTypes + "StructuredDuration": {"time(6)", plain}, dataTypes + "FloatVector": {"longblob", vector},
 }
 
-func declare(field gjson.Result, mysql bool) (*declaration, error) {
-	name, kind, parameters := field.Get("name").Str, field.Get("type").Str, map[string]string{}
-	for key, value := range format.Members(field.Get("parameters")) {
-		parameters[strings.TrimPrefix(key, "__debezium.")] = value.String()
+func declare(field jsonscan.Value, mysql bool) (*declaration, error) {
+	name, kind, parameters := field.Get("name").Str(), field.Get("type").Str(), map[string]string{}
+	for key, value := range field.Get("parameters").Members() {
+		parameters[strings.TrimPrefix(key, "__debezium.")] = value.Text()
 	}
 	m := cmp.Or(mappings[name], mappings[kind])
 	if mysql {

@@ -6,21 +6,20 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"millrace/internal/format"
+	"millrace/internal/format/jsonscan"
 	"millrace/internal/message"
 	"millrace/internal/record"
 )
 
 // open returns the payload of a key or a value, and its schema if it has one.
-func (s *schemas) open(text []byte) (payload gjson.Result, schema *declarations, err error) {
+func (s *schemas) open(index *jsonscan.Index, text []byte) (payload jsonscan.Value, schema *declarations, err error) {
 	if schema, rest := s.cut(text); schema != nil {
-		if payload, err = format.Parse(rest); err == nil {
+		if payload, err = format.Parse(index, rest); err == nil {
 			return payload, schema, nil
 		}
 	}
-	whole, err := format.Parse(text)
+	whole, err := format.Parse(index, text)
 	if err != nil {
 		return whole, nil, err
 	}
@@ -39,14 +38,14 @@ func (s *schemas) open(text []byte) (payload gjson.Result, schema *declarations,
 
 // parts are the members of an envelope that matter to a reader.
 type parts struct {
-	op, before, after, source gjson.Result
+	op, before, after, source jsonscan.Value
 	// notice is set by the members of a schema change, a transaction's boundary or a heartbeat.
 	notice bool
 }
 
-func partsOf(payload gjson.Result) (p parts) {
+func partsOf(payload jsonscan.Value) (p parts) {
 	clock, others := false, false
-	for name, value := range format.Members(payload) {
+	for name, value := range payload.Members() {
 		switch name {
 		case "op":
 			p.op = value
@@ -68,20 +67,20 @@ func partsOf(payload gjson.Result) (p parts) {
 	return p
 }
 
-func readSource(source gjson.Result) (table record.TableName, by producer) {
+func readSource(source jsonscan.Value) (table record.TableName, by producer) {
 	var release, connector, name string
-	for member, value := range format.Members(source) {
+	for member, value := range source.Members() {
 		switch member {
 		case "version":
-			release = value.Str
+			release = value.Str()
 		case "connector":
-			connector = value.Str
+			connector = value.Str()
 		case "name":
-			name = value.Str
+			name = value.Str()
 		case "db":
-			table.DB = value.Str
+			table.DB = value.Str()
 		case "table":
-			table.Name = value.Str
+			table.Name = value.Str()
 		}
 	}
 	switch {
@@ -101,14 +100,16 @@ func (d *debezium) Decode(events []format.Event, m *message.Message) ([]format.E
 	if len(m.Value) == 0 {
 		return events, nil
 	}
-	payload, schema, err := d.values.open(m.Value)
-	if err != nil || payload.Type == gjson.Null {
+	index := jsonscan.NewIndex()
+	defer index.Release()
+	payload, schema, err := d.values.open(index, m.Value)
+	if err != nil || payload.IsNull() {
 		return events, err
 	}
 	p := partsOf(payload)
 	table, by := readSource(p.source)
 	event := format.Event{Table: table}
-	switch op := p.op.Str; {
+	switch op := p.op.Str(); {
 	case op == "c" || op == "r":
 		event.Op = record.Insert
 	case op == "u":
@@ -129,39 +130,34 @@ func (d *debezium) Decode(events []format.Event, m *message.Message) ([]format.E
 	case event.Op == 0:
 		return append(events, event), nil
 	}
-	if event.Before, err = format.Fields("before", p.before); err != nil {
+	beforeRoom, afterRoom, lastKey := format.Spare(events)
+	if event.Before, err = format.Fields(beforeRoom, "before", p.before); err != nil {
 		return events, err
 	}
-	if event.After, err = format.Fields("after", p.after); err != nil {
+	if event.After, err = format.Fields(afterRoom, "after", p.after); err != nil {
 		return events, err
 	}
-	d.addKey(&event, m.Key, by)
+	d.addKey(index, &event, m.Key, lastKey, by)
 	schema.apply(event.Before, by)
 	schema.apply(event.After, by)
-	more, err := format.AddEvent(events, event, "before", "after")
-	if err == nil {
-		err = format.ApplyExact(more[len(events):], m)
-	}
-	if err != nil {
-		return events, err
-	}
-	return more, nil
+	return format.AddExact(events, event, m, "before", "after")
 }
 
 // routedKeyField is what Debezium's ByLogicalTableRouter adds to a key.
 const routedKeyField = "__dbz__physicalTableIdentifier"
 
 // addKey names the event's key, and has the message's key stand in for a delete's missing row.
-func (d *debezium) addKey(event *format.Event, key []byte, by producer) {
+func (d *debezium) addKey(index *jsonscan.Index, event *format.Event, key []byte, lastKey []string, by producer) {
 	row := event.After
 	if event.Op == record.Delete {
 		row = event.Before
 	}
 	if schema, _ := d.keys.cut(key); schema != nil && len(row) > 0 && !slices.Contains(schema.names, routedKeyField) {
 		event.Key = schema.names
-	} else if fields := d.keyFields(key); fields != nil {
-		if event.Key = format.FieldNames(fields); event.Op == record.Delete && len(row) == 0 {
-			event.Before, row = fields, fields
+	} else if fields := keyFields(index, new(format.KeyRoom), key); fields != nil {
+		if event.Key = format.FieldNames(lastKey, fields); event.Op == record.Delete && len(row) == 0 {
+			event.Before = slices.Clone(fields)
+			row = event.Before
 		}
 	}
 	// A producer may key its messages by anything.
@@ -175,11 +171,11 @@ func (d *debezium) addKey(event *format.Event, key []byte, by producer) {
 }
 
 // keyFields returns nil for a key that is not a JSON object.
-func (d *debezium) keyFields(key []byte) []format.Field {
-	fields := format.KeyFields(key)
+func keyFields(index *jsonscan.Index, room *format.KeyRoom, key []byte) []format.Field {
+	fields := format.KeyFields(index, room, key)
 	schema, payload := format.Find(fields, "schema"), format.Find(fields, "payload")
 	if payload != nil && payload.JSON[0] == '{' && (len(fields) == 1 || len(fields) == 2 && schema != nil) {
-		fields = format.KeyFields([]byte(payload.JSON))
+		fields = format.KeyFields(index, room, []byte(payload.JSON))
 	}
 	return slices.DeleteFunc(fields, func(f format.Field) bool { return f.Name == routedKeyField })
 }

@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/tidwall/gjson"
-
 	"millrace/internal/format"
+	"millrace/internal/format/jsonscan"
 	"millrace/internal/record"
 )
 
@@ -53,15 +52,15 @@ func coordinate(wkb string, axis int) float64 {
 }
 
 func readGeometry(field *format.Field, column *record.Column) (record.Value, error) {
-	encoded, srid := gjson.Get(field.JSON, "wkb"), gjson.Get(field.JSON, "srid")
-	if encoded.Type != gjson.String {
+	encoded, srid := jsonscan.Of(field.JSON).Get("wkb"), jsonscan.Of(field.JSON).Get("srid")
+	if !encoded.IsString() {
 		return record.Value{}, format.Wrong("wkb", encoded, "a string")
 	}
 	id, err := strconv.ParseInt(srid.Raw, 10, 32)
-	if err != nil && srid.Type != gjson.Null {
+	if err != nil && !srid.IsNull() {
 		return record.Value{}, format.Wrong("srid", srid, "an integer of 32 bits")
 	}
-	wkb, err := format.DecodeBase64(encoded.Str)
+	wkb, err := format.DecodeBase64(encoded.Str())
 	if err != nil {
 		return record.Value{}, err
 	}

@@ -6,9 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"millrace/internal/format"
+	"millrace/internal/format/jsonscan"
 	"millrace/internal/record"
 )
 
@@ -137,8 +136,8 @@ func readDuration(seconds, nanos int64, column *record.Column) (record.Value, er
 // readStructured reads the objects of time.precision.mode=structured.
 func readStructured(object string, column *record.Column) (record.Value, error) {
 	parts, known := map[string]int64{}, false
-	for name, value := range format.Members(gjson.Parse(object)) {
-		if value.Type == gjson.Null || name == "zoneId" {
+	for name, value := range jsonscan.Of(object).Members() {
+		if value.IsNull() || name == "zoneId" {
 			continue
 		}
 		n, err := strconv.ParseInt(value.Raw, 10, 32)

@@ -10,9 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"millrace/internal/format"
+	"millrace/internal/format/jsonscan"
 	"millrace/internal/record"
 )
 
@@ -135,11 +134,11 @@ func read(field *format.Field, column *record.Column) (record.Value, error) {
 }
 
 func readVariableScale(object string, column *record.Column) (record.Value, error) {
-	scale, err := strconv.Atoi(gjson.Get(object, "scale").Raw)
+	scale, err := strconv.Atoi(jsonscan.Of(object).Get("scale").Raw)
 	if err != nil {
-		return record.Value{}, format.Wrong("scale", gjson.Get(object, "scale"), "an integer")
+		return record.Value{}, format.Wrong("scale", jsonscan.Of(object).Get("scale"), "an integer")
 	}
-	return readUnscaled(gjson.Get(object, "value").Str, scale, column)
+	return readUnscaled(jsonscan.Of(object).Get("value").Str(), scale, column)
 }
 
 // readBareDecimal reads a string that decimal.handling.mode may have made of digits or of base64.
@@ -225,7 +224,7 @@ func readBytes(text string, by producer, spelt spelling, column *record.Column) 
 
 func readVector(array string, column *record.Column) (record.Value, error) {
 	var bytes []byte
-	for _, item := range gjson.Parse(array).Array() {
+	for item := range jsonscan.Of(array).Elements() {
 		f, err := strconv.ParseFloat(item.Raw, 32)
 		if err != nil {
 			return record.Value{}, fmt.Errorf("%.40s is no vector", array)

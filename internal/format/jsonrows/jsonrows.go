@@ -4,8 +4,10 @@ package jsonrows
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"millrace/internal/format"
+	"millrace/internal/format/jsonscan"
 	"millrace/internal/message"
 	"millrace/internal/record"
 )
@@ -52,15 +54,15 @@ func (encoder) Truncate(out *format.Buffer, _ *record.Origin) { out.Add(nil, nil
 
 func (encoder) DDL(*format.Buffer, *record.DDL, *record.Origin) {}
 
-func parseRow(text []byte) ([]format.Field, error) {
+func parseRow(index *jsonscan.Index, room []format.Field, text []byte) ([]format.Field, error) {
 	if text == nil {
 		return nil, nil
 	}
-	object, err := format.Parse(text)
+	object, err := format.Parse(index, text)
 	if err != nil {
 		return nil, err
 	}
-	fields, err := format.Fields("the row", object)
+	fields, err := format.Fields(room, "the row", object)
 	if err == nil && len(fields) == 0 {
 		err = errors.New("the row has no columns")
 	}
@@ -68,16 +70,19 @@ func parseRow(text []byte) ([]format.Field, error) {
 }
 
 func (jsonRows) Decode(events []format.Event, m *message.Message) ([]format.Event, error) {
-	before, err := parseRow(m.Header(HeaderBefore))
+	index := jsonscan.NewIndex()
+	defer index.Release()
+	beforeRoom, afterRoom, lastKey := format.Spare(events)
+	before, err := parseRow(index, beforeRoom, m.Header(HeaderBefore))
 	if err != nil {
 		return events, fmt.Errorf("the header %s: %w", HeaderBefore, err)
 	}
-	after, err := parseRow(m.Value)
+	after, err := parseRow(index, afterRoom, m.Value)
 	if err != nil {
 		return events, err
 	}
-	key := format.KeyFields(m.Key)
-	event := format.Event{Op: record.Delete, Before: before, After: after, Key: format.FieldNames(key)}
+	key := format.KeyFields(index, new(format.KeyRoom), m.Key)
+	event := format.Event{Op: record.Delete, Before: before, After: after, Key: format.FieldNames(lastKey, key)}
 	switch {
 	case after != nil && before != nil:
 		event.Op = record.Update
@@ -85,7 +90,7 @@ func (jsonRows) Decode(events []format.Event, m *message.Message) ([]format.Even
 		event.Op = record.Insert
 	case before != nil:
 	case key != nil:
-		event.Before = key
+		event.Before = slices.Clone(key)
 	case len(m.Key) == 0:
 		return events, nil
 	default:

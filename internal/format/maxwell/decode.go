@@ -4,9 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"millrace/internal/format"
+	"millrace/internal/format/jsonscan"
 	"millrace/internal/message"
 	"millrace/internal/record"
 )
@@ -35,19 +34,21 @@ func (*maxwell) Decode(events []format.Event, m *message.Message) ([]format.Even
 	if m.Value == nil {
 		return events, nil
 	}
-	body, err := format.Parse(m.Value)
+	index := jsonscan.NewIndex()
+	defer index.Release()
+	body, err := format.Parse(index, m.Value)
 	if err != nil {
 		return events, err
 	}
 	var event format.Event
-	var kind, data, old, key gjson.Result
+	var kind, data, old, key jsonscan.Value
 	var dialect uint8
-	for name, value := range format.Members(body) {
+	for name, value := range body.Members() {
 		switch name {
 		case "database":
-			event.Table.DB = value.Str
+			event.Table.DB = value.Str()
 		case "table":
-			event.Table.Name = value.Str
+			event.Table.Name = value.Str()
 		case "type":
 			kind = value
 		case "data":
@@ -57,39 +58,40 @@ func (*maxwell) Decode(events []format.Event, m *message.Message) ([]format.Even
 		case "primary_key_columns":
 			key = value
 		case "xid":
-			if value.Type == gjson.String {
+			if value.IsString() {
 				dialect = dialectOMS
 			}
 		}
 	}
-	if kind.Type != gjson.String {
+	if !kind.IsString() {
 		return events, format.NotOf("maxwell", "type")
 	}
 	var rows bool
-	if event.Op, rows, err = parseType(kind.Str); !rows {
+	if event.Op, rows, err = parseType(kind.Str()); !rows {
 		return events, err
 	}
 	if event.Op == 0 {
 		return append(events, event), nil
 	}
-	if err := readImages(&event, data, old, dialect); err != nil {
+	_, room, _ := format.Spare(events)
+	if err := readImages(&event, room, data, old, dialect); err != nil {
 		return events, err
 	}
 	if event.Key, err = format.Names("primary_key_columns", key); err != nil {
 		return events, err
 	}
 	if event.Key == nil {
-		event.Key = keyNames(m.Key, event.After)
+		event.Key = keyNames(index, m.Key, event.After)
 	}
 	return format.AddExact(events, event, m, "data", "data")
 }
 
-func readImages(event *format.Event, data, old gjson.Result, dialect uint8) error {
-	row, err := format.Fields("data", data)
+func readImages(event *format.Event, room []format.Field, data, old jsonscan.Value, dialect uint8) error {
+	row, err := format.Fields(room, "data", data)
 	if err != nil {
 		return err
 	}
-	changed, err := format.Fields("old", old)
+	changed, err := format.Fields(nil, "old", old)
 	if dialect != 0 {
 		format.Declared(nil).Apply(row, dialect)
 		format.Declared(nil).Apply(changed, dialect)
@@ -103,29 +105,40 @@ func readImages(event *format.Event, data, old gjson.Result, dialect uint8) erro
 }
 
 // keyNames reads a key in either of Maxwell's layouts. Those have names in lower case, and the row the true ones.
-func keyNames(key []byte, row []format.Field) (names []string) {
+func keyNames(index *jsonscan.Index, key []byte, row []format.Field) (names []string) {
 	complete := true
 	add := func(name string) {
+		if !complete {
+			return
+		}
 		at := slices.IndexFunc(row, func(f format.Field) bool { return strings.EqualFold(f.Name, name) })
-		if complete = complete && at >= 0 && len(names) < len(row); complete {
+		if complete = at >= 0 && len(names) < len(row); complete {
 			names = append(names, row[at].Name)
 		}
 	}
-	// These look-ups neither recurse nor need valid JSON.
-	parsed := gjson.Parse(record.Borrow(key).Text())
-	for name := range format.Members(parsed) {
-		if column, found := strings.CutPrefix(name, keyPrefix); found && complete {
+	text := record.Borrow(key).Text()
+	if bare := strings.TrimSpace(text); bare == "" || bare[0] != '{' && bare[0] != '[' {
+		return nil
+	}
+	// A producer may key its messages by anything, so a key that is not JSON only names no columns.
+	parsed, _ := index.Parse(text, format.MaxNesting)
+	for name := range parsed.Members() {
+		if column, found := strings.CutPrefix(name, keyPrefix); found {
 			add(column)
 		}
 	}
-	if parsed.IsArray() {
-		parsed.Get("2").ForEach(func(_, part gjson.Result) bool {
-			for name := range format.Members(part) {
+	// The other layout is [database, table, [{column: value}, ...]].
+	position := 0
+	for parts := range parsed.Elements() {
+		if position++; position != 3 {
+			continue
+		}
+		for part := range parts.Elements() {
+			for name := range part.Members() {
 				add(name)
 				break
 			}
-			return complete
-		})
+		}
 	}
 	if !complete {
 		return nil

@@ -5,9 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"millrace/internal/format"
+	"millrace/internal/format/jsonscan"
 	"millrace/internal/message"
 	"millrace/internal/record"
 )
@@ -18,12 +17,14 @@ func (o *oms) Decode(events []format.Event, m *message.Message) ([]format.Event,
 	if m.Value == nil {
 		return events, nil
 	}
-	body, err := format.Parse(m.Value)
+	index := jsonscan.NewIndex()
+	defer index.Release()
+	body, err := format.Parse(index, m.Value)
 	if err != nil {
 		return events, err
 	}
-	var kind, metadata, before, after gjson.Result
-	for name, value := range format.Members(body) {
+	var kind, metadata, before, after jsonscan.Value
+	for name, value := range body.Members() {
 		switch name {
 		case "recordType":
 			kind = value
@@ -35,39 +36,40 @@ func (o *oms) Decode(events []format.Event, m *message.Message) ([]format.Event,
 			after = value
 		}
 	}
-	if kind.Type != gjson.String {
+	if !kind.IsString() {
 		return events, format.NotOf("oms", "recordType")
 	}
-	op, rows, err := format.ParseType(kind.Str)
-	if !rows && (kind.Str != "DDL" || !truncates.MatchString(after.Get("ddl").Str)) {
+	op, rows, err := format.ParseType(kind.Str())
+	if !rows && (kind.Str() != "DDL" || !truncates.MatchString(after.Get("ddl").Str())) {
 		return events, err
 	}
 	event := readMetadata(metadata)
 	if event.Op = op; op == 0 {
 		return append(events, format.Event{Table: event.Table}), nil
 	}
-	if event.Before, err = o.image("prevStruct", before); err != nil {
+	beforeRoom, afterRoom, _ := format.Spare(events)
+	if event.Before, err = o.image(beforeRoom, "prevStruct", before); err != nil {
 		return events, err
 	}
-	if event.After, err = o.image("postStruct", after); err != nil {
+	if event.After, err = o.image(afterRoom, "postStruct", after); err != nil {
 		return events, err
 	}
 	return format.AddExact(events, event, m, "prevStruct", "postStruct")
 }
 
-func readMetadata(metadata gjson.Result) (event format.Event) {
+func readMetadata(metadata jsonscan.Value) (event format.Event) {
 	hasTenant := false
-	for name, value := range format.Members(metadata) {
+	for name, value := range metadata.Members() {
 		switch name {
 		case "db":
-			event.Table.DB = value.Str
+			event.Table.DB = value.Str()
 		case "table_name":
-			event.Table.Name = value.Str
+			event.Table.Name = value.Str()
 		case "dbType":
-			hasTenant = strings.HasPrefix(value.Str, "OB") || strings.HasPrefix(value.Str, "OCEANBASE")
+			hasTenant = strings.HasPrefix(value.Str(), "OB") || strings.HasPrefix(value.Str(), "OCEANBASE")
 		case "record_primary_key":
-			if value.Str != "" {
-				event.Key = strings.SplitN(value.Str, keySeparator, format.MaxColumns)
+			if value.Str() != "" {
+				event.Key = strings.SplitN(value.Str(), keySeparator, format.MaxColumns)
 			}
 		}
 	}
@@ -78,15 +80,15 @@ func readMetadata(metadata gjson.Result) (event format.Event) {
 }
 
 // image reads a row, and takes out the types that the variant DefaultExtendColumnType puts among its columns.
-func (o *oms) image(name string, object gjson.Result) ([]format.Field, error) {
-	fields, err := format.Fields(name, object)
+func (o *oms) image(room []format.Field, name string, object jsonscan.Value) ([]format.Field, error) {
+	fields, err := format.Fields(room, name, object)
 	at := slices.IndexFunc(fields, func(f format.Field) bool { return f.Name == "__light_type" && f.JSON[0] == '{' })
 	if at < 0 {
 		return fields, err
 	}
 	declared, err := o.types.Get(fields[at].JSON, func(text string) (format.Declared, error) {
-		return format.Declare(format.Members(gjson.Parse(text)), func(column string, entry gjson.Result) *record.Column {
-			return Column(column, entry.Get("schemaType").Str)
+		return format.Declare(jsonscan.Of(text).Members(), func(column string, entry jsonscan.Value) *record.Column {
+			return Column(column, entry.Get("schemaType").Str())
 		})
 	})
 	fields = slices.Delete(fields, at, at+1)

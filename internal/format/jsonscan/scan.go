@@ -1,0 +1,261 @@
+// Package jsonscan checks JSON text and notes where its values lie, in one pass and with no allocation.
+// It converts nothing until asked, so a number keeps every digit.
+//
+// The notes are a flat list in the order of the text. Each says where the next one outside it is, so a walk
+// over an object steps over what is nested in its members:
+//
+//	{"a":[1,2],"b":3}    token  0    1    2  3  4
+//	                     value  {…}  […]  1  2  3
+//	                     after  5    4    3  4  5
+package jsonscan
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+	"strings"
+	"sync"
+	"unicode/utf8"
+)
+
+// token is one value, by its offsets in the text. It has no pointer, so the collector passes over a list of them.
+type token struct {
+	name
+	start, end int32
+	after      int32
+}
+
+// name lies between a member's quotes. It is empty for any other value.
+type name struct {
+	from, to int32
+	escaped  bool
+}
+
+// maxTokens bounds the memory of an Index. A text with more values is read again by each walk over it.
+const maxTokens = 1 << 16
+
+// Index holds the tokens of the texts that it has parsed. A nil Index parses too, and notes nothing.
+type Index struct{ tokens []token }
+
+var indexes = sync.Pool{New: func() any { return new(Index) }}
+
+// NewIndex returns an empty Index.
+func NewIndex() *Index { return indexes.Get().(*Index) }
+
+// Release ends the use of the Index and of its Values. Strings taken from those stay good.
+func (x *Index) Release() {
+	x.tokens = x.tokens[:0]
+	indexes.Put(x)
+}
+
+// Parse returns the value that the text is, if that is UTF-8 and JSON, and nested no deeper than the limit.
+func (x *Index) Parse(text string, nesting int) (Value, error) {
+	if !utf8.ValidString(text) {
+		return Value{}, errors.New("it is not UTF-8 text")
+	}
+	s := scanner{text: text}
+	if x != nil && len(text) <= math.MaxInt32 {
+		s.index = x
+	}
+	root, start := s.count(), skipSpace(text, 0)
+	end := s.value(name{}, start, nesting)
+	switch {
+	case end == tooDeep:
+		return Value{}, fmt.Errorf("it is nested more than %d deep", nesting)
+	case end == malformed || skipSpace(text, end) != len(text):
+		return Value{}, syntaxError(text)
+	}
+	return Value{Raw: text[start:end], index: s.index, token: root}, nil
+}
+
+// Check is Parse for a caller that needs only the verdict.
+func Check(text string, nesting int) error {
+	_, err := (*Index)(nil).Parse(text, nesting)
+	return err
+}
+
+func syntaxError(text string) error {
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(json.RawMessage))); ok {
+		return fmt.Errorf("it is not JSON: %w, at byte %d", syntax, syntax.Offset)
+	}
+	return errors.New("it is not JSON")
+}
+
+// What reads a part of the text takes the offset of its start, and returns that of its end or one of these.
+const (
+	malformed = -1
+	tooDeep   = -2
+)
+
+type scanner struct {
+	text string
+	// index becomes nil when it is full.
+	index *Index
+}
+
+func (s *scanner) count() int32 {
+	if s.index == nil {
+		return 0
+	}
+	return int32(len(s.index.tokens))
+}
+
+func (s *scanner) value(of name, start, nesting int) (end int) {
+	own := s.count()
+	if own == maxTokens {
+		s.index = nil
+	} else if x := s.index; x != nil {
+		x.tokens = append(x.tokens, token{})
+	}
+	switch byteAt(s.text, start) {
+	case '"':
+		end, _ = endOfString(s.text, start)
+	case '{':
+		end = s.items(start, '}', nesting)
+	case '[':
+		end = s.items(start, ']', nesting)
+	case 't':
+		end = endOfWord(s.text, start, "true")
+	case 'f':
+		end = endOfWord(s.text, start, "false")
+	case 'n':
+		end = endOfWord(s.text, start, "null")
+	default:
+		end = endOfNumber(s.text, start)
+	}
+	if x := s.index; x != nil {
+		t := &x.tokens[own]
+		t.name, t.start, t.end, t.after = of, int32(start), int32(end), int32(len(x.tokens))
+	}
+	return end
+}
+
+// items reads an object or an array.
+func (s *scanner) items(i int, closer byte, nesting int) int {
+	if nesting <= 0 {
+		return tooDeep
+	}
+	text := s.text
+	if i = skipSpace(text, i+1); byteAt(text, i) == closer {
+		return i + 1
+	}
+	for {
+		var of name
+		if closer == '}' {
+			if byteAt(text, i) != '"' {
+				return malformed
+			}
+			end, escaped := endOfString(text, i)
+			of = name{int32(i + 1), int32(end - 1), escaped}
+			if i = skipSpace(text, end); byteAt(text, i) != ':' {
+				return malformed
+			}
+			i = skipSpace(text, i+1)
+		}
+		if i = s.value(of, i, nesting-1); i < 0 {
+			return i
+		}
+		switch i = skipSpace(text, i); byteAt(text, i) {
+		case ',':
+			i = skipSpace(text, i+1)
+		case closer:
+			return i + 1
+		default:
+			return malformed
+		}
+	}
+}
+
+// byteAt returns NUL, which JSON allows nowhere, for an offset outside the text.
+func byteAt(text string, i int) byte {
+	if uint(i) < uint(len(text)) {
+		return text[i]
+	}
+	return 0
+}
+
+func skipSpace(text string, i int) int {
+	for uint(i) < uint(len(text)) && text[i] <= ' ' && (text[i] == ' ' || text[i] == '\n' || text[i] == '\t' || text[i] == '\r') {
+		i++
+	}
+	return i
+}
+
+func endOfWord(text string, i int, word string) int {
+	if !strings.HasPrefix(text[i:], word) {
+		return malformed
+	}
+	return i + len(word)
+}
+
+func endOfDigits(text string, start int) int {
+	i := start
+	for uint(i) < uint(len(text)) && text[i]-'0' <= 9 {
+		i++
+	}
+	if i == start {
+		return malformed
+	}
+	return i
+}
+
+func endOfNumber(text string, i int) int {
+	if byteAt(text, i) == '-' {
+		i++
+	}
+	if byteAt(text, i) == '0' {
+		i++
+	} else {
+		i = endOfDigits(text, i)
+	}
+	if byteAt(text, i) == '.' {
+		i = endOfDigits(text, i+1)
+	}
+	if c := byteAt(text, i); c != 'e' && c != 'E' {
+		return i
+	}
+	if sign := byteAt(text, i+1); sign == '+' || sign == '-' {
+		i++
+	}
+	return endOfDigits(text, i+1)
+}
+
+func endOfString(text string, i int) (end int, escaped bool) {
+	for i++; ; {
+		for ; i+8 <= len(text); i += 8 {
+			if found := specials(eightBytes(text[i : i+8])); found != 0 {
+				i += bits.TrailingZeros64(found) / 8
+				break
+			}
+		}
+		switch c := byteAt(text, i); {
+		case c == '"':
+			return i + 1, escaped
+		case c < ' ':
+			return malformed, false
+		case c != '\\':
+			i++
+		case unescaped[byteAt(text, i+1)] != 0:
+			i, escaped = i+2, true
+		case codeUnit(text[i:]) >= 0:
+			i, escaped = i+unitBytes, true
+		default:
+			return malformed, false
+		}
+	}
+}
+
+// eightBytes compiles to one load.
+func eightBytes(s string) uint64 {
+	return uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
+		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
+}
+
+// specials sets the top bit of the lowest byte that is a quote, a backslash or a control character, and of none
+// below it. A subtraction turns that bit on in an ASCII byte only by borrowing, which may also mark higher bytes.
+func specials(word uint64) uint64 {
+	const each = 0x0101010101010101
+	return (((word ^ each*'"') - each) | ((word ^ each*'\\') - each) | (word - each*' ')) &^ word & (each * 0x80)
+}
