@@ -25,7 +25,7 @@ servers:
 	@scripts/install.sh mariadb mysql kafka debezium rocketmq kcat
 
 lint:
-	@scripts/install.sh golangci-lint shellcheck
+	@scripts/install.sh golangci-lint shellcheck checkstyle rocketmq
 	go vet ./...
 	scripts/lint.sh
 

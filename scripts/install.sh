@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs each named tool unless it is there: mariadb, mysql, any-server, kafka, debezium, rocketmq, kcat,
-# golangci-lint, shellcheck.
+# golangci-lint, checkstyle, shellcheck.
 set -eu
 cd "$(dirname "$0")/.."
 . scripts/paths.sh
@@ -79,7 +79,8 @@ for tool; do
 	kafka | debezium | rocketmq) from_maven "$tool" ;;
 	kcat) from_debian kcat kcat ;;
 	golangci-lint) linter_from_source ;;
+	checkstyle) from_debian checkstyle checkstyle ;;
 	shellcheck) from_debian shellcheck shellcheck ;;
-	*) fail "unknown tool $tool" "name mariadb, mysql, any-server, kafka, debezium, rocketmq, kcat, golangci-lint or shellcheck" ;;
+	*) fail "unknown tool $tool" "name mariadb, mysql, any-server, kafka, debezium, rocketmq, kcat, golangci-lint, checkstyle or shellcheck" ;;
 	esac
 done

@@ -74,7 +74,8 @@ func (d *Demo) Run(ctx context.Context) (result Result, err error) {
 	defer d.shop.close()
 	// The tuner is off, so that the cure is the tour's own.
 	file := filepath.Join(d.Dir, "demo.yaml")
-	text := fmt.Sprintf("name: %s\nsource:\n  url: kafka://%s/%s\nsink:\n  url: sqlite:shop.db\ncoordinator:\n  autoTune: false\n", Task, address, topic)
+	text := fmt.Sprintf("name: %s\nsource:\n  url: kafka://%s/%s\nsink:\n  url: %q\ncoordinator:\n  autoTune: false\n",
+		Task, address, topic, "sqlite:"+d.copyPath())
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		return result, err
 	}
@@ -137,7 +138,7 @@ func (d *Demo) tour(ctx context.Context) (result Result, err error) {
 	if err := d.watch(ctx, func(s metrics.Status, _ float64) bool { return s.RowsApplied >= changes }); err != nil {
 		return result, err
 	}
-	if err := compare(ctx, filepath.Join(d.Dir, "shop.db"), orders); err != nil {
+	if err := compare(ctx, d.copyPath(), orders); err != nil {
 		return result, err
 	}
 	d.say("\nThe copy is right: after %d changes, all %d orders are identical.", changes, len(orders))
@@ -155,15 +156,10 @@ func (d *Demo) awaitFinding(ctx context.Context) (finding diagnose.Finding, err 
 			return false
 		}
 		failure = d.ask(ctx, &report, "diagnose")
-		for _, finding = range report.Findings {
-			if len(finding.Suggest) > 0 {
-				return true
-			}
-		}
 		if len(report.Findings) > 0 {
 			finding = report.Findings[0]
 		}
-		return failure != nil || finding.Cause != "" && s.LatencySeconds > 3*behindBy
+		return failure != nil || len(finding.Suggest) > 0 || finding.Cause != "" && s.LatencySeconds > 3*behindBy
 	})
 	if err = errors.Join(err, failure); err != nil {
 		return finding, err
@@ -216,9 +212,11 @@ func (d *Demo) set(ctx context.Context, assignments ...string) error {
 func (d *Demo) stayUp(ctx context.Context) {
 	d.shop.rate.Store(calmRate)
 	d.say("\nThe shop is open again, and the copy is %s. Ctrl-C ends it all. In another terminal, try:\n\n  %s --watch\n  %s",
-		filepath.Join(d.Dir, "shop.db"), d.Command("metrics"), d.Command("pause"))
+		d.copyPath(), d.Command("metrics"), d.Command("pause"))
 	<-ctx.Done()
 }
+
+func (d *Demo) copyPath() string { return filepath.Join(d.Dir, "shop.db") }
 
 func (d *Demo) say(format string, args ...any) { fmt.Fprintf(d.Out, format+"\n", args...) }
 

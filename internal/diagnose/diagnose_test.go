@@ -64,6 +64,13 @@ func TestCausesOutrankSymptoms(t *testing.T) {
 	}
 }
 
+func TestRowByRowWritesOutrankASurge(t *testing.T) {
+	surge := func(x *sample) { x.Source.Log.BytesPerSecond = 5_000_000 }
+	expect(t, windowOf(during(9, keepingUp), during(6, sinkBound, nearSink, surge)), "change-surge")
+	quick := func(x *sample) { x.Sink.Writes, x.Sink.Rows, x.Sink.Applied = 4000, 4000, 4000 }
+	expect(t, windowOf(during(9, keepingUp), during(6, with(4, 1), sinkBound, nearSink, quick, surge)), "small-batches", "change-surge", "at 1 row and")
+}
+
 func TestBackPressureIsNoCause(t *testing.T) {
 	expect(t, windowOf(during(6, sinkBound, func(x *sample) {
 		x.Source.QueueWait, x.Source.BudgetWait, x.Dispatcher.Full = 0, 1, 0

@@ -1,6 +1,9 @@
 package diagnose
 
-import "fmt"
+import (
+	"fmt"
+	"math"
+)
 
 // These rules cover healthy writes that are too few or too small.
 
@@ -22,8 +25,8 @@ func (s *stretch) tripShare() float64 {
 func (s *stretch) distant() bool { return s.roundTrip >= 0.002 && s.tripShare() >= 0.35 }
 
 func (s *stretch) workload() string {
-	return fmt.Sprintf("%.1f of %s busy, at %s rows and %s a write",
-		s.active, counted(s.then.SinkWorkers, "worker"), whole(s.batch()), span(s.writeTime()))
+	return fmt.Sprintf("%.1f of %s busy, at %s and %s a write",
+		s.active, counted(s.then.SinkWorkers, "worker"), counted(int(math.Round(s.batch())), "row"), span(s.writeTime()))
 }
 
 func (s *stretch) healthyWritesSetPace() bool {

@@ -98,6 +98,10 @@ func changeSurge(s *stretch) *Finding {
 	if len(steady) >= 2 && 4*len(steady) >= 3*len(s.calm) && !s.readerLimited() || !s.distant() && !s.slowBySettings() && !s.readerLimited() {
 		found.rank = rankTraffic
 	}
+	// A task that commits row by row is outrun by almost anything.
+	if s.slowBySettings() && s.then.MaxBatchSize <= 2 {
+		found.rank = rankBurst
+	}
 	if s.crowdedOut() {
 		found.rank = rankContributing
 	}
