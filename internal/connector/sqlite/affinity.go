@@ -33,7 +33,7 @@ func (c stored) affinity() affinity {
 		return textAffinity
 	case c.declared == "" || c.typeHas("BLOB"):
 		return noAffinity
-	case c.typeHas("REAL", "FLOA", "DOUB"):
+	case c.typeHas("REAL", "FLOA", "DOUB"): //nolint:misspell // SQLite looks for these stems
 		return realAffinity
 	default:
 		return numericAffinity
