@@ -125,8 +125,8 @@ func (d *debezium) Decode(events []format.Event, m *message.Message) ([]format.E
 		return events, fmt.Errorf(`"op" is %.20s, and must be c, r, u, d or t`, p.op.Raw)
 	}
 	switch {
-	case table.Name == "":
-		return events, errors.New(`it names no table in "source.table"`)
+	case event.Op == 0 && table.Name == "":
+		return events, errors.New("it is a truncate that names no table")
 	case event.Op == 0:
 		return append(events, event), nil
 	}

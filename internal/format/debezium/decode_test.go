@@ -122,6 +122,7 @@ func TestEnvelopes(t *testing.T) {
 		{Name: "wrapped tombstone", Value: `{"schema":null,"payload":null}`},
 		{Name: "flattened row", Value: `{"k":1,"ts_ms":1}`, Want: "error: take the format json"},
 		{Name: "unknown op", Value: envelopeOf("mysql", `"op":"x"`), Want: `error: "op" is "x"`},
+		{Name: "row of no table", Value: `{"op":"c","after":{"id":1}}`, Want: "insert . [] {id=1}"},
 		{Name: "no table", Value: `{"op":"t"}`, Want: "error: names no table"},
 	})
 }
