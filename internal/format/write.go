@@ -35,18 +35,16 @@ func AppendString(dst []byte, text string) []byte {
 // AppendEscaped appends UTF-8 text as the inside of a JSON string.
 func AppendEscaped(dst []byte, text string) []byte {
 	const hex = "0123456789abcdef"
-	plain := 0
-	for i := 0; i < len(text); i++ {
-		c := text[i]
-		if escapes[c] == 0 {
-			continue
+	for {
+		plain := jsonscan.Plain(text)
+		if dst = append(dst, text[:plain]...); plain == len(text) {
+			return dst
 		}
-		dst = append(append(dst, text[plain:i]...), '\\', escapes[c])
-		if plain = i + 1; escapes[c] == 'u' {
+		c := text[plain]
+		if dst, text = append(dst, '\\', escapes[c]), text[plain+1:]; escapes[c] == 'u' {
 			dst = append(dst, '0', '0', hex[c>>4], hex[c&15])
 		}
 	}
-	return append(dst, text[plain:]...)
 }
 
 // Quote returns a name or a statement as a JSON string, with U+FFFD for what is not UTF-8.

@@ -103,12 +103,16 @@ func TruncateHeader(name record.TableName) Header {
 }
 
 // Truncated returns the table that the message truncates, if it has HeaderTruncate.
-func (m *Message) Truncated() (name record.TableName, found bool, err error) {
+func (m *Message) Truncated() (_ record.TableName, found bool, err error) {
 	text := m.Header(HeaderTruncate)
-	if text != nil && json.Unmarshal(text, &name) != nil {
+	if text == nil {
+		return record.TableName{}, false, nil
+	}
+	var name record.TableName // on the heap, so not before it is needed
+	if json.Unmarshal(text, &name) != nil {
 		return name, false, malformed(HeaderTruncate)
 	}
-	return name, text != nil, nil
+	return name, true, nil
 }
 
 // Described returns the table of the message's HeaderTable, or nil. Nothing in it has been checked.

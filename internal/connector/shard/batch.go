@@ -29,12 +29,17 @@ type batcher struct {
 
 func (st *stream) takeChunk(ctx context.Context, c *chunk) error {
 	p, now, bytes := c.shard, time.Now(), 0
-	if len(c.items) > 0 && st.batch.Changes == nil {
-		st.batch.Changes = make([]record.Change, 0, len(c.items))
-	}
 	values := st.env.Settings.Get()
 	rows, room := min(batchRows, values.ReadQueueSize), int(min(batchBytes, values.MemoryBound/8))
+	// After a full chunk more is likely to follow, and the batch to fill.
+	expected := len(c.items)
+	if expected == chunkMessages {
+		expected = rows
+	}
 	for i := range c.items {
+		if st.batch.Changes == nil {
+			st.batch.Changes = make([]record.Change, 0, expected)
+		}
 		it := &c.items[i]
 		bytes += it.Size()
 		p.latest = p.date(it.Time, now)
@@ -45,7 +50,6 @@ func (st *stream) takeChunk(ctx context.Context, c *chunk) error {
 			if err := st.flush(); err != nil {
 				return err
 			}
-			st.batch.Changes = make([]record.Change, 0, len(c.items)-i-1)
 		}
 	}
 	if p.cursor != c.next {

@@ -3,6 +3,7 @@ package formattest
 import (
 	"bytes"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,6 +57,28 @@ func exercise(t *testing.T, f format.Format, all []sample, m *message.Message) {
 					t.Fatalf("%s as %s gave %v, which is not canonical: %v, %v", field.JSON, column.Native, value, again, err)
 				}
 			}
+		}
+	}
+}
+
+// reuse holds decoding over the events of an earlier message to decoding afresh.
+func (s suite) reuse(t *testing.T) {
+	var out format.Buffer
+	update := Update()
+	encoder := s.Encoder(update.Table)
+	for range 10 {
+		encoder.Change(&out, update)
+		encoder.Change(&out, &record.Change{Table: update.Table, Op: record.Insert, After: update.After, Origin: Origin})
+		encoder.Change(&out, &record.Change{Table: update.Table, Op: record.Delete, Before: update.Before, Origin: Origin})
+	}
+	messages, r := append(seeds(s.Format), out.Messages...), rand.New(rand.NewPCG(1, 2))
+	var used []format.Event
+	for range 500 {
+		m := &messages[r.IntN(len(messages))]
+		want, wantErr := s.Decode(nil, m)
+		var err error
+		if used, err = s.Decode(used[:0], m); err != nil || wantErr != nil || len(used)+len(want) > 0 && !reflect.DeepEqual(used, want) {
+			t.Fatalf("%s gave %+v, %v; want %+v, %v", m.Value, used, err, want, wantErr)
 		}
 	}
 }

@@ -22,13 +22,8 @@ import (
 
 // token is one value, by its offsets in the text. It has no pointer, so the collector passes over a list of them.
 type token struct {
-	name
-	start, end int32
-	after      int32
-}
-
-// name lies between a member's quotes. It is empty for any other value.
-type name struct {
+	start, end, after int32
+	// A member's name lies between from and to, with no quotes. Both are zero for any other value.
 	from, to int32
 	escaped  bool
 }
@@ -60,7 +55,7 @@ func (x *Index) Parse(text string, nesting int) (Value, error) {
 		s.index = x
 	}
 	root, start := s.count(), skipSpace(text, 0)
-	end := s.value(name{}, start, nesting)
+	end := s.value(start, nesting)
 	switch {
 	case end == tooDeep:
 		return Value{}, fmt.Errorf("it is nested more than %d deep", nesting)
@@ -102,7 +97,7 @@ func (s *scanner) count() int32 {
 	return int32(len(s.index.tokens))
 }
 
-func (s *scanner) value(of name, start, nesting int) (end int) {
+func (s *scanner) value(start, nesting int) (end int) {
 	own := s.count()
 	if own == maxTokens {
 		s.index = nil
@@ -127,7 +122,7 @@ func (s *scanner) value(of name, start, nesting int) (end int) {
 	}
 	if x := s.index; x != nil {
 		t := &x.tokens[own]
-		t.name, t.start, t.end, t.after = of, int32(start), int32(end), int32(len(x.tokens))
+		t.start, t.end, t.after = int32(start), int32(end), int32(len(x.tokens))
 	}
 	return end
 }
@@ -142,20 +137,26 @@ func (s *scanner) items(i int, closer byte, nesting int) int {
 		return i + 1
 	}
 	for {
-		var of name
+		from, to, escaped := 0, 0, false
 		if closer == '}' {
 			if byteAt(text, i) != '"' {
 				return malformed
 			}
-			end, escaped := endOfString(text, i)
-			of = name{int32(i + 1), int32(end - 1), escaped}
-			if i = skipSpace(text, end); byteAt(text, i) != ':' {
+			from = i + 1
+			i, escaped = endOfString(text, i)
+			to = i - 1
+			if i = skipSpace(text, i); byteAt(text, i) != ':' {
 				return malformed
 			}
 			i = skipSpace(text, i+1)
 		}
-		if i = s.value(of, i, nesting-1); i < 0 {
+		item := s.count()
+		if i = s.value(i, nesting-1); i < 0 {
 			return i
+		}
+		if x := s.index; x != nil {
+			t := &x.tokens[item]
+			t.from, t.to, t.escaped = int32(from), int32(to), escaped
 		}
 		switch i = skipSpace(text, i); byteAt(text, i) {
 		case ',':
@@ -224,19 +225,12 @@ func endOfNumber(text string, i int) int {
 
 func endOfString(text string, i int) (end int, escaped bool) {
 	for i++; ; {
-		for ; i+8 <= len(text); i += 8 {
-			if found := specials(eightBytes(text[i : i+8])); found != 0 {
-				i += bits.TrailingZeros64(found) / 8
-				break
-			}
-		}
+		i += Plain(text[i:])
 		switch c := byteAt(text, i); {
 		case c == '"':
 			return i + 1, escaped
-		case c < ' ':
-			return malformed, false
 		case c != '\\':
-			i++
+			return malformed, false
 		case unescaped[byteAt(text, i+1)] != 0:
 			i, escaped = i+2, true
 		case codeUnit(text[i:]) >= 0:
@@ -245,6 +239,19 @@ func endOfString(text string, i int) (end int, escaped bool) {
 			return malformed, false
 		}
 	}
+}
+
+// Plain counts the leading bytes of the text that a string holds with no escape.
+func Plain(text string) (n int) {
+	for ; n+8 <= len(text); n += 8 {
+		if found := specials(eightBytes(text[n : n+8])); found != 0 {
+			return n + bits.TrailingZeros64(found)/8
+		}
+	}
+	for n < len(text) && text[n] >= ' ' && text[n] != '"' && text[n] != '\\' {
+		n++
+	}
+	return n
 }
 
 // eightBytes compiles to one load.

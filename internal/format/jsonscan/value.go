@@ -110,7 +110,7 @@ func (v Value) walkText(yield func(string, Value) bool) {
 	// next reads the value after the bracket, comma or colon at i, and moves on to the one that follows.
 	next := func() Value {
 		start := skipSpace(v.Raw, i+1)
-		if i = s.value(name{}, start, walkNesting); i < 0 {
+		if i = s.value(start, walkNesting); i < 0 {
 			return Value{}
 		}
 		raw := v.Raw[start:i]
