@@ -30,8 +30,9 @@ func appendValue(dst []byte, column *record.Column, value record.Value) ([]byte,
 }
 
 func appendSet(dst []byte, column *record.Column, mask uint64) ([]byte, bool) {
-	joined, same := format.AppendLabels(dst, column, mask)
-	dst = append(joined[:len(dst)], '[')
+	start := len(dst)
+	dst, same := format.AppendLabels(dst, column, mask) // only for its verdict
+	dst = append(dst[:start], '[')
 	for bit, label := range column.Labels {
 		if mask>>bit&1 != 0 {
 			dst = append(format.AppendString(dst, label), ',')
