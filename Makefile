@@ -12,7 +12,7 @@ build:
 test: servers lint
 	CGO_ENABLED=0 go build ./...
 	CI=true go test -count=1 -race $(RACE)
-	CI=true go test -count=1 -parallel 4 $(REST)
+	CI=true go test -count=1 -timeout 18m -parallel 4 $(REST)
 
 # Makes each cause of delay for real, and checks the diagnosis. Drills measure time: leave the machine to them.
 RUNS ?= 3

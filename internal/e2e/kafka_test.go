@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"errors"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -147,4 +150,25 @@ func TestKafkaPreflightAndLimits(t *testing.T) {
 func TestDemo(t *testing.T) {
 	// Not in parallel: its diagnosis is of this machine, as it is.
 	spawn(t, t.TempDir(), "demo").expectExit(t, 0, "evidence:", "millrace set demo", "the copy is right")
+}
+
+// TestRepeatedMessagesDoNoHarm makes the producer send a stretch twice, by taking its checkpoint back.
+func TestRepeatedMessagesDoNoHarm(t *testing.T) {
+	t.Parallel()
+	broker, source := testserver.SharedKafka(t), newSource(t, "mariadb", theatre+"INSERT INTO party VALUES (1), (2)")
+	sink := newSink(t, "mariadb", theatre+"DELETE FROM seat; DELETE FROM scan; DELETE FROM till")
+	r := newRelay(t, source, sink, broker.URL(broker.NewTopic(t, 1)), "debezium")
+	r.sync(t)
+	state, saved := filepath.Join(r.producer.dir, "state"), filepath.Join(t.TempDir(), "state")
+	if err := os.CopyFS(saved, os.DirFS(state)); err != nil {
+		t.Fatal(err)
+	}
+	source.exec(t, `INSERT INTO guest VALUES (1, 1), (2, 2); UPDATE guest SET id = 3 WHERE id = 2; DELETE FROM party WHERE id = 1;
+		INSERT INTO scan VALUES (1, 1), (1, 1)`)
+	r.sync(t)
+	if err := errors.Join(os.RemoveAll(state), os.Rename(saved, state)); err != nil {
+		t.Fatal(err)
+	}
+	source.exec(t, "INSERT INTO guest VALUES (4, 2); INSERT INTO scan VALUES (1, 1)")
+	r.sync(t)
 }

@@ -12,7 +12,7 @@ import (
 // Sieve takes out what delivery at least once, over partitions with no order between them, would get wrong.
 //
 // A task that restarts sends its last changes again. A keyed table converges all the same, but a table with
-// no key would double rows, so there a position that has been seen is dropped. So is a message whose
+// no key would double rows, and a cascade would miss children, so there a position that has been seen is dropped. So is a message whose
 // predecessor is missing: that send failed, and both will come again.
 //
 // A truncate reaches every partition, at different moments. The first copy acts, and the messages from

@@ -21,7 +21,7 @@ const (
 	HeaderRun = "millrace-run"
 	// HeaderPosition reads "TXN/ROW/SERVER": the change's place in the source's log. Imported rows have none.
 	HeaderPosition = "millrace-position"
-	// HeaderFollows is, in a table with no key, the position of the message that the run sent before.
+	// HeaderFollows is, in a table with no key or with cascades, the position of the message that the run sent before.
 	HeaderFollows = "millrace-follows"
 	// HeaderTable is the table's schema as JSON. It is on a partition's first message of a schema, and now and then.
 	HeaderTable = "millrace-table"

@@ -24,10 +24,13 @@ type route struct {
 	topic   *Topic
 	// partition takes all of the table's messages, or is -1 if their keys decide.
 	partition int
+	// chained reports whether a reader must tell repeats: they would double rows with no key, and orphan
+	// children whose parent is gone already. It is first asked once every table is known.
+	chained func() bool
 
 	mu        sync.Mutex
 	described map[int]time.Time // by partition
-	// last is the position of the last message, in a table with no key.
+	// last is the position of the last message, if the table is chained.
 	last record.Offset
 }
 
@@ -50,8 +53,23 @@ func (s *Sink) route(ctx context.Context, table *record.Table) (*route, error) {
 		topic: s.topics[name], described: map[int]time.Time{},
 	}
 	r.partition = s.partitionOf(table, r.topic)
+	r.chained = sync.OnceValue(func() bool { return r.key == nil || r.partition >= 0 && s.cascades(table) })
 	s.routes[table], s.tables[table.TableName] = r, table
 	return r, nil
+}
+
+// cascades reports whether a cascade starts or ends in the table.
+func (s *Sink) cascades(table *record.Table) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, child := range s.tables {
+		for _, key := range child.ForeignKeys {
+			if key.Cascades() && (child.TableName == table.TableName || key.Parent == table.TableName) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (s *Sink) partitionOf(table *record.Table, topic *Topic) int {

@@ -30,6 +30,8 @@ type parcel struct {
 type source struct {
 	route  *route
 	change *record.Change
+	// trailer is set on a change's further messages, such as a tombstone.
+	trailer bool
 }
 
 func (s *Sink) newParcel(rows int) *parcel {
@@ -52,7 +54,7 @@ func (s *Sink) Write(ctx context.Context, write *connector.Write) (err error) {
 			return connector.Recopy("the log holds a partial row image, and a message must hold the whole row", r.table.TableName)
 		}
 		r.encoder.Change(&p.buffer, change)
-		if err := p.address(source{r, change}, change.Row()); err != nil {
+		if err := p.address(source{route: r, change: change}, change.Row()); err != nil {
 			return err
 		}
 	}
@@ -87,6 +89,7 @@ func (p *parcel) address(from source, row record.Row) error {
 			partition = p.transport.Partition(r.topic, m.Key)
 		}
 		p.envelopes, p.sources = append(p.envelopes, Envelope{m, r.topic, partition}), append(p.sources, from)
+		from.trailer = true
 	}
 	return nil
 }
@@ -136,16 +139,26 @@ func (p *parcel) stamp(e *Envelope, from source, run message.Header) {
 			value := p.buffer.Keep(message.AppendPosition(p.buffer.Room(), change.Origin.Server, at))
 			p.headers = append(p.headers, message.Header{Key: key, Value: value})
 		}
-		position(message.HeaderPosition, change.Applied())
+		at := positionOf(change)
+		position(message.HeaderPosition, at)
 		// Only a source with one log has positions that grow from each message to the next.
-		if r := from.route; r.key == nil && change.Origin.ID == 0 {
+		if r := from.route; !from.trailer && change.Origin.ID == 0 && r.chained() {
 			r.mu.Lock()
 			position(message.HeaderFollows, r.last)
-			r.last = change.At
+			r.last = at
 			r.mu.Unlock()
 		}
 	}
 	e.Headers = slices.Clip(p.headers[start:])
+}
+
+// positionOf leaves room before each change for the first half of a change of key.
+func positionOf(change *record.Change) record.Offset {
+	at := change.Applied()
+	if at.Row *= 2; change.Rekeyed && change.Op == record.Delete {
+		at.Row--
+	}
+	return at
 }
 
 type way struct {

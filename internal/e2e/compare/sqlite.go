@@ -94,7 +94,7 @@ func portable(c column) string {
 	case c.storage() == asBlob:
 		return "CAST(" + name + " AS BINARY)"
 	case c.storage() == asReal:
-		return "CAST(" + name + " * 1e0 AS CHAR(64))" // with no length, the cast drops digits
+		return name + " * 1e0" // a cast to text would drop digits
 	case c.dataType == "bit":
 		name = "CAST(" + name + " AS UNSIGNED)"
 	case c.storage() == asInteger, c.dataType == "decimal":
@@ -105,15 +105,12 @@ func portable(c column) string {
 
 // showPortable turns MySQL's answer into the value that SQLite should hold, and shows that.
 func showPortable(c column, cell any) string {
-	if c.storage() == asBlob {
+	if c.storage() == asBlob || c.storage() == asReal {
 		return showStored(c, cell)
 	}
 	text := fmt.Sprintf("%s", cell)
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil && c.storage() == asInteger {
 		return showStored(c, n)
-	}
-	if f, err := strconv.ParseFloat(text, 64); err == nil && c.storage() == asReal {
-		return showStored(c, f)
 	}
 	return showStored(c, text)
 }

@@ -106,15 +106,24 @@ func printsAs(shown, label string) bool {
 }
 
 func (s *Sink) checkTriggers(ctx context.Context, plan connector.Plan) (problems []*fault.Problem) {
-	rows, err := s.server.Query(ctx, "SELECT event_object_schema, event_object_table, trigger_name FROM information_schema.triggers")
-	if err != nil {
-		return append(problems, fault.From(s.Where, s.server.Wrap("list triggers", err)))
-	}
-	for _, row := range rows {
-		name := record.TableName{DB: row[0], Name: row[1]}
-		if slices.ContainsFunc(plan.Tables, func(t *record.Table) bool { return s.dialect.name(t.TableName) == name }) {
-			problems = append(problems, fault.New(s.Where, "table %s has the trigger %s, which will act on millrace's writes", name, row[2]).
-				WithFix("drop it until the cut-over, unless that is meant").AsWarning())
+	asked := map[string]bool{}
+	for _, table := range plan.Tables {
+		db := s.dialect.databaseFor(table.DB)
+		if asked[db] {
+			continue
+		}
+		asked[db] = true
+		// Without the condition, DDL in any database would hold the query up.
+		rows, err := s.server.Query(ctx, "SELECT event_object_table, trigger_name FROM information_schema.triggers WHERE event_object_schema = ?", db)
+		if err != nil {
+			return append(problems, fault.From(s.Where, s.server.Wrap("list triggers", err)))
+		}
+		for _, row := range rows {
+			name := record.TableName{DB: db, Name: row[0]}
+			if slices.ContainsFunc(plan.Tables, func(t *record.Table) bool { return s.dialect.name(t.TableName) == name }) {
+				problems = append(problems, fault.New(s.Where, "table %s has the trigger %s, which will act on millrace's writes", name, row[1]).
+					WithFix("drop it until the cut-over, unless that is meant").AsWarning())
+			}
 		}
 	}
 	return problems

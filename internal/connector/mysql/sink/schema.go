@@ -19,7 +19,7 @@ import (
 
 const (
 	// restoreSession undoes what replaySession sets.
-	restoreSession = "COMMIT; SET sql_mode='" + strictMode + "', time_zone='+00:00', timestamp=DEFAULT, explicit_defaults_for_timestamp=DEFAULT"
+	restoreSession = "COMMIT; SET autocommit=0, sql_mode='" + strictMode + "', time_zone='+00:00', timestamp=DEFAULT, explicit_defaults_for_timestamp=DEFAULT"
 	// createSession reads SHOW CREATE TABLE as it was written.
 	createSession = "SET sql_mode='" + laxMode + "', explicit_defaults_for_timestamp=1"
 )
@@ -64,7 +64,8 @@ func (s *Sink) define(ctx context.Context, setup string, statements ...string) e
 				_, _ = conn.ExecContext(ctx, "SET "+guard+"=OFF") // it may take a privilege, and most tables pass without it
 			}
 		}
-		for _, statement := range slices.Concat([]string{"COMMIT;" + setup}, statements) {
+		// With autocommit off, MariaDB's EXCHANGE PARTITION waits for ever on a lock of its own.
+		for _, statement := range slices.Concat([]string{"COMMIT; SET autocommit=1;" + setup}, statements) {
 			if _, err := conn.ExecContext(ctx, statement); err != nil {
 				_, _ = conn.ExecContext(ctx, restoreSession) // a broken connection fails its rollback too, and is closed
 				if wrapped := s.server.Wrap("run DDL", err); server.Number(err) == 0 || fault.IsTransient(wrapped) {
