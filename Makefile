@@ -22,7 +22,7 @@ drills: servers
 		./internal/drills -flavor $(FLAVOR) $(if $(RECORD),-record)
 
 servers:
-	@scripts/install.sh mariadb mysql kafka debezium rocketmq kcat
+	@scripts/install.sh mariadb mysql postgres kafka debezium rocketmq kcat
 
 lint:
 	@scripts/install.sh golangci-lint shellcheck checkstyle rocketmq

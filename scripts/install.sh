@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs each named tool unless it is there: mariadb, mysql, any-server, kafka, debezium, rocketmq, kcat,
+# Installs each named tool unless it is there: mariadb, mysql, postgres, any-server, kafka, debezium, rocketmq, kcat,
 # golangci-lint, checkstyle, shellcheck.
 set -eu
 cd "$(dirname "$0")/.."
@@ -77,10 +77,11 @@ for tool; do
 	mysql) mysql_from_conda ;;
 	any-server) any_server ;;
 	kafka | debezium | rocketmq) from_maven "$tool" ;;
+	postgres) from_debian pg_ctlcluster postgresql ;;
 	kcat) from_debian kcat kcat ;;
 	golangci-lint) linter_from_source ;;
 	checkstyle) from_debian checkstyle checkstyle ;;
 	shellcheck) from_debian shellcheck shellcheck ;;
-	*) fail "unknown tool $tool" "name mariadb, mysql, any-server, kafka, debezium, rocketmq, kcat, golangci-lint, checkstyle or shellcheck" ;;
+	*) fail "unknown tool $tool" "name mariadb, mysql, postgres, any-server, kafka, debezium, rocketmq, kcat, golangci-lint, checkstyle or shellcheck" ;;
 	esac
 done

@@ -116,34 +116,29 @@ func stillBad(rows []badrows.Row) []badrows.Row {
 }
 
 // carryOut leaves the request to the task if that runs, and otherwise takes the task's place.
-func (a *app) carryOut(ctx context.Context, t target, folder *state.Folder, request badrows.Request) ([]badrows.Row, error) {
+func (a *app) carryOut(ctx context.Context, t target, folder *state.Folder, request badrows.Request) (rows []badrows.Row, err error) {
 	if folder.Running() {
 		if rows, err := badrows.Ask(ctx, a.dirOf(folder), request, folder.Running); !errors.Is(err, badrows.ErrStopped) {
 			return rows, err
 		}
 	}
-	owner, err := folder.Lock()
-	if busy, ok := errors.AsType[*state.RunningError](err); ok {
-		return nil, fault.New("", "another command has task %s, or the task is just starting", busy.Name).WithFix("try again")
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer owner.Close()
-	log := slog.New(slog.NewMultiHandler(newScreen(a.stderr).logHandler(slog.LevelWarn), slog.NewJSONHandler(owner.Log(), nil)))
-	if request.Drop {
-		keeper, err := badrows.Open(a.dirOf(folder), badrows.Policy{}, connector.Env{Log: log})
-		if err != nil {
-			return nil, err
+	err = a.inPlaceOfTask(folder, func(log *slog.Logger) error {
+		if request.Drop {
+			keeper, err := badrows.Open(a.dirOf(folder), badrows.Policy{}, connector.Env{Log: log})
+			if err != nil {
+				return err
+			}
+			defer keeper.Close()
+			rows, err = keeper.Drop(request.IDs)
+			return err
 		}
-		defer keeper.Close()
-		return keeper.Drop(request.IDs)
-	}
-	spec, _, err := a.load(t)
-	if err != nil {
-		return nil, err
-	}
-	return a.newTask(spec, os.TempDir(), log).ReplayBadRows(ctx, request.IDs)
+		spec, _, err := a.load(t)
+		if err == nil {
+			rows, err = a.newTask(spec, os.TempDir(), log).ReplayBadRows(ctx, request.IDs)
+		}
+		return err
+	})
+	return rows, err
 }
 
 func formatBadRows(rows []badrows.Row) string {

@@ -83,9 +83,11 @@ func (a *app) run(ctx context.Context, t target, untilCaughtUp bool) error {
 	job.OnFailover = recorder.Failover
 	publisher := owner.Publish(link, job.Env.Metrics, log)
 	stopProgress := screen.followImport(job.Env.Metrics)
+	stopServing := serveRequests(owner, job)
 
 	err = a.runEngine(ctx, job, untilCaughtUp)
 
+	stopServing()
 	stopProgress()
 	recorder.Finish(err)
 	helm.Release()

@@ -28,8 +28,27 @@ type Head struct {
 	Defaults map[string]string `json:"defaults,omitempty"`
 	// Born is when the task first ran, in nanoseconds since 1970.
 	Born int64 `json:"born,omitempty"`
+	// Imported is set once the first import has ended. A later one runs beside the stream.
+	Imported bool `json:"imported,omitempty"`
+	// Rewind is set while the stream has gone on without some tables.
+	Rewind *Rewind `json:"rewind,omitempty"`
 	// Intent is set while a DDL may or may not have run on the sink.
 	Intent *Intent `json:"intent,omitempty"`
+}
+
+// Rewind is the point to which the stream must go back for the tables that it has been leaving out.
+type Rewind struct {
+	Position record.Position    `json:"position"`
+	Defaults map[string]string  `json:"defaults,omitempty"`
+	Tables   []record.TableName `json:"tables"`
+}
+
+// Needed returns the oldest position that the task may yet stream from.
+func (h *Head) Needed() record.Position {
+	if h.Rewind != nil {
+		return h.Rewind.Position
+	}
+	return h.Position
 }
 
 // Intent records a DDL that is about to run.

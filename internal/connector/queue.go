@@ -102,8 +102,6 @@ func (t *Turn) Pass(err error) {
 type Partitioned interface {
 	// Absorb returns the position from which the stream leaves out what the marks say was applied.
 	Absorb(position record.Position, marks []Mark) (record.Position, error)
-	// Checkpointed says that the position has been saved. It must not block.
-	Checkpointed(position record.Position)
 	// Reread turns a message that was put in Quarantine into changes, if it now can be. Their tables
 	// may need the declarations first.
 	Reread(ctx context.Context, from *Checkpoint, bad *BadMessage) ([]*record.Declare, []record.Change, error)

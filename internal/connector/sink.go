@@ -84,7 +84,7 @@ type Reference struct {
 	Key   record.ForeignKey
 }
 
-// Rows are full row images of one table.
+// Rows are row images of one table. They are whole, except that a delete may have only the key.
 type Rows struct {
 	Table *record.Table
 	Rows  []record.Row

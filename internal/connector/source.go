@@ -35,6 +35,8 @@ type SourceConfig struct {
 	// SpoolDir takes transactions that must wait for their outcome. Nothing in it outlives the process.
 	SpoolDir string
 	Queue    QueueOptions
+	// WholeRows is set when the sink cannot apply an update that leaves values out.
+	WholeRows bool
 	// Target is the task's sink, if that is open and is a Shaper.
 	Target     Shaper
 	Quarantine Quarantine
@@ -66,6 +68,18 @@ type Log interface {
 	// Stream returns nil after a batch with a Recopy, or one that reaches until, if that is not nil.
 	// Changes that were rolled back, or that lie before their table's From, are never emitted.
 	Stream(ctx context.Context, from *Checkpoint, until *record.Offset, emit func(*record.Batch) error) error
+}
+
+// Confirmer is a source that wants to know what the task no longer needs.
+type Confirmer interface {
+	// Checkpointed says that no stream will start before the position again. It must not block.
+	Checkpointed(position record.Position)
+}
+
+// Keeper is a source that holds something for the task, such as a replication slot.
+type Keeper interface {
+	// Forget removes that. It may be repeated.
+	Forget(ctx context.Context) error
 }
 
 // Catalog describes a source as it is now.
@@ -121,3 +135,7 @@ type Snapshot interface {
 	Read(ctx context.Context, table *record.Table, after, upTo string, emit func(rows []record.Row, bytes int) error) error
 	Close() error
 }
+
+// Steady is a Snapshot that is exact and safe for concurrent use, whichever kind was asked for.
+// It may split a table with no key too.
+type Steady interface{ Steady() }

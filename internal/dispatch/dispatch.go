@@ -73,7 +73,7 @@ func New(checkpoint *connector.Checkpoint) *Dispatcher {
 }
 
 // Add takes the next change. A transaction of more than splitAt ordered rows goes in pieces.
-// A change of a merged table must have full images.
+// A change of a merged table must be Mergeable.
 func (d *Dispatcher) Add(change *record.Change, splitAt int) {
 	d.conflict.closeBefore(change.At.Txn)
 	switch r := d.route(change.Table); {

@@ -51,7 +51,8 @@ func (im *Importer) copyUnit(ctx context.Context, u unit) error {
 	if first.state.Stage == connector.Indexing {
 		return nil
 	}
-	exact := u.exact && first.state.Stage == connector.Pending
+	fresh := first.state.Stage == connector.Pending
+	exact := u.exact && fresh
 	var schemas []*record.Table
 	for _, t := range u.tables {
 		schemas = append(schemas, t.state.Table)
@@ -74,6 +75,9 @@ func (im *Importer) copyUnit(ctx context.Context, u unit) error {
 	if err != nil {
 		return err
 	}
+	if _, steady := snapshot.(connector.Steady); steady && fresh {
+		settled = snapshot.From() // nothing in the copy is newer
+	}
 	var states []*connector.TableState
 	for _, t := range u.tables {
 		t.state.Stage, t.state.Settled, t.state.Cursor, t.state.Copied = connector.Indexing, settled, "", t.rows.Load()
@@ -85,10 +89,13 @@ func (im *Importer) copyUnit(ctx context.Context, u unit) error {
 func (im *Importer) copyExactly(ctx context.Context, snapshot connector.Snapshot, tables []*tableCopy) error {
 	for _, t := range tables {
 		t.state.From, t.state.Ordered = snapshot.From(), true
-		if err := im.readers.Acquire(ctx, 1); err != nil {
-			return err
+		var err error
+		if _, steady := snapshot.(connector.Steady); steady {
+			err = im.copyChunks(ctx, snapshot, t)
+		} else if err = im.readers.Acquire(ctx, 1); err == nil {
+			err = im.copyChunk(ctx, snapshot, t, &chunk{})
 		}
-		if err := im.copyChunk(ctx, snapshot, t, &chunk{}); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -102,6 +109,10 @@ func (im *Importer) copyInChunks(ctx context.Context, snapshot connector.Snapsho
 			return err
 		}
 	}
+	return im.copyChunks(ctx, snapshot, t)
+}
+
+func (im *Importer) copyChunks(ctx context.Context, snapshot connector.Snapshot, t *tableCopy) error {
 	t.savedAt = time.Now()
 	group, ctx := errgroup.WithContext(ctx)
 	table, after := t.state.Table, t.state.Cursor
@@ -207,7 +218,7 @@ func (im *Importer) finishChunk(ctx context.Context, t *tableCopy, c *chunk) err
 		t.state.Cursor, t.state.Copied = t.chunks[0].upTo, t.state.Copied+t.chunks[0].rows
 		t.chunks, moved = t.chunks[1:], true
 	}
-	if !moved || time.Since(t.savedAt) < saveCursorEvery {
+	if !moved || t.state.Stage == connector.Pending || time.Since(t.savedAt) < saveCursorEvery {
 		return nil
 	}
 	t.savedAt = time.Now()

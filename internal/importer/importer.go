@@ -47,25 +47,32 @@ func Unfinished(checkpoint *connector.Checkpoint) bool {
 
 // Run returns nil once every table is Ready. It keeps the checkpoint up to date.
 func (im *Importer) Run(ctx context.Context, checkpoint *connector.Checkpoint) error {
+	for Unfinished(checkpoint) {
+		round, err := im.Prepare(ctx, checkpoint)
+		if err == nil {
+			err = round(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Prepare settles which tables start over, and returns the work of copying them. That touches no table that is
+// Ready now, and may leave some for another round.
+func (im *Importer) Prepare(ctx context.Context, checkpoint *connector.Checkpoint) (round func(context.Context) error, err error) {
 	get := im.Settings.Get
 	im.checkpoint = checkpoint
 	im.budget = flow.NewGate(func() int64 { return get().MemoryBound })
 	im.readers = flow.NewGate(func() int64 { return int64(get().SourceWorkers) })
 	im.writers = flow.NewGate(func() int64 { return int64(get().SinkWorkers) })
 	im.throttle = &flow.Throttle{Settings: im.Settings, Waiting: &im.Metrics.ThrottleWait}
-	for Unfinished(checkpoint) {
-		if err := flow.AwaitResume(ctx, im.Settings); err != nil {
-			return err
-		}
-		units, err := im.plan(ctx)
-		if err != nil {
-			return err
-		}
-		if err := im.copyAll(ctx, units); err != nil {
-			return err
-		}
+	if err := flow.AwaitResume(ctx, im.Settings); err != nil {
+		return nil, err
 	}
-	return nil
+	units, err := im.plan(ctx)
+	return func(ctx context.Context) error { return im.copyAll(ctx, units) }, err
 }
 
 func (im *Importer) copyAll(ctx context.Context, units []unit) error {

@@ -216,7 +216,11 @@ func (c *coordinator) planDDL(ddl *record.DDL, end record.Position) (connector.U
 		}
 	}
 	for name := range c.checkpoint.Tables {
-		if after.Tables[name] == nil {
+		switch {
+		case after.Tables[name] != nil:
+		case head.Rewind != nil: // the name stays, so that the second pass skips what the table was
+			update.Put = append(update.Put, &connector.TableState{Name: name, Stage: connector.Ready})
+		default:
 			update.Remove = append(update.Remove, name)
 		}
 	}

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"millrace/internal/connector"
@@ -302,6 +303,11 @@ func (c *coordinator) head() *connector.Head {
 }
 
 func (c *coordinator) save(ctx context.Context, update connector.Update) error {
+	// A table that the stream leaves out belongs to the import.
+	update.Put = slices.DeleteFunc(update.Put, func(state *connector.TableState) bool {
+		old := c.checkpoint.Tables[state.Name]
+		return old != nil && old.From == record.Never
+	})
 	if err := c.Sink.Save(ctx, update); err != nil {
 		return err
 	}
@@ -311,7 +317,7 @@ func (c *coordinator) save(ctx context.Context, update connector.Update) error {
 
 func (c *coordinator) commit(update connector.Update) {
 	c.checkpoint.Commit(update)
-	if source, ok := c.Source.(connector.Partitioned); ok {
-		source.Checkpointed(c.checkpoint.Position)
+	if source, ok := c.Source.(connector.Confirmer); ok {
+		source.Checkpointed(c.checkpoint.Needed())
 	}
 }

@@ -19,6 +19,7 @@ type routes struct {
 	// highWater is an offset that nothing written by an earlier run is as new as.
 	highWater  record.Offset
 	fullImages map[record.TableName]int
+	keys       map[*record.Table][]int
 	// due is the first offset at which some table wants to move and may, or nil if none wants to.
 	// It holds while planned is set and merge equals the setting.
 	due            *record.Offset
@@ -28,7 +29,7 @@ type routes struct {
 func newRoutes(checkpoint *connector.Checkpoint) *routes {
 	r := &routes{
 		checkpoint: checkpoint, groups: dispatch.CascadeGroups(checkpoint.Schemas()),
-		fullImages: map[record.TableName]int{},
+		fullImages: map[record.TableName]int{}, keys: map[*record.Table][]int{},
 	}
 	for _, mark := range checkpoint.Marks {
 		r.highWater = r.highWater.Max(mark.End)
@@ -74,12 +75,13 @@ func (r *routes) voluntary(at record.Offset, merge bool) []*connector.TableState
 // is one. It reports ahead when the sink may hold newer rows, so that only a new copy can help.
 func (r *routes) forced(changes []record.Change) (moved *connector.TableState, ahead bool) {
 	var state *connector.TableState
+	var key []int
 	for i := range changes {
 		change := &changes[i]
 		if state == nil || change.Table != changes[i-1].Table {
-			state = r.checkpoint.Tables[change.Table.TableName]
+			state, key = r.checkpoint.Tables[change.Table.TableName], r.keyOf(change.Table)
 		}
-		switch complete := change.Complete(); {
+		switch complete := change.Mergeable(key); {
 		case !complete && !state.PartialImages && r.groups.CanMerge(state.Table):
 			next := *state
 			next.Ordered, next.PartialImages = true, true
@@ -93,6 +95,15 @@ func (r *routes) forced(changes []record.Change) (moved *connector.TableState, a
 		}
 	}
 	return nil, false
+}
+
+func (r *routes) keyOf(table *record.Table) []int {
+	key, known := r.keys[table]
+	if !known {
+		key = table.Key()
+		r.keys[table] = key
+	}
+	return key
 }
 
 func firstChangeOf(table *record.Table, changes []record.Change) record.Offset {

@@ -2,6 +2,8 @@ package record
 
 import (
 	"cmp"
+	"math"
+	"slices"
 	"time"
 	"unsafe"
 )
@@ -14,6 +16,9 @@ type Offset struct {
 	// Row 0 is the boundary before the transaction; no change has it.
 	Row uint64 `json:"row,omitempty"`
 }
+
+// Never lies after every offset of a log.
+var Never = Offset{Txn: math.MaxInt64}
 
 // Compare orders two offsets.
 func (o Offset) Compare(other Offset) int {
@@ -98,6 +103,11 @@ func (c *Change) Applied() Offset {
 
 // Complete reports whether the change has full row images.
 func (c *Change) Complete() bool { return c.Before.Complete() && c.After.Complete() }
+
+// Mergeable reports whether the change has the whole new row, and the key's columns of the old one.
+func (c *Change) Mergeable(key []int) bool {
+	return c.After.Complete() && (c.Before == nil || !slices.ContainsFunc(key, func(k int) bool { return !c.Before[k].Known() }))
+}
 
 // Size estimates the memory that the change holds, in bytes.
 func (c *Change) Size() int { return int(unsafe.Sizeof(*c)) + c.Before.Size() + c.After.Size() }

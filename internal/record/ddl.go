@@ -20,7 +20,11 @@ const (
 
 // TableChange is what one statement does to one table. Before is nil for a table that it creates,
 // and After is nil for one that it drops or moves out of the task.
-type TableChange struct{ Before, After *Table }
+type TableChange struct {
+	Before, After *Table
+	// Lineage gives each column of After its place in Before, or -1 if it is new. Nil matches them by name.
+	Lineage []int
+}
 
 // DDL is one schema change of selected tables.
 type DDL struct {

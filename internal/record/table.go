@@ -46,8 +46,11 @@ const (
 type Column struct {
 	Name string `json:"name"`
 	Type Type   `json:"type"`
-	// Native is the source's own type name in lower case, with no length: "mediumint", "varchar", "point".
+	// Native is MySQL's name for the type in lower case, with no length: "mediumint", "varchar", "point".
 	Native string `json:"native"`
+	// Foreign is the type as PostgreSQL spells it, where that is the source: "timestamp(3) with time zone".
+	// The other fields then give MySQL's nearest type, so that every sink can take the column.
+	Foreign string `json:"foreign,omitempty"`
 	// Length counts the characters, bytes, bits or decimal digits of a type that declares them.
 	Length int `json:"length,omitempty"`
 	// Scale counts the digits after the point of a decimal or a time.

@@ -57,8 +57,13 @@ func (t *Task) attempt(ctx context.Context, run *progress) error {
 		}
 		run.origin = checkpoint.Position.Origin
 	}
+	if err := l.answer(ctx, checkpoint, run); err != nil {
+		return err
+	}
 	for {
-		err := l.servingBadRows(ctx, func(ctx context.Context) error { return l.importAndStream(ctx, checkpoint, run) })
+		err := l.untilAsked(ctx, run, func(ctx context.Context) error {
+			return l.servingBadRows(ctx, func(ctx context.Context) error { return l.importAndStream(ctx, checkpoint, run) })
+		})
 		if !errors.Is(err, pipeline.ErrRecopy) {
 			return err
 		}
@@ -105,17 +110,30 @@ func (l *link) close() {
 }
 
 func (l *link) importAndStream(ctx context.Context, checkpoint *connector.Checkpoint, run *progress) error {
+	ends := run.untilCaughtUp || l.Spec.Mode == taskfile.Full
 	if importer.Unfinished(checkpoint) {
+		if !ends && checkpoint.Imported {
+			return l.importBeside(ctx, checkpoint)
+		}
 		l.Env.Metrics.SetPhase(metrics.Importing)
-		im := importer.Importer{Env: l.Env, Source: l.source, Sink: l.sink, Claim: l.claim}
-		if err := im.Run(ctx, checkpoint); err != nil {
+		if err := l.importer().Run(ctx, checkpoint); err != nil {
 			return err
 		}
 		l.Env.Log.Info("import finished")
 	}
+	if !checkpoint.Imported {
+		head := checkpoint.Head
+		head.Imported = true
+		if err := l.commit(ctx, checkpoint, connector.Update{Head: &head}); err != nil {
+			return err
+		}
+	}
+	if checkpoint.Rewind != nil {
+		return l.rewind(ctx, checkpoint)
+	}
 
 	var until *record.Offset
-	if run.untilCaughtUp || l.Spec.Mode == taskfile.Full {
+	if ends {
 		// A copy is right only once the stream has passed the point where it ended.
 		until = new(record.Offset)
 		if l.Spec.Mode != taskfile.Full {
@@ -128,6 +146,14 @@ func (l *link) importAndStream(ctx context.Context, checkpoint *connector.Checkp
 			*until = until.Max(mark.End)
 		}
 	}
+	return l.stream(ctx, checkpoint, until)
+}
+
+func (l *link) importer() *importer.Importer {
+	return &importer.Importer{Env: l.Env, Source: l.source, Sink: l.sink, Claim: l.claim}
+}
+
+func (l *link) stream(ctx context.Context, checkpoint *connector.Checkpoint, until *record.Offset) error {
 	l.Env.Metrics.SetPhase(metrics.Streaming)
 	l.Env.Log.Info("streaming", "from", checkpoint.Position.Label)
 	stream := pipeline.Pipeline{Env: l.Env, Source: l.source, Sink: l.sink, Claim: l.claim, Skips: l.transforms.Skips}

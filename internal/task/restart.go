@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -34,6 +35,8 @@ type progress struct {
 	origin string
 	// saved is where the last attempt that got so far found the checkpoint.
 	saved checkpointMark
+	// request has been taken, and not yet answered.
+	request *Request
 }
 
 // checkpointMark changes whenever a checkpoint moves on. Rows that are written again after each restart
@@ -60,7 +63,11 @@ func markOf(checkpoint *connector.Checkpoint) checkpointMark {
 // returns once all that the source held at the start is durable.
 func (t *Task) Run(ctx context.Context, untilCaughtUp bool) error {
 	run := &progress{untilCaughtUp: untilCaughtUp}
-	return t.keepTrying(ctx, run, func() error { return t.attempt(ctx, run) })
+	err := t.keepTrying(ctx, run, func() error { return t.attempt(ctx, run) })
+	if run.request != nil {
+		run.request.Reply(nil, cmp.Or(err, errors.New("the task stopped before it could do that")))
+	}
+	return err
 }
 
 // keepTrying restarts after transient faults, until a breaker finds that restarts get nowhere.
@@ -71,7 +78,9 @@ func (t *Task) keepTrying(ctx context.Context, run *progress, attempt func() err
 		run.connected = false
 		err := fault.Guard(attempt)()
 		switch {
-		case err == nil, ctx.Err() != nil && (errors.Is(err, context.Canceled) || fault.IsTransient(err)):
+		case errors.Is(err, errAgain) && ctx.Err() == nil:
+			continue
+		case err == nil, ctx.Err() != nil && (errors.Is(err, errAgain) || errors.Is(err, context.Canceled) || fault.IsTransient(err)):
 			return nil
 		case errors.Is(err, connector.ErrFenced):
 			return fault.New("task "+t.Spec.Name, "%v", connector.ErrFenced).

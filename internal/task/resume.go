@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"millrace/internal/connector"
@@ -84,7 +85,7 @@ func (l *link) followFailover(ctx context.Context, checkpoint *connector.Checkpo
 		orderedAhead = orderedAhead || len(mark.Applied) > 0
 	}
 	head := checkpoint.Head
-	head.Position, head.Intent = moved, nil
+	head.Position, head.Intent, head.Rewind = moved, nil, nil
 	update := connector.Update{Head: &head, DropMarks: true}
 	for _, state := range checkpoint.States() {
 		next := *state
@@ -92,7 +93,8 @@ func (l *link) followFailover(ctx context.Context, checkpoint *connector.Checkpo
 		if ahead || old.Next.Before(state.Settled) {
 			next.Settled = now
 		}
-		if state.Stage != connector.Ready || old.Next.Before(state.From) || state.Ordered && orderedAhead {
+		rewound := checkpoint.Rewind != nil && slices.Contains(checkpoint.Rewind.Tables, state.Name)
+		if state.Stage != connector.Ready || rewound || old.Next.Before(state.From) || state.Ordered && orderedAhead {
 			if state.Tenure == connector.Shared {
 				return connector.CannotRecopy(state.Name, "the source failed over while writes were under way")
 			}

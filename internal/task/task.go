@@ -4,9 +4,11 @@ package task
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"millrace/internal/connector"
 	"millrace/internal/endpoint"
+	"millrace/internal/fault"
 	"millrace/internal/metrics"
 	"millrace/internal/taskfile"
 )
@@ -15,6 +17,8 @@ import (
 type Connectors struct {
 	Sources map[string]func(context.Context, connector.SourceConfig) (connector.Source, error)
 	Sinks   map[string]func(context.Context, connector.SinkConfig) (connector.Sink, error)
+	// Keepers lists the schemes whose sources are a connector.Keeper. A reset needs no other source to be up.
+	Keepers []string
 	// Store opens a file that holds checkpoints.
 	Store func(ctx context.Context, env connector.Env, path string) (connector.ClosableStore, error)
 }
@@ -28,18 +32,32 @@ type Task struct {
 	Dir string
 	// SpoolDir is a folder for temporary files.
 	SpoolDir string
+	// Requests, if it is set, brings requests to a run.
+	Requests <-chan Request
 	// OnFailover, if it is set, hears of each restart of the pipeline.
 	OnFailover func(metrics.Failover)
 }
 
-// Reset removes the task's checkpoint from the sink.
+// Reset removes the task's checkpoint, and then what the source keeps for it.
 func (t *Task) Reset(ctx context.Context) error {
 	l := &link{Task: t}
 	defer l.close()
 	if err := l.connectSink(ctx); err != nil {
 		return err
 	}
-	return l.sink.Forget(ctx)
+	if err := l.sink.Forget(ctx); err != nil {
+		return err
+	}
+	if url, _ := endpoint.Parse(t.Spec.Source.URL); !slices.Contains(t.Connectors.Keepers, url.Scheme) {
+		return nil
+	}
+	source, err := t.openSource(ctx, l.sink, l.keeper)
+	if err != nil {
+		return fault.New("", "the checkpoint is gone, but the source still keeps its log for the task: %v", err).
+			WithFix("reset the task again once the source can be reached")
+	}
+	l.source = source
+	return source.(connector.Keeper).Forget(ctx)
 }
 
 func (t *Task) openSource(ctx context.Context, sink connector.Sink, quarantine connector.Quarantine) (connector.Source, error) {
@@ -49,10 +67,11 @@ func (t *Task) openSource(ctx context.Context, sink connector.Sink, quarantine c
 	}
 	spec := t.Spec.Source
 	target, _ := connector.As[connector.Shaper](sink)
+	_, queue := connector.As[connector.Queue](sink)
 	return open(ctx, connector.SourceConfig{
 		Env: t.Env, URL: spec.URL, Include: spec.Tables, Exclude: spec.Exclude,
 		Bookkeeping: t.Spec.Sink.Bookkeeping, ServerID: spec.ServerID, SpoolDir: t.SpoolDir,
-		Queue: spec.Queue, Target: target, Quarantine: quarantine,
+		Queue: spec.Queue, Target: target, Quarantine: quarantine, WholeRows: queue || len(t.Spec.Transforms) > 0,
 	})
 }
 

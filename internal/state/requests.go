@@ -1,0 +1,99 @@
+package state
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"millrace/internal/fault"
+	"millrace/internal/flow"
+)
+
+// A request is a file ID.asked, which the task renames to ID.taken and answers with ID.answer.
+// Whoever removes ID.asked first decides whether it is carried out.
+const (
+	requestsDir = "requests"
+	// takePatience is how long a request waits for the task to take it.
+	takePatience = 2 * time.Minute
+)
+
+// ErrStopped says that the task ended without taking a request.
+var ErrStopped = errors.New("the task is not running")
+
+type asked struct {
+	Kind string          `json:"kind"`
+	Body json.RawMessage `json:"body"`
+}
+
+type answer struct {
+	Result any            `json:"result"`
+	Error  *fault.Problem `json:"error,omitempty"`
+}
+
+// Ask leaves a request for the running task, waits, and decodes its result into result.
+func (f *Folder) Ask(ctx context.Context, kind string, body json.RawMessage, result any) error {
+	name := filepath.Join(requestsDir, rand.Text())
+	err := os.MkdirAll(f.path(requestsDir), 0o700) // a body may hold keys
+	if err == nil {
+		err = f.writeJSON(name+".asked", asked{kind, body})
+	}
+	if err != nil {
+		return fault.New(f.dir, "cannot leave a request for the task: %v", err)
+	}
+	defer os.Remove(f.path(name + ".answer"))
+	withdraw := func() bool { return os.Remove(f.path(name+".asked")) == nil }
+	for began := time.Now(); ; {
+		running, reply := f.Running(), answer{Result: result}
+		switch err := f.readJSON(name+".answer", &reply); {
+		case err == nil && reply.Error != nil:
+			return reply.Error
+		case err == nil:
+			return nil
+		case !running && withdraw():
+			return ErrStopped
+		case !running:
+			return fault.New("task "+f.name, "it died before it answered").WithFix("ask again")
+		case time.Since(began) > takePatience && withdraw():
+			return fault.New("task "+f.name, "it has not taken the request within %v, so nothing has changed", takePatience).
+				WithFix("see with `millrace status` whether it is connected, and ask again")
+		}
+		if err := flow.Sleep(ctx, steerEvery/2); err != nil {
+			withdraw()
+			return err
+		}
+	}
+}
+
+// Serve hands each request to offer, until ctx ends. Offer reports false if the task cannot take it yet.
+func (o *Owner) Serve(ctx context.Context, offer func(kind string, body json.RawMessage, reply func(any, error)) bool) {
+	f := o.folder
+	for flow.Sleep(ctx, steerEvery) == nil {
+		files, _ := os.ReadDir(f.path(requestsDir)) // there is none before the first request
+		for _, file := range files {
+			id, waits := strings.CutSuffix(file.Name(), ".asked")
+			name := filepath.Join(requestsDir, id)
+			var request asked
+			if !waits || os.Rename(f.path(name+".asked"), f.path(name+".taken")) != nil {
+				continue
+			}
+			reply := func(result any, err error) {
+				done := answer{Result: result}
+				if err != nil {
+					done = answer{Error: fault.From("", err)}
+				}
+				_ = f.writeJSON(name+".answer", done) // the status file warns of a full disk
+				os.Remove(f.path(name + ".taken"))
+			}
+			if err := f.readJSON(name+".taken", &request); err != nil {
+				reply(nil, err)
+			} else if !offer(request.Kind, request.Body, reply) {
+				_ = os.Rename(f.path(name+".taken"), f.path(name+".asked")) // it was just renamed the other way
+			}
+		}
+	}
+}

@@ -1,0 +1,105 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/pipeline"
+	"millrace/internal/record"
+)
+
+// While some tables are imported, the stream goes on without them. Afterwards it goes back to where it left
+// them out, and on that second pass every other table skips what it already has.
+
+// importBeside runs one round of the import beside the stream. Whichever ends first stops the other.
+func (l *link) importBeside(ctx context.Context, checkpoint *connector.Checkpoint) error {
+	round, err := l.importer().Prepare(ctx, checkpoint)
+	if err != nil {
+		return err
+	}
+	head := checkpoint.Head
+	rewind := *cmp.Or(head.Rewind, &connector.Rewind{Position: head.Position, Defaults: head.Defaults})
+	for _, state := range checkpoint.States() {
+		if state.Stage != connector.Ready && !slices.Contains(rewind.Tables, state.Name) {
+			rewind.Tables = append(slices.Clip(rewind.Tables), state.Name)
+		}
+	}
+	head.Rewind = &rewind
+	if err := l.commit(ctx, checkpoint, connector.Update{Head: &head}); err != nil {
+		return err
+	}
+
+	l.Env.Log.Info("importing beside the stream", "tables", len(rewind.Tables))
+	rest := withoutRewound(checkpoint)
+	both, stop := context.WithCancel(ctx)
+	defer stop()
+	imported := make(chan error, 1)
+	go func() {
+		defer stop()
+		imported <- fault.Guard(func() error { return round(both) })()
+	}()
+	streamErr := fault.Guard(func() error { return l.stream(both, rest, nil) })()
+	stoppedFirst := both.Err() == nil
+	stop()
+	importErr := <-imported
+	switch {
+	case streamErr != nil && !errors.Is(streamErr, pipeline.ErrRecopy):
+		return streamErr
+	case importErr != nil && !stoppedFirst:
+		return importErr
+	case importErr == nil:
+		l.Env.Log.Info("import finished")
+	}
+	return errAgain
+}
+
+// withoutRewound returns a copy of the checkpoint in which the stream of the rewound tables never starts.
+func withoutRewound(checkpoint *connector.Checkpoint) *connector.Checkpoint {
+	rest := &connector.Checkpoint{Head: checkpoint.Head, Tables: maps.Clone(checkpoint.Tables), Marks: slices.Clone(checkpoint.Marks)}
+	for _, name := range checkpoint.Rewind.Tables {
+		if rest.Tables[name] != nil {
+			state := *rest.Tables[name]
+			state.Stage, state.From, state.Settled, state.Ordered = connector.Ready, record.Never, record.Never, true
+			rest.Tables[name] = &state
+		}
+	}
+	return rest
+}
+
+// rewind first streams the other tables up to a boundary past all that was written. A mark covers a whole
+// transaction, and would otherwise hide the rewound tables' part of it.
+func (l *link) rewind(ctx context.Context, checkpoint *connector.Checkpoint) error {
+	until := checkpoint.Position.Next
+	for _, mark := range checkpoint.Marks {
+		until = until.Max(mark.End)
+	}
+	if checkpoint.Intent != nil {
+		until = until.Max(checkpoint.Intent.At)
+	}
+	if !until.IsBoundary() {
+		until = record.Offset{Txn: until.Txn + 1}
+	}
+	if checkpoint.Position.Next.Before(until) {
+		return cmp.Or(l.stream(ctx, withoutRewound(checkpoint), &until), errAgain)
+	}
+
+	head, rewind := checkpoint.Head, checkpoint.Rewind
+	update := connector.Update{Head: &head, DropMarks: true}
+	for _, state := range checkpoint.States() {
+		if !slices.Contains(rewind.Tables, state.Name) {
+			next := *state
+			next.From = next.From.Max(until)
+			update.Put = append(update.Put, &next)
+		}
+	}
+	head.Position, head.Defaults, head.Rewind, head.Intent = rewind.Position, rewind.Defaults, nil, nil
+	if err := l.commit(ctx, checkpoint, update); err != nil {
+		return err
+	}
+	return errAgain
+}

@@ -1,0 +1,62 @@
+package task
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// Resync is the kind of request that imports tables again. Its body lists patterns, and its result the tables.
+const Resync = "resync"
+
+func (l *link) resync(ctx context.Context, checkpoint *connector.Checkpoint, body json.RawMessage) (any, error) {
+	var patterns []string
+	if err := json.Unmarshal(body, &patterns); err != nil {
+		return nil, err
+	}
+	if l.partitioned() {
+		return nil, fault.New("task "+l.Spec.Name, "its source is a queue, which has no tables to import").
+			WithFix("to read the messages again, run `millrace reset`")
+	}
+	present, err := l.source.Tables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	chosen := map[record.TableName]bool{}
+	for _, pattern := range patterns {
+		matches := slices.DeleteFunc(slices.Clone(present), func(name record.TableName) bool { return !checkpoint.Selection.Matches(pattern, name) })
+		if len(matches) == 0 {
+			return nil, fault.New("task "+l.Spec.Name, "none of its tables at the source is named %.100q", pattern).
+				WithFix("to add a table, put it in source.tables and run the task again")
+		}
+		for _, name := range matches {
+			chosen[name] = true
+		}
+	}
+	names := slices.SortedFunc(maps.Keys(chosen), record.TableName.Compare)
+	return names, l.restart(ctx, checkpoint, "it was asked for", names)
+}
+
+// restart hands tables back to the import.
+func (l *link) restart(ctx context.Context, checkpoint *connector.Checkpoint, reason string, names []record.TableName) error {
+	var update connector.Update
+	for _, name := range names {
+		state := checkpoint.Restart(name)
+		if state.Tenure == connector.Shared {
+			return connector.CannotRecopy(name, reason)
+		}
+		update.Put = append(update.Put, state)
+	}
+	if err := l.commit(ctx, checkpoint, update); err != nil {
+		return err
+	}
+	for _, name := range names {
+		l.Env.Log.Warn("importing a table again", "table", name.String(), "reason", reason)
+	}
+	return nil
+}
