@@ -1,0 +1,106 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"millrace/internal/endpoint"
+	"millrace/internal/fault"
+)
+
+// ConnectTimeout bounds dialling and logging in.
+const ConnectTimeout = 10 * time.Second
+
+// cancelWait is how long a cancelled statement has to end before its connection is closed.
+const cancelWait = time.Second
+
+var sslOptions = []string{"sslmode", "sslrootcert", "sslcert", "sslkey"}
+
+func (s *Server) configure(role string) error {
+	port := "5432"
+	if s.Hologres {
+		port = "80"
+	}
+	s.Where = role + " " + s.URL.Address(port)
+	if err := s.checkURL(); err != nil {
+		return err
+	}
+	options := s.URL.Query
+	// Whatever is named here, even as empty, the driver does not take from the environment.
+	settings := [][2]string{
+		{"host", s.URL.Host}, {"port", cmp.Or(s.URL.Port, port)}, {"dbname", s.Database}, {"user", s.URL.User},
+		{"sslmode", cmp.Or(options.Get("sslmode"), "prefer")}, {"sslrootcert", options.Get("sslrootcert")},
+		{"sslcert", options.Get("sslcert")}, {"sslkey", options.Get("sslkey")}, {"sslnegotiation", "postgres"},
+		{"passfile", ""}, {"target_session_attrs", "any"}, {"connect_timeout", "0"},
+	}
+	var text strings.Builder
+	for _, setting := range settings {
+		text.WriteString(setting[0] + "='" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(setting[1]) + "' ")
+	}
+	var err error
+	if s.config, err = pgxpool.ParseConfig(text.String()); err != nil {
+		_, cause, _ := strings.Cut(err.Error(), "`: ")
+		return fault.New(s.Where, "the URL cannot be used: %s", cmp.Or(cause, err.Error())).
+			WithFix("sslmode is disable, allow, prefer, require, verify-ca or verify-full; sslrootcert, sslcert and sslkey name PEM files")
+	}
+	s.config.MaxConns = maxConnections
+	c := s.config.ConnConfig
+	c.Password, c.ConnectTimeout, c.DefaultQueryExecMode = s.URL.Password, ConnectTimeout, pgx.QueryExecModeExec
+	c.RuntimeParams = map[string]string{
+		"application_name": "millrace " + role, "client_encoding": "UTF8", "timezone": "UTC", "datestyle": "ISO, YMD",
+		"intervalstyle": "postgres", "extra_float_digits": "3", "bytea_output": "hex", "standard_conforming_strings": "on",
+		"statement_timeout": "0", "lock_timeout": "0", "idle_in_transaction_session_timeout": "0",
+	}
+	c.AfterConnect = liftNewerTimeouts
+	// A backend that waits for a lock does not notice that its connection has closed.
+	c.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
+		return &pgconn.CancelRequestContextWatcherHandler{Conn: conn, DeadlineDelay: cancelWait}
+	}
+	if s.Hologres {
+		c.AfterConnect = nil
+	}
+	return s.configureTLS(&c.Config)
+}
+
+func (s *Server) checkURL() error {
+	switch {
+	case s.Database == "":
+		return fault.New(s.Where, "the URL names no database").WithFix("write %s://user:password@host:port/database", s.URL.Scheme)
+	case s.URL.User == "":
+		return fault.New(s.Where, "the URL names no user").WithFix("write %s://user:password@host:port/database", s.URL.Scheme)
+	case len(s.Database) > MaxName || len(s.Schema) > MaxName || strings.ContainsRune(s.Database+s.Schema+s.URL.User+s.URL.Password, 0):
+		return fault.New(s.Where, "the URL holds a NUL, or a database or schema whose name is over %d bytes", MaxName).WithFix("choose another name")
+	}
+	return s.URL.AllowOptions(s.Where, slices.Concat([]string{"schema"}, sslOptions, endpoint.TLSOptions)...)
+}
+
+// configureTLS applies the options that every URL of a task may have, in place of PostgreSQL's own.
+func (s *Server) configureTLS(c *pgconn.Config) (err error) {
+	if !slices.ContainsFunc(endpoint.TLSOptions, s.URL.Query.Has) {
+		return nil
+	}
+	if slices.ContainsFunc(sslOptions, s.URL.Query.Has) {
+		return fault.New(s.Where, "the URL has both tls and ssl options").WithFix("keep one kind")
+	}
+	if c.TLSConfig, err = s.URL.TLS(s.Where); err == nil && c.TLSConfig == nil && s.URL.Query.Has("tls-cert") {
+		return fault.New(s.Where, "the URL has a client certificate, but no TLS").WithFix("add tls=true or tls-ca=FILE")
+	}
+	if c.Fallbacks = nil; s.URL.Query.Get("tls") == "preferred" {
+		c.Fallbacks = []*pgconn.FallbackConfig{{Host: c.Host, Port: c.Port}}
+	}
+	return err
+}
+
+// liftNewerTimeouts turns off those that an older server would refuse as a parameter of the login.
+func liftNewerTimeouts(ctx context.Context, conn *pgconn.PgConn) error {
+	return conn.Exec(ctx, "SELECT set_config(name, '0', false) FROM unnest(ARRAY['idle_session_timeout', 'transaction_timeout']) name "+
+		"WHERE current_setting(name, true) <> '0'").Close()
+}
