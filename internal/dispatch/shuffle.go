@@ -82,7 +82,7 @@ func (s *Shuffler) enqueue(b *bucket) {
 // Add takes the next change.
 func (s *Shuffler) Add(change *record.Change, _ int) {
 	lane := s.lane(change.Table)
-	if change.Op != record.Update || !change.Complete() || sameValues(change.Before, change.After, lane.key) {
+	if change.Op != record.Update || !change.Mergeable(lane.key) || sameValues(change.Before, change.After, lane.key) {
 		s.put(lane, *change)
 		return
 	}

@@ -43,8 +43,8 @@ type Format interface {
 // Encoder writes one table's messages. It is safe for concurrent use. A message's Key depends only on the
 // table and the row's key, and is nil in a table with no key.
 type Encoder interface {
-	// Change appends the messages of a change with full images. An update never changes the key:
-	// such a change comes as a delete and an insert that are Rekeyed.
+	// Change appends the messages of a change. An update may have no old image, and a delete only the key.
+	// An update never changes the key: such a change comes as a delete and an insert that are Rekeyed.
 	Change(out *Buffer, change *record.Change)
 	// Imported appends the message of a row that was copied at the origin.
 	Imported(out *Buffer, row record.Row, origin *record.Origin)

@@ -72,7 +72,7 @@ func (r *sourceRig) read(from *connector.Checkpoint) (steps []step) {
 	must(t, source.Stream(ctx, &connector.Checkpoint{Head: from.Head, Tables: maps.Clone(from.Tables)}, &until, func(batch *record.Batch) error {
 		next := last.Position.Next
 		for _, change := range batch.Changes {
-			if change.At.Before(next) || change.At.IsBoundary() || change.Origin == nil || !change.Complete() {
+			if change.At.Before(next) || change.At.IsBoundary() || change.Origin == nil || !change.Mergeable(r.Table.Key()) {
 				return fmt.Errorf("%+v follows the offset %+v", change, next)
 			}
 			next = change.At.Next()

@@ -50,8 +50,14 @@ func (s *Sink) Write(ctx context.Context, write *connector.Write) (err error) {
 				return err
 			}
 		}
-		if !change.Complete() {
+		switch {
+		case change.Complete():
+		case r.key == nil || !change.Mergeable(r.key):
 			return connector.Recopy("the log holds a partial row image, and a message must hold the whole row", r.table.TableName)
+		case change.Op == record.Update:
+			// Readers take an old image that lacks a column to say that it did not change.
+			bare := *change
+			bare.Before, change = nil, &bare
 		}
 		r.encoder.Change(&p.buffer, change)
 		if err := p.address(source{route: r, change: change}, change.Row()); err != nil {

@@ -40,7 +40,7 @@ func (b *batch) applyChange(l *layout, change *record.Change, write *connector.W
 		s.Cascades = write.Cascades
 	}
 	lenient := write.Lenient[l.TableName]
-	if lenient && change.Op == record.Update && l.key != nil && s.Cascades == nil && change.Complete() {
+	if lenient && change.Op == record.Update && l.key != nil && s.Cascades == nil && change.Mergeable(l.key) {
 		b.deleteByKey(l, []record.Row{change.Before})
 		b.upsert(l, []record.Row{change.After})
 		return nil

@@ -221,14 +221,13 @@ func (w *Writer) Save(ctx context.Context, update connector.Update) error {
 		if err != nil {
 			return err
 		}
-		next := head.Position.Next
-		statements = append(statements, ofTask("checkpoints"), w.sql("INSERT INTO ", book("checkpoints"), " VALUES (", text(w.Key), ",", text(encoded), ")"),
-			ofTask("marks", " AND (end_txn<", next.Txn, " OR end_txn=", next.Txn, " AND end_row<=", next.Row, ")"))
+		statements = append(statements, ofTask("checkpoints"), w.sql("INSERT INTO ", book("checkpoints"), " VALUES (", text(w.Key), ",", text(encoded), ")"))
 	}
-	if update.DropMarks {
-		statements = append(statements, ofTask("marks"))
+	drops, err := w.dropMarks(ctx, update)
+	if err != nil {
+		return err
 	}
-	return w.runAll(ctx, statements)
+	return w.runAll(ctx, append(statements, drops...))
 }
 
 // Forget takes the task over and removes its checkpoint. The epoch stays, so that no old owner's comes round again.

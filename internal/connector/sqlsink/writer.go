@@ -28,6 +28,9 @@ type Writer struct {
 	Where string
 	// Key identifies the task among all that share the bookkeeping tables.
 	Key string
+	// ScansWait is set where a delete waits for each uncommitted row that it passes. Marks are then removed by key,
+	// or one blocked write would hold up the checkpoints of every task.
+	ScansWait bool
 
 	epoch   int64
 	serial  atomic.Int64

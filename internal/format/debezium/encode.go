@@ -37,7 +37,10 @@ func (d *debezium) Encoder(table *record.Table) format.Encoder {
 		table:  `,"table":` + format.Quote(table.Name) + `,"server_id":`,
 	}
 	for c := range table.Columns {
-		e.all, e.columns = append(e.all, c), append(e.columns, newColumn(&table.Columns[c], d.options.NoSchemas))
+		source := table.Columns[c]
+		// PostgreSQL's deletes have only the key, and must fit the schema too.
+		source.Nullable = source.Nullable || source.Foreign != "" && e.key != nil && !slices.Contains(e.key, c)
+		e.all, e.columns = append(e.all, c), append(e.columns, newColumn(&source, d.options.NoSchemas))
 	}
 	if !d.options.NoSchemas {
 		name := topicName(d.options.Name, table.TableName)

@@ -49,7 +49,7 @@ func Open(ctx context.Context, config connector.SinkConfig) (connector.Sink, err
 		return nil, err
 	}
 	s.keys.sink = s
-	s.Writer = &sqlsink.Writer{Keys: &s.keys, Env: config.Env, Dialect: s.dialect, Pool: s.pool, Where: srv.Where, Key: key}
+	s.Writer = &sqlsink.Writer{ScansWait: true, Keys: &s.keys, Env: config.Env, Dialect: s.dialect, Pool: s.pool, Where: srv.Where, Key: key}
 	return s, nil
 }
 
