@@ -144,6 +144,8 @@ type Table struct {
 	// It is empty once DDL has changed the table.
 	Definition string `json:"definition,omitempty"`
 	Flavor     string `json:"flavor,omitempty"`
+	// Storage is the source's own note of how it holds the table. It may change while the schema does not.
+	Storage string `json:"storage,omitempty"`
 }
 
 // ColumnIndex returns the position of the named column, ignoring case, or -1.

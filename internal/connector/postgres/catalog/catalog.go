@@ -1,0 +1,195 @@
+// Package catalog describes PostgreSQL's tables, and reads their values from its text form.
+package catalog
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"millrace/internal/connector/postgres/server"
+	"millrace/internal/record"
+)
+
+// Flavor is that of every table described here.
+const Flavor = "postgres"
+
+// Relation is a table with all that the catalog says of it.
+type Relation struct {
+	Storage
+	Table *record.Table
+	// Generated names the columns that Table leaves out, because the log does not carry them.
+	Generated []string
+	// Missing holds, by column number, the text of the value that rows older than the column have.
+	Missing map[int]Missing
+	// Heaps are what holds the rows: the table itself, or its leaf partitions.
+	Heaps []Heap
+	// Identity is pg_class.relreplident, and IdentityColumns the columns of the index that it stands for.
+	Identity        string
+	IdentityColumns []string
+}
+
+// Missing is the value of a column in the rows that were there before it.
+type Missing struct {
+	Text *string
+	// Varies is set when partitions disagree.
+	Varies bool
+}
+
+// Heap is a table or a leaf partition.
+type Heap struct {
+	OID  uint32
+	File uint32
+	record.TableName
+	Identity        string
+	IdentityColumns []string
+	// Logged is not set for an unlogged or a foreign table.
+	Logged bool
+	// Born is set for a partition that was created as one, and so brought no rows along.
+	Born bool
+}
+
+// Describe returns a table's schema, or nil if there is no such table.
+func Describe(ctx context.Context, srv *server.Server, schema, name string) (*record.Table, error) {
+	found, err := read(ctx, srv.DB, "n.nspname = $1 AND c.relname = $2", schema, name)
+	if len(found) == 0 {
+		return nil, srv.Wrap("describe "+schema+"."+name, err)
+	}
+	return found[0].Table, nil
+}
+
+// Relations describes those of the tables that exist, in one statement that locks none of them.
+// Its error has not been through Wrap.
+func Relations(ctx context.Context, on server.Querier, oids ...uint32) ([]*Relation, error) {
+	return read(ctx, on, "c.oid = ANY ($1::oid[])", "{"+strings.Trim(strings.ReplaceAll(fmt.Sprint(oids), " ", ","), "[]")+"}")
+}
+
+type described struct {
+	OID uint32
+	record.TableName
+	Partitioned     bool
+	Identity        string
+	IdentityColumns []string
+	Width           int
+	Columns         []describedColumn
+	Indexes         []describedIndex
+	Heaps           []Heap
+}
+
+type describedColumn struct {
+	Attribute
+	Name, Foreign, Default string
+	// Base and BaseModifier are the type under any domains.
+	Base               uint32
+	BaseModifier       int
+	NotNull, Generated bool
+	Missing            []*string
+}
+
+type describedIndex struct {
+	OID                       uint32
+	Name                      string
+	Unique, Primary, Identity bool
+	Parts                     []record.IndexPart
+}
+
+func read(ctx context.Context, on server.Querier, condition string, args ...any) ([]*Relation, error) {
+	rows, err := on.Query(ctx, describeSQL+condition+" ORDER BY n.nspname, c.relname", append([]any{pgx.QueryExecModeCacheStatement}, args...)...)
+	if err != nil {
+		return nil, err
+	}
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (*Relation, error) {
+		var d described
+		if err := json.Unmarshal(row.RawValues()[0], &d); err != nil {
+			return nil, fmt.Errorf("read the catalog: %w", err)
+		}
+		return d.relation(), nil
+	})
+}
+
+func (d *described) relation() *Relation {
+	r := &Relation{
+		Storage: Storage{OID: d.OID, Partitioned: d.Partitioned, Width: d.Width, Files: map[uint32]uint32{}, Indexes: map[string]uint32{}},
+		Missing: map[int]Missing{}, Heaps: d.Heaps, Identity: d.Identity, IdentityColumns: d.IdentityColumns,
+	}
+	table := record.Table{TableName: d.TableName}
+	for _, heap := range d.Heaps {
+		r.Files[heap.OID] = heap.File
+	}
+	for _, c := range d.Columns {
+		if c.Generated {
+			r.Generated = append(r.Generated, c.Name)
+			continue
+		}
+		column := nearest(c.Base, c.BaseModifier)
+		column.Name, column.Foreign, column.Nullable = c.Name, c.Foreign, !c.NotNull
+		column.Default = parseDefault(&column, c.Default)
+		table.Columns, r.Attributes = append(table.Columns, column), append(r.Attributes, c.Attribute)
+		if len(c.Missing) > 0 {
+			r.Missing[c.Number] = Missing{Text: c.Missing[0], Varies: len(c.Missing) > 1}
+		}
+	}
+	for _, i := range d.Indexes {
+		if slices.ContainsFunc(i.Parts, func(part record.IndexPart) bool { return slices.Contains(r.Generated, part.Column) }) {
+			continue
+		}
+		key := i.Unique && i.Primary
+		if d.Identity == "i" {
+			key = i.Identity
+		}
+		table.Indexes = append(table.Indexes, record.Index{Name: i.Name, Primary: key, Unique: i.Unique, Parts: i.Parts})
+		if i.Unique {
+			r.Indexes[i.Name] = i.OID
+		}
+	}
+	fit(&table)
+	r.Table = Seal(table, r.Storage)
+	return r
+}
+
+// identitySQL lists the columns of the index that the relation h has as its replica identity.
+const identitySQL = `(SELECT json_agg(a.attname ORDER BY a.attname) FROM pg_index i
+	JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1])
+	WHERE i.indrelid = h.oid AND i.indisvalid AND i.indimmediate
+	AND (h.relreplident = 'd' AND i.indisprimary OR h.relreplident = 'i' AND i.indisreplident))`
+
+// describeSQL tells a partition that was attached by its rows in pg_attribute: ATTACH writes those of the user's
+// columns again, and CREATE writes them in one command with those of the system's.
+const describeSQL = `SELECT json_build_object(
+'oid', c.oid::int8, 'db', n.nspname, 'name', c.relname, 'partitioned', c.relkind = 'p', 'identity', c.relreplident, 'width', c.relnatts,
+'identityColumns', (SELECT ` + identitySQL + ` FROM pg_class h WHERE h.oid = c.oid),
+'heaps', (SELECT json_agg(json_build_object(
+	'oid', h.oid::int8, 'file', h.relfilenode::int8, 'db', hn.nspname, 'name', h.relname, 'identity', h.relreplident,
+	'identityColumns', ` + identitySQL + `, 'logged', h.relkind = 'r' AND h.relpersistence = 'p',
+	'born', h.relispartition AND EXISTS (SELECT FROM pg_attribute own, pg_attribute sys WHERE own.attrelid = h.oid AND own.attnum > 0
+		AND sys.attrelid = h.oid AND sys.attnum = -1 AND own.xmin = sys.xmin AND own.cmin = sys.cmin)) ORDER BY h.oid)
+	FROM pg_class h JOIN pg_namespace hn ON hn.oid = h.relnamespace WHERE h.oid = ANY (tree.oids) AND h.relkind <> 'p'),
+'columns', (SELECT json_agg(json_build_object(
+	'name', a.attname, 'number', a.attnum, 'type', a.atttypid::int8, 'modifier', a.atttypmod, 'written', a.xmin::text,
+	'base', base.oid::int8, 'baseModifier', base.modifier, 'foreign', format_type(base.oid, base.modifier),
+	'notNull', a.attnotnull, 'generated', a.attgenerated <> '',
+	'labels', (SELECT json_object_agg(e.oid::int8, e.enumlabel) FROM pg_enum e WHERE e.enumtypid IN (base.oid, base.element)),
+	'default', (SELECT pg_get_expr(d.adbin, 0) FROM pg_attrdef d WHERE d.adrelid = c.oid AND d.adnum = a.attnum AND a.attgenerated = ''),
+	'missing', (SELECT json_agg(DISTINCT CASE WHEN m.atthasmissing THEN array_to_string(m.attmissingval, '') END)
+		FROM pg_attribute m JOIN pg_class h ON h.oid = m.attrelid AND h.relkind <> 'p'
+		WHERE m.attrelid = ANY (tree.oids) AND m.attname = a.attname)) ORDER BY a.attnum)
+	FROM pg_attribute a, LATERAL (
+		WITH RECURSIVE under (oid, modifier) AS (SELECT a.atttypid, a.atttypmod UNION ALL
+			SELECT t.typbasetype, t.typtypmod FROM under JOIN pg_type t ON t.oid = under.oid AND t.typtype = 'd')
+		SELECT under.*, t.typelem AS element FROM under JOIN pg_type t ON t.oid = under.oid AND t.typtype <> 'd') base
+	WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),
+'indexes', (SELECT json_agg(json_build_object(
+	'oid', x.oid::int8, 'name', x.relname, 'unique', i.indisunique AND i.indimmediate, 'primary', i.indisprimary, 'identity', i.indisreplident,
+	'parts', (SELECT json_agg(json_build_object('column', a.attname, 'descending', i.indoption[k] & 1 = 1) ORDER BY k)
+		FROM generate_series(0, i.indnkeyatts - 1) k JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[k]))
+	ORDER BY NOT i.indisprimary, x.oid)
+	FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid JOIN pg_am am ON am.oid = x.relam AND am.amname = 'btree'
+	WHERE i.indrelid = c.oid AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL))::text
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, LATERAL (
+	WITH RECURSIVE below (oid) AS (SELECT c.oid UNION ALL
+		SELECT i.inhrelid FROM below JOIN pg_inherits i ON i.inhparent = below.oid AND c.relkind = 'p')
+	SELECT array_agg(oid) AS oids FROM below) tree
+WHERE c.relkind IN ('r', 'p') AND `

@@ -1,0 +1,86 @@
+package catalog
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"millrace/internal/connector/postgres/server"
+	"millrace/internal/record"
+)
+
+const storageVersion = 1
+
+// Storage is what identifies a table and its parts whatever their names. It tells a renamed column from a new one,
+// and a rewritten table from one that was left alone.
+type Storage struct {
+	Version     int    `json:"version"`
+	OID         uint32 `json:"oid"`
+	Partitioned bool   `json:"partitioned,omitempty"`
+	// Width is the highest column number that has been in use.
+	Width int `json:"width"`
+	// Attributes has an entry for each of the table's Columns.
+	Attributes []Attribute `json:"attributes"`
+	// Files holds the file of each heap, by its OID.
+	Files map[uint32]uint32 `json:"files"`
+	// Indexes holds the OID of each unique index, by its name.
+	Indexes map[string]uint32 `json:"indexes,omitempty"`
+}
+
+// Attribute is a column's row in pg_attribute.
+type Attribute struct {
+	Number   int    `json:"number"`
+	Type     uint32 `json:"type"`
+	Modifier int32  `json:"modifier"`
+	// Written is the transaction that last changed the row.
+	Written string `json:"written"`
+	// Labels holds those of an enum, by OID.
+	Labels map[uint32]string `json:"labels,omitempty"`
+}
+
+// Seal returns the table with its Flavor, Definition and Storage set.
+func Seal(table record.Table, storage Storage) *record.Table {
+	storage.Version = storageVersion
+	encoded, _ := json.Marshal(storage) // it holds only numbers and text
+	table.Flavor, table.Storage, table.Definition = Flavor, string(encoded), definition(&table)
+	return &table
+}
+
+// StorageOf returns what Seal put in the table.
+func StorageOf(table *record.Table) (storage Storage, err error) {
+	if json.Unmarshal([]byte(table.Storage), &storage) != nil || storage.Version != storageVersion || len(storage.Attributes) != len(table.Columns) {
+		return storage, fmt.Errorf("the schema of %s was not read from PostgreSQL by this version of millrace", table)
+	}
+	return storage, nil
+}
+
+// definition is for comparing, and no server would run it.
+func definition(table *record.Table) string {
+	var lines []string
+	for _, c := range table.Columns {
+		line := fmt.Sprintf("%s %s as %s(%d)", server.Quote(c.Name), c.Foreign, c.Native, c.Length)
+		if !c.Nullable {
+			line += " not null"
+		}
+		if c.Default != nil {
+			line += " default " + server.Literal(c.Default.Text)
+		}
+		lines = append(lines, line)
+	}
+	for _, index := range table.Indexes {
+		line := "index"
+		if index.Primary {
+			line = "key"
+		} else if index.Unique {
+			line = "unique"
+		}
+		line += " " + server.Quote(index.Name) + " on"
+		for _, part := range index.Parts {
+			if line += " " + server.Quote(part.Column); part.Descending {
+				line += " desc"
+			}
+		}
+		lines = append(lines, line)
+	}
+	return "(" + strings.Join(lines, ", ") + ")"
+}
