@@ -19,14 +19,16 @@ import (
 func main() {
 	os.Exit(cli.Main(os.Args[1:], task.Connectors{
 		Sources: map[string]func(context.Context, connector.SourceConfig) (connector.Source, error){
-			"mysql": mysqlsource.Open,
-			"kafka": kafkasource.Open,
+			"mysql":     mysqlsource.Open,
+			"oceanbase": mysqlsource.Open,
+			"kafka":     kafkasource.Open,
 		},
 		Sinks: map[string]func(context.Context, connector.SinkConfig) (connector.Sink, error){
-			"mysql":    mysqlsink.Open,
-			"sqlite":   sqlite.Open,
-			"kafka":    kafkasink.Open,
-			"rocketmq": rocketmq.Open,
+			"mysql":     mysqlsink.Open,
+			"oceanbase": mysqlsink.Open,
+			"sqlite":    sqlite.Open,
+			"kafka":     kafkasink.Open,
+			"rocketmq":  rocketmq.Open,
 		},
 		Store: sqlite.OpenStore,
 	}))

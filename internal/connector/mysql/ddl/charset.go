@@ -29,7 +29,8 @@ var characterWidths = map[string]int{
 	"gb18030": 4, "utf16": 4, "utf16le": 4, "utf32": 4, utf8mb4: 4,
 }
 
-func characterWidth(charset string) int { return max(1, characterWidths[charset]) }
+// CharacterWidth returns the most bytes that one character takes.
+func CharacterWidth(charset string) int { return max(1, characterWidths[charset]) }
 
 func charsetOf(collation string) string {
 	charset, _, _ := strings.Cut(collation, "_")

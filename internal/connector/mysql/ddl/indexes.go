@@ -153,7 +153,7 @@ func fitIndex(index *record.Index, table *record.Table, flavor string) {
 		}
 		size := fitPart(part, c)
 		if size > limit && !index.Unique {
-			part.Prefix = limit / characterWidth(c.Charset)
+			part.Prefix = limit / CharacterWidth(c.Charset)
 		}
 		bytes += min(size, limit+1)
 	}
@@ -183,7 +183,7 @@ func fitPart(part *record.IndexPart, c *record.Column) int {
 	case part.Prefix >= c.Length:
 		part.Prefix = 0
 	}
-	return cmp.Or(part.Prefix, c.Length) * characterWidth(c.Charset)
+	return cmp.Or(part.Prefix, c.Length) * CharacterWidth(c.Charset)
 }
 
 // indexRank is the servers' order of indexes: those fittest to identify a row come first.

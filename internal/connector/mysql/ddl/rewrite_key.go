@@ -144,7 +144,7 @@ func (r *rewriter) shorten(parts []record.IndexPart) bool {
 		if at := r.after.ColumnIndex(parts[i].Column); at >= 0 {
 			c := &r.after.Columns[at]
 			if share := limit / len(parts); fitPart(&parts[i], c) > share {
-				parts[i].Prefix, shortened = min(share/characterWidth(c.Charset), 63), true
+				parts[i].Prefix, shortened = min(share/CharacterWidth(c.Charset), 63), true
 			}
 		}
 	}

@@ -90,8 +90,8 @@ func TestEveryCollationHasAnEqual(t *testing.T) {
 			known[flavor][row[0]] = true
 		}
 		for _, row := range server.Rows(t, "", "SELECT character_set_name, default_collate_name, maxlen FROM information_schema.character_sets") {
-			if got := defaultCollation(row[0], record.Session{Flavor: flavor}); got != row[1] || characterWidth(row[0]) != number(row[2]) {
-				t.Errorf("%s has %v, not %s of width %d", flavor, row, got, characterWidth(row[0]))
+			if got := defaultCollation(row[0], record.Session{Flavor: flavor}); got != row[1] || CharacterWidth(row[0]) != number(row[2]) {
+				t.Errorf("%s has %v, not %s of width %d", flavor, row, got, CharacterWidth(row[0]))
 			}
 		}
 	}

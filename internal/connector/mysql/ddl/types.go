@@ -148,13 +148,13 @@ func setCollation(c *record.Column, collation, flavor string) {
 	if c.Type != record.TypeText {
 		return
 	}
-	characters, width := int64(c.Length), int64(characterWidth(c.Charset))
+	characters, width := int64(c.Length), int64(CharacterWidth(c.Charset))
 	capacity, longestVarchar := largeObjectBytes(c.Native), int64(65535)
 	if flavor == mariaDB {
 		longestVarchar = 65532
 	}
 	if capacity > 0 && oldCharset != "" {
-		characters = capacity / int64(characterWidth(oldCharset))
+		characters = capacity / int64(CharacterWidth(oldCharset))
 	}
 	if capacity > 0 && characters > 0 || c.Native == "varchar" && characters*width > longestVarchar {
 		c.Native, c.Length = textHolding(characters*width), 0

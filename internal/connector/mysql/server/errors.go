@@ -31,6 +31,7 @@ const (
 	PrivilegeNeeded = 1227
 	BinlogUnread    = 1236
 	NoParentRow     = 1452
+	NoPartition     = 1526
 	InsecureRefused = 3159
 )
 
@@ -46,7 +47,7 @@ var passing = []uint16{
 var ofValues = []uint16{
 	1048, 1263, // NULL
 	1118, 1406, // too long
-	1264, 1365, 1441, 1526, 1690, // out of range, or of every partition
+	1264, 1365, 1441, NoPartition, 1690, // out of range, or of every partition
 	1265, 1292, 1367, 1411, // not of the column's type
 	1267, 1300, 1366, 1977, 3854, 3988, // not in its character set
 	1416, 3037, 3616, 3617, 3643, // geometry
@@ -57,7 +58,9 @@ var ofValues = []uint16{
 }
 
 // RefusesValue reports whether the server refused a statement for the values of one of its rows.
-func RefusesValue(err error) bool { return Is(err, ofValues...) }
+func (s *Server) RefusesValue(err error) bool {
+	return Is(err, ofValues...) && (!s.OceanBase || !Is(err, mariaDBRefusal))
+}
 
 // Number returns the server's number for err, or 0 if the server did not send it.
 func Number(err error) uint16 {
@@ -81,7 +84,7 @@ func (s *Server) Wrap(operation string, err error) error {
 		return err
 	}
 	wrapped := fmt.Errorf("%s: %s: %w", s.Where, operation, err)
-	if Is(err, passing...) || isBrokenConnection(err) {
+	if Is(err, passing...) || s.OceanBase && Is(err, oceanBasePassing...) || isBrokenConnection(err) {
 		return fault.Transient(wrapped)
 	}
 	return wrapped
@@ -96,10 +99,13 @@ func isBrokenConnection(err error) bool {
 
 func (s *Server) explainLogin(err error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, explained := errors.AsType[*fault.Problem](err)
 	problem := fault.New(s.Where, "cannot connect: %v", err)
 	switch {
-	case errors.Is(err, context.Canceled):
+	case errors.Is(err, context.Canceled) || explained:
 		return err
+	case Is(err, LoginDenied) && s.OceanBase:
+		return problem.WithFix("check the password, and the user: user@tenant#cluster through a proxy, user@tenant on port 2881")
 	case Is(err, LoginDenied):
 		return problem.WithFix("check the user and the password in the URL; an account with REQUIRE SSL also needs ?tls=true")
 	case Is(err, InsecureRefused):

@@ -44,9 +44,13 @@ type Server struct {
 	Version int
 	// Account is the logged-in account, quoted for GRANT.
 	Account string
+	// OceanBase is set for oceanbase:// URLs. The Flavor is then MySQL.
+	OceanBase bool
 
 	config    *mysql.Config
 	variables map[string]string
+	// session holds the variables that every connection to this server needs.
+	session map[string]string
 }
 
 // Open connects. The role, "source" or "sink", appears in errors.
@@ -55,7 +59,7 @@ func Open(ctx context.Context, role, rawURL string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{URL: url, Address: url.Address("3306"), config: mysql.NewConfig()}
+	s := &Server{URL: url, Address: url.Address(defaultPort(role, url)), OceanBase: url.Scheme == oceanBaseScheme, config: mysql.NewConfig()}
 	s.Where = role + " " + s.Address
 	if err := s.configure(); err != nil {
 		return nil, err
@@ -96,6 +100,7 @@ func (s *Server) Pool(session map[string]string, multiStatements bool) (*sql.DB,
 	config := s.config.Clone()
 	config.MultiStatements = multiStatements
 	config.Params = map[string]string{"time_zone": "'+00:00'", "character_set_results": "binary", "wait_timeout": "2147483"}
+	maps.Copy(config.Params, s.session)
 	maps.Copy(config.Params, session)
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
@@ -119,7 +124,7 @@ func (s *Server) identify(ctx context.Context) (err error) {
 	for _, row := range rows {
 		s.variables[row[0]] = row[1]
 	}
-	if rows, err = sqlconn.Query(ctx, s.DB, "SHOW SESSION STATUS LIKE 'Ssl_cipher'"); err != nil {
+	if rows, err = sqlconn.Query(ctx, s.DB, "SHOW SESSION STATUS LIKE 'Ssl_cipher'"); err != nil && (!s.OceanBase || Number(err) == 0) {
 		return err
 	}
 	if len(rows) > 0 && rows[0][1] != "" {
@@ -140,6 +145,9 @@ func (s *Server) identify(ctx context.Context) (err error) {
 		return fmt.Errorf("read the version %q: %w", version, err)
 	}
 	s.Version = major*10000 + minor*100 + patch
+	if s.OceanBase {
+		return s.adoptOceanBase(ctx)
+	}
 	return nil
 }
 
@@ -154,6 +162,9 @@ func (s *Server) Number(name string) int64 {
 
 // Instance identifies the running server, whatever address reaches it.
 func (s *Server) Instance() string {
+	if id := s.Variable("server_uuid"); s.OceanBase && id != "" {
+		return id // the tenant's, whichever of its nodes answers
+	}
 	var parts []string
 	for _, name := range []string{"server_uuid", "server_uid", "server_id", "hostname", "port", "datadir"} {
 		parts = append(parts, s.Variable(name))
@@ -187,7 +198,7 @@ func (s *Server) Describe(ctx context.Context, name record.TableName) (*record.T
 		slices.Contains(strings.Fields(definition[strings.LastIndexByte(definition, '\n')+1:]), "SEQUENCE=1") {
 		return nil, nil
 	}
-	table, err := ddl.ParseTable(name.DB, rows[0][1], s.Session())
+	table, err := ddl.ParseTable(name.DB, s.Portable(rows[0][1]), s.Session())
 	if err != nil {
 		return nil, fault.New(s.Where, "the definition of %s cannot be understood: %v", name, err).
 			WithFix("leave the table out with source.exclude")

@@ -2,12 +2,12 @@ package sink
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 
 	"millrace/internal/connector"
 	"millrace/internal/connector/mysql/ddl"
+	"millrace/internal/connector/mysql/server"
 	"millrace/internal/connector/sqlsink"
 	"millrace/internal/fault"
 	"millrace/internal/record"
@@ -23,6 +23,7 @@ func (s *Sink) Check(ctx context.Context, plan connector.Plan) (problems []*faul
 			WithFix("name another server in sink.url, or a database that the task does not read"))
 	}
 	problems = append(problems, s.checkPrivileges(ctx, plan)...)
+	var absent []*record.Table
 	for _, table := range plan.Tables {
 		theirs, err := s.server.Describe(ctx, s.dialect.name(table.TableName))
 		switch {
@@ -33,12 +34,18 @@ func (s *Sink) Check(ctx context.Context, plan connector.Plan) (problems []*faul
 			if problems = slices.Concat(problems, mismatches, s.checkBehaviour(table, theirs)); noKey != nil {
 				// The stream stays right without it, only slow; an import would never end.
 				noKey.Warning = !plan.FirstRun && !slices.Contains(plan.Imports, table)
+				s.fitPartitions(noKey, table, theirs)
 				problems = append(problems, noKey)
 			}
 		case err == nil && !plan.FirstRun && !slices.Contains(plan.Imports, table):
 			problems = append(problems, fault.New(s.Where, "table %s is gone, though the task has filled it", s.dialect.name(table.TableName)).
 				WithFix("restore it, or start over: `millrace reset`, then run with sink.onNotEmpty: truncate"))
+		case err == nil:
+			absent = append(absent, table)
 		}
+	}
+	if s.server.OceanBase {
+		problems = slices.Concat(problems, s.checkOceanBase(ctx, absent), s.checkPacket(plan.Tables))
 	}
 	return append(problems, s.checkTriggers(ctx, plan)...)
 }
@@ -129,8 +136,6 @@ func (s *Sink) checkTriggers(ctx context.Context, plan connector.Plan) (problems
 	return problems
 }
 
-var grantLine = regexp.MustCompile("^GRANT (.+?) ON (\\*|`(?:[^`]|``)+`)\\.(\\*|`)")
-
 // checkPrivileges reads SHOW GRANTS, since trying to write would change the sink.
 func (s *Sink) checkPrivileges(ctx context.Context, plan connector.Plan) (problems []*fault.Problem) {
 	grants, err := s.server.Query(ctx, "SHOW GRANTS")
@@ -149,7 +154,7 @@ func (s *Sink) checkPrivileges(ctx context.Context, plan connector.Plan) (proble
 			needed = needed[:5]
 		}
 		missing := slices.DeleteFunc(needed, func(privilege string) bool {
-			return slices.ContainsFunc(grants, func(row []string) bool { return gives(row[0], privilege, db) })
+			return slices.ContainsFunc(grants, func(row []string) bool { return server.Gives(row[0], privilege, db) })
 		})
 		if len(missing) > 0 {
 			list := strings.Join(missing, ", ")
@@ -161,19 +166,4 @@ func (s *Sink) checkPrivileges(ctx context.Context, plan connector.Plan) (proble
 		}
 	}
 	return problems
-}
-
-// gives takes a grant on single tables to cover their database; a write that it does not cover says so itself.
-func gives(grant, privilege, db string) bool {
-	parts := grantLine.FindStringSubmatch(grant)
-	if parts == nil || parts[1] != "ALL PRIVILEGES" && !slices.Contains(strings.Split(parts[1], ", "), privilege) {
-		return false
-	}
-	if parts[2] == "*" {
-		return true
-	}
-	like := strings.NewReplacer(`\\_`, "_", `\\%`, "%", "_", ".", "%", ".*", "``", "`").
-		Replace(regexp.QuoteMeta(parts[2][1 : len(parts[2])-1]))
-	matched, _ := regexp.MatchString("^"+like+"$", db)
-	return matched
 }

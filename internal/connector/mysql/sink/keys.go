@@ -22,7 +22,11 @@ type keyWatch struct {
 }
 
 func (k *keyWatch) guardOf(table *record.Table, index string) string {
-	return "DO (SELECT 1 FROM " + k.sink.dialect.Table(table.TableName) + " USE INDEX (" + ddl.Quote(index) + ") LIMIT 0)"
+	query := "SELECT 1 FROM " + k.sink.dialect.Table(table.TableName) + " USE INDEX (" + ddl.Quote(index) + ") LIMIT 0"
+	if k.sink.server.OceanBase {
+		return query
+	}
+	return "DO (" + query + ")"
 }
 
 func (k *keyWatch) Guard(table *record.Table) (string, bool) {

@@ -34,6 +34,12 @@ func (s *Sink) chooseMode(ctx context.Context, table *record.Table) error {
 	if _, chosen := s.modeChosen.Load(table); chosen {
 		return nil
 	}
+	if s.server.OceanBase && table.KeyIndex() != nil {
+		// It may let a hint name a primary key that is not there.
+		if err := s.keys.Recheck(ctx, table); err != nil {
+			return err
+		}
+	}
 	lax := computes(table)
 	if lax {
 		theirs, err := s.server.Describe(ctx, s.dialect.name(table.TableName))

@@ -47,7 +47,8 @@ func (s *Sink) Import(ctx context.Context, rows connector.Rows) error {
 
 // canLoad reports whether the sink's columns take the source's bytes with no conversion.
 func (s *Sink) canLoad(ctx context.Context, table *record.Table) (bool, error) {
-	if s.server.Variable("local_infile") != "ON" {
+	// OceanBase may load a file in transactions of its own, which no fence covers.
+	if s.server.Variable("local_infile") != "ON" || s.server.OceanBase {
 		return false, nil
 	}
 	if known, ok := s.loadable.Load(table); ok {

@@ -39,6 +39,8 @@ type pool struct {
 	db     *sql.DB
 	book   string
 	prefix string
+	// gates takes the place of shared and named locks on OceanBase, and is nil elsewhere.
+	gates *gates
 	// laxTables holds, by a Statement's Table, whether it is written with strict checks off.
 	laxTables sync.Map
 
@@ -55,6 +57,8 @@ type session struct {
 	conn  *sql.Conn
 	epoch int64
 	slot  int
+	// entered is set while the transaction holds its gate.
+	entered bool
 }
 
 func newPool(srv *server.Server, book, key string) (*pool, error) {
@@ -70,6 +74,10 @@ func newPool(srv *server.Server, book, key string) (*pool, error) {
 	// READ COMMITTED takes no gap locks, which would deadlock parallel writers. Statement logging forbids it.
 	if srv.Variable("binlog_format") != "STATEMENT" {
 		optional["transaction_isolation"], optional["tx_isolation"] = "'READ-COMMITTED'", "'READ-COMMITTED'"
+	}
+	if srv.OceanBase {
+		delete(variables, "innodb_lock_wait_timeout")
+		variables["ob_query_timeout"], variables["ob_trx_timeout"] = server.Microseconds(writeLimit), server.Microseconds(writeLimit)
 	}
 	for name, value := range optional {
 		if srv.Variable(name) != "" {
@@ -98,6 +106,9 @@ func (p *pool) lockName(epoch int64, slot int) string {
 
 // holders returns the ids of an owner's connections.
 func (p *pool) holders(ctx context.Context, epoch int64) ([]string, error) {
+	if p.gates != nil {
+		return nil, nil
+	}
 	calls := make([]string, slots)
 	for slot := range calls {
 		calls[slot] = "IS_USED_LOCK(" + p.lockName(epoch, slot) + ")"
@@ -109,7 +120,12 @@ func (p *pool) holders(ctx context.Context, epoch int64) ([]string, error) {
 	return strings.Fields(rows[0][0]), nil
 }
 
-func (p *pool) ShareLock() string { return " LOCK IN SHARE MODE" }
+func (p *pool) ShareLock() string {
+	if p.gates != nil {
+		return ""
+	}
+	return " LOCK IN SHARE MODE"
+}
 
 func (p *pool) Read(ctx context.Context, query string, args ...any) ([][]string, error) {
 	rows, err := p.server.Query(ctx, query, args...)
@@ -131,7 +147,12 @@ func (p *pool) Begin(ctx context.Context, epoch int64) (sqlsink.Tx, error) {
 		return s, nil
 	}
 	setup := "SELECT GET_LOCK(" + p.lockName(epoch, s.slot) + ", 10)"
-	if epoch == 0 {
+	switch {
+	case p.gates != nil && epoch == 0:
+		setup = "SET ob_trx_lock_timeout = " + server.Microseconds(gateWait)
+	case p.gates != nil:
+		setup = "SELECT 1"
+	case epoch == 0:
 		setup = "SET innodb_lock_wait_timeout = " + raiseWait
 	}
 	var err error
@@ -177,7 +198,7 @@ func (s *session) close() {
 // end returns the connection to the pool, unless its state is in doubt.
 func (s *session) end(ctx context.Context, statement string) error {
 	_, err := s.conn.ExecContext(ctx, statement)
-	if err != nil || s.epoch == 0 {
+	if s.entered = false; err != nil || s.epoch == 0 {
 		s.close()
 		return err
 	}
@@ -187,7 +208,13 @@ func (s *session) end(ctx context.Context, statement string) error {
 	return nil
 }
 
-func (s *session) Commit(ctx context.Context) error { return s.explain("commit", s.end(ctx, "COMMIT")) }
+func (s *session) Commit(ctx context.Context) error {
+	err := s.end(ctx, "COMMIT")
+	if err != nil && s.pool.server.OceanBase && ctx.Err() == nil {
+		return s.pool.inDoubt(err)
+	}
+	return s.explain("commit", err)
+}
 
 func (s *session) Rollback() {
 	ctx, cancel := context.WithTimeout(context.Background(), rollbackTimeout)
@@ -207,8 +234,8 @@ func modeStatement(lax, cascade bool) string {
 	return "SET sql_mode='" + mode + "',foreign_key_checks=" + checks
 }
 
-// Run sends all the statements in one round trip.
-func (s *session) Run(ctx context.Context, statements []sqlsink.Statement) ([]int64, error) {
+// send sends all the statements in one round trip.
+func (s *session) send(ctx context.Context, statements []sqlsink.Statement) ([]int64, error) {
 	var script strings.Builder
 	size := 0
 	for i := range statements {
@@ -255,7 +282,11 @@ func (s *session) Run(ctx context.Context, statements []sqlsink.Statement) ([]in
 		// A cascade needs checks on, and these also look for the row's own parents, which may be outside the task.
 		return nil, connector.Recopy("the sink cannot cascade from a row whose own parent it lacks", cascading(statements)...)
 	}
-	if server.RefusesValue(err) && writesRows(statements) {
+	if server.Is(err, server.NoPartition) && s.pool.server.OceanBase {
+		return nil, fault.BadRow(fault.New(s.pool.server.Where, "write to %s: %v", targets(statements, s.pool.book), err).
+			WithFix("give the sink's table a partition for the value with ALTER TABLE ... ADD PARTITION, and run again"))
+	}
+	if s.pool.server.RefusesValue(err) && writesRows(statements) {
 		return nil, sqlsink.Refused(s.pool.server.Where, "write to "+targets(statements, s.pool.book), err)
 	}
 	if err != nil {
@@ -273,7 +304,7 @@ func (s *session) explain(operation string, err error) error {
 	if server.Is(err, noSuchIndex) {
 		return fmt.Errorf("%s: %w: %w", s.pool.server.Where, sqlsink.ErrKeyGone, err)
 	}
-	if server.Is(err, server.Deadlock) {
+	if server.Is(err, server.Deadlock) || s.pool.server.OceanBase && server.Is(err, repeatable...) {
 		err = fmt.Errorf("%w: %w", sqlsink.ErrDeadlock, err)
 	}
 	wrapped := s.pool.server.Wrap(operation, err)

@@ -57,6 +57,9 @@ func (s *Sink) target() ddl.Target {
 // define runs DDL, which cannot share a transaction with the fence. It is safe all the same: the fence is
 // checked on a connection that the next owner will find and end.
 func (s *Sink) define(ctx context.Context, setup string, statements ...string) error {
+	if s.pool.gates != nil {
+		return s.defineApart(ctx, setup, statements)
+	}
 	return s.Fenced(ctx, func(tx sqlsink.Tx) error {
 		conn := tx.(*session).conn
 		for _, guard := range guards {
@@ -68,16 +71,20 @@ func (s *Sink) define(ctx context.Context, setup string, statements ...string) e
 		for _, statement := range slices.Concat([]string{"COMMIT; SET autocommit=1;" + setup}, statements) {
 			if _, err := conn.ExecContext(ctx, statement); err != nil {
 				_, _ = conn.ExecContext(ctx, restoreSession) // a broken connection fails its rollback too, and is closed
-				if wrapped := s.server.Wrap("run DDL", err); server.Number(err) == 0 || fault.IsTransient(wrapped) {
-					return wrapped
-				}
-				problem := fault.New(s.Where, "%v, in: %.1000s", err, statement).WithFix("make the same change on the sink by hand, and run again")
-				return refusal{problem, server.Number(err)}
+				return s.explainDDL(statement, err)
 			}
 		}
 		_, err := conn.ExecContext(ctx, restoreSession)
 		return s.server.Wrap("run DDL", err)
 	})
+}
+
+func (s *Sink) explainDDL(statement string, err error) error {
+	if wrapped := s.server.Wrap("run DDL", err); server.Number(err) == 0 || fault.IsTransient(wrapped) {
+		return wrapped
+	}
+	problem := fault.New(s.Where, "%v, in: %.1000s", err, statement).WithFix("make the same change on the sink by hand, and run again")
+	return refusal{problem, server.Number(err)}
 }
 
 // createDatabase returns the statement that makes a table's database, if that is missing.
@@ -157,6 +164,9 @@ func (s *Sink) Apply(ctx context.Context, change *record.DDL) error {
 	s.modeChosen.Clear()
 	if err := s.checkNameIsFree(ctx, change); err != nil {
 		return err
+	}
+	if change.Session.Flavor == foreignFlavor {
+		return s.applyStructure(ctx, change)
 	}
 	statements, err := s.statementsFor(ctx, change)
 	if err != nil {
@@ -291,7 +301,7 @@ func (s *Sink) Fingerprint(ctx context.Context, names []record.TableName) (strin
 	for _, name := range names {
 		rows, err := s.server.Query(ctx, "SHOW CREATE TABLE "+s.dialect.Table(name))
 		if err == nil {
-			hash.Write([]byte(autoIncrementOption.ReplaceAllString(rows[0][1], "")))
+			hash.Write([]byte(autoIncrementOption.ReplaceAllString(s.server.Portable(rows[0][1]), "")))
 		} else if !server.Is(err, server.NoSuchTable, server.NoSuchDatabase) {
 			return "", s.server.Wrap("describe "+name.String(), err)
 		}

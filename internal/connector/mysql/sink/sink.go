@@ -1,4 +1,4 @@
-// Package sink writes to MySQL and MariaDB, as a dialect of the SQL writer.
+// Package sink writes to MySQL, MariaDB and OceanBase, as a dialect of the SQL writer.
 package sink
 
 import (
@@ -48,7 +48,9 @@ func Open(ctx context.Context, config connector.SinkConfig) (connector.Sink, err
 		srv.DB.Close()
 		return nil, err
 	}
-	s.keys.sink = s
+	if s.keys.sink = s; srv.OceanBase {
+		s.pool.gates = &gates{table: s.dialect.Book("gates"), task: string(server.AppendString(nil, key))}
+	}
 	s.Writer = &sqlsink.Writer{ScansWait: true, Keys: &s.keys, Env: config.Env, Dialect: s.dialect, Pool: s.pool, Where: srv.Where, Key: key}
 	return s, nil
 }
@@ -60,6 +62,10 @@ func (s *Sink) Close() error { return errors.Join(s.pool.close(), s.server.DB.Cl
 func (s *Sink) Acquire(ctx context.Context, previous int64) (int64, error) {
 	for {
 		current, err := s.Epoch(ctx)
+		if err == nil && s.pool.gates != nil {
+			// Bookkeeping that was made under a mysql:// URL has no gates.
+			_, err = s.pool.Read(ctx, "SELECT 1 FROM "+s.pool.gates.table+" LIMIT 0")
+		}
 		if errors.Is(err, sqlsink.ErrNoTable) {
 			err = s.createBookkeeping(ctx)
 		}
@@ -70,13 +76,21 @@ func (s *Sink) Acquire(ctx context.Context, previous int64) (int64, error) {
 		if previous != 0 && current > previous {
 			return 0, connector.ErrFenced
 		}
+		if s.pool.gates != nil {
+			s.pool.gates.raisingTo = current + 1
+		}
 		epoch, err := s.Raise(ctx, current)
 		blocked := server.Is(err, server.LockWaitTimeout)
 		if err != nil && !blocked {
 			return epoch, err
 		}
 		// A frozen owner holds the epoch's lock, and a dead one's DDL may still be running.
-		if err := s.evict(ctx, current); err != nil || !blocked {
+		if s.pool.gates != nil {
+			err = s.outwait(ctx, blocked)
+		} else {
+			err = s.evict(ctx, current)
+		}
+		if err != nil || !blocked {
 			return epoch, err
 		}
 	}
@@ -86,6 +100,9 @@ func (s *Sink) createBookkeeping(ctx context.Context) error {
 	statements := sqlsink.BookSchema(s.dialect, sqlsink.BookTypes{
 		Name: "VARBINARY(512)", Text: "LONGTEXT CHARACTER SET utf8mb4", Bytes: "LONGBLOB", Options: " ENGINE=InnoDB",
 	})
+	if s.pool.gates != nil {
+		statements = append([]string{s.pool.gates.schema()}, statements...)
+	}
 	for _, statement := range append([]string{"CREATE DATABASE IF NOT EXISTS " + ddl.Quote(s.dialect.book)}, statements...) {
 		if _, err := s.server.DB.ExecContext(ctx, statement); err != nil {
 			return s.server.Wrap("create the bookkeeping tables", err)

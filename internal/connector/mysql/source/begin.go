@@ -62,7 +62,7 @@ func (s *Source) present(ctx context.Context) (record.Position, error) {
 		}
 		t.GTID = new(executed.String())
 	}
-	end, err := s.end(ctx)
+	end, err := s.presentEnd(ctx)
 	if err != nil {
 		return record.Position{}, err
 	}
@@ -125,7 +125,7 @@ func (s *Source) awaitPreparedXA(ctx context.Context) error {
 // rewind moves a checkpoint that has today's schemas back to start. It reads the log from there to its
 // end, since today's schemas are wrong for rows that were logged before a DDL.
 func (s *Source) rewind(ctx context.Context, checkpoint *connector.Checkpoint, start string) error {
-	end, err := s.end(ctx)
+	end, err := s.presentEnd(ctx)
 	if err != nil {
 		return err
 	}

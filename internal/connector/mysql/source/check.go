@@ -23,6 +23,9 @@ func (s *Source) Check(ctx context.Context, plan connector.Plan) []*fault.Proble
 }
 
 func (s *Source) checkLog(ctx context.Context, plan connector.Plan) (problems []*fault.Problem) {
+	if s.OceanBase {
+		return s.checkService(ctx, plan)
+	}
 	set := func(variable, value string) string {
 		if s.Flavor == server.MySQL {
 			return "SET PERSIST " + variable + " = '" + value + "';"
@@ -87,6 +90,9 @@ func (s *Source) checkTables(ctx context.Context, plan connector.Plan) (problems
 				WithFix("GRANT SELECT ON %s TO %s;", server.QuoteTable(table.TableName), s.Account))
 		}
 		problems = append(problems, s.checkGenerated(table)...)
+		if s.OceanBase {
+			continue // nothing is locked there
+		}
 		exact := slices.Contains(plan.Exact, table)
 		if exact && lacksSnapshots(table) {
 			problems = append(problems, fault.New(s.Where, "%s has neither a key nor transactions, so it stays locked against "+

@@ -21,7 +21,7 @@ var fourByteCharsets = []string{"utf8mb4", "utf16", "utf16le", "utf32", "gb18030
 // server prints with loss are read from the column itself.
 func (s *Source) Describe(ctx context.Context, name record.TableName) (*record.Table, error) {
 	table, err := s.Server.Describe(ctx, name)
-	if table == nil || !strings.Contains(table.Definition, "?") && utf8.ValidString(table.Definition) {
+	if table == nil || s.OceanBase || !strings.Contains(table.Definition, "?") && utf8.ValidString(table.Definition) {
 		return table, err
 	}
 	definition := table.Definition

@@ -89,7 +89,7 @@ func decodeToken(text string) (t token, err error) {
 const startOver = "start over: `millrace reset`, then run with sink.onNotEmpty: truncate"
 
 func (s *Source) hasGTIDs() bool {
-	return s.Flavor == server.MariaDB || s.Variable("gtid_mode") == "ON"
+	return s.Flavor == server.MariaDB || s.Variable("gtid_mode") == "ON" && !s.OceanBase
 }
 
 // Relocate checks that the server can go on from the position, by GTID if it is another server.

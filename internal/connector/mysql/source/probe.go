@@ -52,6 +52,9 @@ func (s *Source) readClock(ctx context.Context) (probe metrics.LogProbe, err err
 	if s.Variable("binlog_expire_logs_auto_purge") != "" {
 		retention += " * @@global.binlog_expire_logs_auto_purge"
 	}
+	if s.OceanBase {
+		retention = "0" // the binlog service has its own, and does not tell
+	}
 	// Taken first, the connection's login does not count as distance.
 	conn, err := s.DB.Conn(ctx)
 	if err != nil {
@@ -81,9 +84,9 @@ func (s *Source) bytesBetween(ctx context.Context, from record.Offset, end place
 	}
 	bytes := int64(end.Byte) - position
 	if number < end.number {
-		files, err := s.Query(ctx, "SHOW BINARY LOGS")
+		files, err := s.logSizes(ctx)
 		if err != nil {
-			return 0, s.Wrap("list the binlog's files", err)
+			return 0, err
 		}
 		for _, row := range files {
 			if file, err := newPlace(row[0], 0); err == nil && number <= file.number && file.number < end.number {

@@ -44,9 +44,14 @@ func (s *snapshot) Close() error {
 func (s *Source) Snapshot(ctx context.Context, tables []*record.Table, exact bool) (connector.Snapshot, error) {
 	snap := &snapshot{source: s}
 	var err error
-	if exact {
+	switch {
+	case exact && s.OceanBase:
+		err = s.takeBetweenBeacons(ctx, snap, tables)
+	case exact:
 		err = s.retryLock(ctx, tables, func() error { return s.takeExact(ctx, snap, tables) })
-	} else {
+	case s.OceanBase:
+		snap.from, err = s.Now(ctx) // it logs only what is already visible
+	default:
 		snap.from, err = s.visibleEnd(ctx, tables)
 	}
 	if err == nil {

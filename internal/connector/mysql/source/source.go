@@ -1,4 +1,4 @@
-// Package source reads MySQL and MariaDB: their tables in full, and their row binlog.
+// Package source reads MySQL, MariaDB and OceanBase: their tables in full, and their row binlog.
 package source
 
 import (
@@ -36,19 +36,24 @@ func Open(ctx context.Context, config connector.SourceConfig) (connector.Source,
 		return nil, err
 	}
 	if config.ServerID == 0 {
-		// The server drops a reader whose id another one takes, so stay far from ids that people pick.
-		config.ServerID = 1<<30 + rand.Uint32N(1<<30)
+		config.ServerID = randomServerID()
 	}
 	s := &Source{Server: srv, config: config, selection: connector.Selection{
 		Database: srv.URL.Path, Include: config.Include, Exclude: config.Exclude,
 		Reserved: []string{"mysql", "sys", "information_schema", "performance_schema", config.Bookkeeping},
 	}}
+	if srv.OceanBase {
+		s.selection.Reserved = append(s.selection.Reserved, oceanBaseDatabases...)
+	}
 	s.seesThreads = sync.OnceValue(func() bool {
 		_, err := s.Query(ctx, "SELECT COUNT(*) FROM information_schema.innodb_trx")
 		return err == nil
 	})
 	return s, nil
 }
+
+// randomServerID stays far from ids that people pick, since the server drops a reader whose id another one takes.
+func randomServerID() uint32 { return 1<<30 + rand.Uint32N(1<<30) }
 
 // Close closes the source's connections.
 func (s *Source) Close() error { return s.DB.Close() }
@@ -57,7 +62,9 @@ func (s *Source) Close() error { return s.DB.Close() }
 func (s *Source) Selection() connector.Selection { return s.selection }
 
 // PartialImages reports whether the server logs partial row images by default.
-func (s *Source) PartialImages() bool { return s.Variable("binlog_row_image") != "FULL" }
+func (s *Source) PartialImages() bool {
+	return !s.OceanBase && s.Variable("binlog_row_image") != "FULL"
+}
 
 // Tables lists the selected tables.
 func (s *Source) Tables(ctx context.Context) ([]record.TableName, error) {
@@ -117,6 +124,13 @@ func (s *Source) origin() string {
 
 func (s *Source) logStatus(ctx context.Context) ([]string, error) {
 	statement := "SHOW MASTER STATUS"
+	if s.OceanBase {
+		rows, err := s.askService(ctx, statement, 2)
+		if err != nil {
+			return nil, err
+		}
+		return rows[0], nil
+	}
 	if s.Flavor == server.MySQL && s.Version >= 80200 {
 		statement = "SHOW BINARY LOG STATUS"
 	}
@@ -145,17 +159,27 @@ func (s *Source) end(ctx context.Context) (place, error) {
 
 // Now returns the end of the log.
 func (s *Source) Now(ctx context.Context) (record.Offset, error) {
-	end, err := s.end(ctx)
+	end, err := s.presentEnd(ctx)
 	return end.offset(), err
 }
 
 func (s *Source) logFiles(ctx context.Context) ([]string, error) {
-	rows, err := s.Query(ctx, "SHOW BINARY LOGS")
+	rows, err := s.logSizes(ctx)
 	files := make([]string, len(rows))
 	for i, row := range rows {
 		files[i] = row[0]
 	}
-	return files, s.Wrap("list the binlog's files", err)
+	return files, err
+}
+
+// logSizes returns each file's name and size.
+func (s *Source) logSizes(ctx context.Context) ([][]string, error) {
+	const statement = "SHOW BINARY LOGS"
+	if s.OceanBase {
+		return s.askService(ctx, statement, 2)
+	}
+	rows, err := s.Query(ctx, statement)
+	return rows, s.Wrap("list the binlog's files", err)
 }
 
 type collation struct{ name, charset string }
@@ -179,7 +203,8 @@ func (s *Source) collation(ctx context.Context, id uint16) (collation, error) {
 		}
 	}
 	found, known := s.collations[id]
-	if !known {
+	// OceanBase's binlog service writes fixed ids, whatever the server has.
+	if !known && !s.OceanBase {
 		return found, fmt.Errorf("%s: the binlog names collation %d, which the server does not have", s.Where, id)
 	}
 	return found, nil

@@ -1,0 +1,115 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/mysql/server"
+	"millrace/internal/connector/sqlconn"
+	"millrace/internal/connector/sqlsink"
+	"millrace/internal/flow"
+)
+
+const (
+	// gateWait is how long a new owner waits for the gates before it says so and tries again.
+	gateWait = 10 * time.Second
+	// writeLimit ends a transaction, and so bounds how long a frozen owner keeps its gates.
+	writeLimit = 10 * time.Minute
+)
+
+// gates is the fence on OceanBase, which has no shared row locks. Each connection has a row of its own, which
+// its transactions update first, so workers do not wait for each other. A new owner rewrites every row as it
+// raises the epoch. It thereby waits for each write of the last owner, even one whose commit is in doubt.
+type gates struct {
+	table, task string
+	// raisingTo is the epoch that Acquire is about to take.
+	raisingTo int64
+}
+
+func (g *gates) schema() string {
+	return "CREATE TABLE IF NOT EXISTS " + g.table + " (task VARBINARY(512) NOT NULL, slot INT NOT NULL, " +
+		"epoch BIGINT NOT NULL, turns BIGINT NOT NULL, PRIMARY KEY (task, slot))"
+}
+
+// enter matches no row once the epoch has been raised.
+func (g *gates) enter(epoch int64, slot int) sqlsink.Statement {
+	return sqlsink.Statement{SQL: fmt.Appendf(nil, "UPDATE %s SET turns=turns+1 WHERE task=%s AND slot=%d AND epoch=%d", g.table, g.task, slot, epoch)}
+}
+
+func (g *gates) takeOver() sqlsink.Statement {
+	rows := make([]string, slots)
+	for slot := range rows {
+		rows[slot] = fmt.Sprintf("(%s,%d,%d,0)", g.task, slot, g.raisingTo)
+	}
+	var s sqlsink.Statement
+	s.Text("INSERT INTO ", g.table, " VALUES ", strings.Join(rows, ","), " ON DUPLICATE KEY UPDATE epoch=VALUES(epoch)")
+	return s
+}
+
+// Run sends the statements, and with a transaction's first ones whatever the gates need.
+func (s *session) Run(ctx context.Context, statements []sqlsink.Statement) ([]int64, error) {
+	g := s.pool.gates
+	if g == nil || s.entered {
+		return s.send(ctx, statements)
+	}
+	if s.entered = true; s.epoch == 0 {
+		return s.send(ctx, append(slices.Clone(statements), g.takeOver()))
+	}
+	matched, err := s.send(ctx, slices.Insert(slices.Clone(statements), 0, g.enter(s.epoch, s.slot)))
+	if err != nil {
+		return nil, err
+	}
+	if matched[0] != 1 {
+		return nil, connector.ErrFenced
+	}
+	return matched[1:], nil
+}
+
+// ddlTag marks the task's DDL in the process list.
+func (p *pool) ddlTag() string { return "/* " + p.prefix + " */ " }
+
+// defineApart runs DDL on a second connection, while the first holds its gate: DDL would commit, and open it.
+func (s *Sink) defineApart(ctx context.Context, setup string, statements []string) error {
+	// The gate's transaction may time out under a long DDL, so it is not committed.
+	return s.Fenced(s.Rehearsal(ctx), func(sqlsink.Tx) error {
+		conn, err := s.pool.db.Conn(ctx)
+		if err != nil {
+			return s.server.Wrap("connect", err)
+		}
+		defer sqlconn.Discard(conn)
+		patience := server.Microseconds(server.Unhurried)
+		if _, err := conn.ExecContext(ctx, "SET autocommit=1, ob_query_timeout="+patience+", ob_trx_timeout="+patience+";"+setup); err != nil {
+			return s.explainDDL(setup, err)
+		}
+		for _, statement := range statements {
+			if _, err := conn.ExecContext(ctx, s.pool.ddlTag()+statement); err != nil {
+				return s.explainDDL(statement, err)
+			}
+		}
+		return nil
+	})
+}
+
+// outwait stands in for evict. With no named locks, no connection is known to be the last owner's, so none is ended.
+func (s *Sink) outwait(ctx context.Context, blocked bool) error {
+	if blocked {
+		s.Log.Warn("an earlier run of this task has a write open; waiting until it ends or times out", "limit", writeLimit.String())
+		return nil
+	}
+	for told := false; ; told = true {
+		rows, err := s.server.Query(ctx, "SELECT id FROM information_schema.processlist WHERE command <> 'Sleep' AND LOCATE(?, info) = 1", s.pool.ddlTag())
+		if err != nil || len(rows) == 0 {
+			return s.server.Wrap("look for the last owner's DDL", err)
+		}
+		if !told {
+			s.Log.Info("waiting for the DDL of an earlier run of this task", "connection", rows[0][0])
+		}
+		if err := flow.Sleep(ctx, 200*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}

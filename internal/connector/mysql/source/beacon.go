@@ -1,0 +1,133 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"slices"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"millrace/internal/connector/mysql/ddl"
+	"millrace/internal/connector/mysql/server"
+	"millrace/internal/connector/sqlconn"
+	"millrace/internal/fault"
+	"millrace/internal/flow"
+	"millrace/internal/record"
+)
+
+// OceanBase's binlog is written after the commit, by a service that may be any way behind. The end of that log
+// is therefore not the present: a copy may show rows and DDL that are logged only later. A beacon is a
+// random text, committed at the source and then looked for in the log. Where it stands is the present.
+
+// beaconPatience is how long the log may stand still while a beacon is on its way.
+const beaconPatience = time.Minute
+
+func (s *Source) beaconTable() string {
+	return server.QuoteTable(record.TableName{DB: s.config.Bookkeeping, Name: "beacons"})
+}
+
+func (s *Source) needsBeacon() *fault.Problem {
+	return fault.New(s.Where, "to learn how far the binlog service is behind, the account must write one row in %s", s.beaconTable()).
+		WithFix("GRANT SELECT, INSERT, UPDATE, CREATE ON %s.* TO %s;", ddl.Quote(s.config.Bookkeeping), s.Account)
+}
+
+func (s *Source) sendBeacon(ctx context.Context) (string, error) {
+	beacon := rand.Text()
+	send := func() error {
+		_, err := s.DB.ExecContext(ctx, "INSERT INTO "+s.beaconTable()+" VALUES (1, ?) ON DUPLICATE KEY UPDATE beacon = VALUES(beacon)", beacon)
+		return err
+	}
+	err := send()
+	if server.Is(err, server.NoSuchTable, server.NoSuchDatabase) {
+		conn, createErr := s.session(ctx, "CREATE DATABASE IF NOT EXISTS "+ddl.Quote(s.config.Bookkeeping),
+			"CREATE TABLE IF NOT EXISTS "+s.beaconTable()+" (id INT PRIMARY KEY, beacon VARBINARY(64) NOT NULL)")
+		if sqlconn.Discard(conn); createErr == nil {
+			createErr = send()
+		}
+		err = createErr
+	}
+	if server.Is(err, server.DatabaseDenied, server.TableDenied) {
+		return "", s.needsBeacon()
+	}
+	return beacon, s.Wrap("write a beacon", err)
+}
+
+// sight sends a beacon, and returns the place after it. It shows see each event from the given place on.
+func (s *Source) sight(ctx context.Context, from place, see func(event)) (place, error) {
+	beacon, err := s.sendBeacon(ctx)
+	if err != nil {
+		return place{}, err
+	}
+	d, err := s.openDump(ctx, token{Resume: from}, randomServerID(), nil)
+	if err != nil {
+		return place{}, err
+	}
+	defer d.close()
+	for found, moved := false, time.Now(); time.Since(moved) < beaconPatience; {
+		e, err := d.next()
+		switch {
+		case err != nil:
+			return place{}, err
+		case e.kind == replication.HEARTBEAT_EVENT:
+			continue
+		case found && e.kind == replication.XID_EVENT:
+			return d.at, nil
+		}
+		see(e)
+		found, moved = found || bytes.Contains(e.body, []byte(beacon)), time.Now()
+	}
+	return place{}, fault.Transient(fault.New(s.Where, "for %v, the binlog has stood at %s and lacked a committed write to %s", beaconPatience, d.at, s.beaconTable()).
+		WithFix("check that the binlog service runs, and that no filter keeps that table out"))
+}
+
+// presentEnd returns a place in the log that follows all that has been committed.
+func (s *Source) presentEnd(ctx context.Context) (place, error) {
+	end, err := s.end(ctx)
+	if err != nil || !s.OceanBase {
+		return end, err
+	}
+	return s.sight(ctx, end, func(event) {})
+}
+
+// takeBetweenBeacons starts a snapshot that is exact because the tables did not change between a beacon
+// before it and one after. It takes no lock, since OceanBase may accept LOCK TABLES and lock nothing.
+func (s *Source) takeBetweenBeacons(ctx context.Context, snap *snapshot, tables []*record.Table) error {
+	for began, pause := time.Now(), 10*time.Millisecond; time.Since(began) < lockPatience; pause = min(2*pause, 5*time.Second) {
+		before, err := s.presentEnd(ctx)
+		if err == nil {
+			snap.conn, err = s.beginRead(ctx)
+		}
+		if err == nil {
+			// The snapshot may be chosen only at the first read.
+			_, err = sqlconn.Query(ctx, snap.conn, "SELECT beacon FROM "+s.beaconTable())
+		}
+		if err != nil {
+			return err
+		}
+		changed := false
+		after, err := s.sight(ctx, before, func(e event) { changed = changed || mapsAny(e, tables) })
+		if snap.from = after.offset(); err != nil || !changed {
+			return err
+		}
+		sqlconn.Discard(snap.conn)
+		if pause >= time.Second {
+			s.config.Log.Warn("a table was written while its snapshot started; trying again", "table", tables[0].String())
+		}
+		if err := flow.Sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+	return fault.New(s.Where, "for %v, %s has had no moment without a write, which its snapshot needs", lockPatience, tables[0]).
+		WithFix("pause its writers until its import has started, or give it a primary key and no cascading foreign key")
+}
+
+// mapsAny reports whether the event announces rows of one of the tables.
+func mapsAny(e event, tables []*record.Table) bool {
+	return e.kind == replication.TABLE_MAP_EVENT && slices.ContainsFunc(tables, func(table *record.Table) bool {
+		// Each name ends with a zero byte. A chance match only costs another try.
+		body := bytes.ToLower(e.body)
+		return bytes.Contains(body, bytes.ToLower([]byte(table.DB+"\x00"))) && bytes.Contains(body, bytes.ToLower([]byte(table.Name+"\x00")))
+	})
+}
