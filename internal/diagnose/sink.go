@@ -73,7 +73,7 @@ func sinkLockWait(s *stretch) *Finding {
 	lock := x.Sink.Probe.Lock
 	table, waited := cmp.Or(lock.Table, x.Sink.Oldest.Table, "the sink"), max(lock.Seconds, x.Sink.Oldest.Seconds)
 	holder := fmt.Sprintf("connection %s (user %s, %s)", lock.Connection, lock.User, oneLine(lock.Doing))
-	action := fmt.Sprintf("end that transaction on the sink, or run KILL %s there", lock.Connection)
+	action := fmt.Sprintf("end that transaction on the sink, or run %s there", cmp.Or(lock.End, "KILL "+lock.Connection))
 	if lock.Connection == "" {
 		holder = "a lock whose holder this account may not see"
 		action = "end the transaction that holds it; with the PROCESS privilege the task can name it"
@@ -100,7 +100,7 @@ func sinkDDL(s *stretch) *Finding {
 		Summary: fmt.Sprintf("connection %s has been running DDL on %s for %s: %s", ddl.Connection, ddl.Table, span(ddl.Seconds), oneLine(ddl.Statement)),
 		Evidence: evidence{"table": ddl.Table, "connection": ddl.Connection, "statement": ddl.Statement, "own": ddl.Own, "seconds": ddl.Seconds}.
 			saying("%s rows/s applied meanwhile", whole(seen.rate(func(x *sample) float64 { return float64(x.Sink.Applied) }))),
-		Action: fmt.Sprintf("wait for it, or run KILL QUERY %s on the sink", ddl.Connection) + noSetting,
+		Action: fmt.Sprintf("wait for it, or run %s on the sink", cmp.Or(ddl.Cancel, "KILL QUERY "+ddl.Connection)) + noSetting,
 	}
 	if ddl.Own {
 		found.Summary = fmt.Sprintf("the task has been replaying the source's DDL on %s for %s, on connection %s: %s",

@@ -59,6 +59,9 @@ func filteredTraffic(s *stretch) *Finding {
 
 // logRetention judges the present, whatever holds the task back: a paused task loses its log as well.
 func logRetention(window []sample) *Finding {
+	if found := slotRetention(window); found != nil {
+		return found
+	}
 	var recent series
 	for i := max(0, len(window)-recentSamples); i < len(window); i++ {
 		if window[i].Latency.Total >= lagging {

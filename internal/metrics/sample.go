@@ -93,7 +93,11 @@ type LogProbe struct {
 	BacklogBytes int64 `json:"backlogBytes"`
 	// Retention is how long the source keeps its log; 0 for ever.
 	Retention float64 `json:"retention"`
-	RoundTrip float64 `json:"roundTrip"`
+	// RetainedBytes is the log that the source keeps for this task alone: a slot's, on PostgreSQL.
+	RetainedBytes int64 `json:"retainedBytes,omitempty"`
+	// RetentionBytes is how much of that it will keep; 0 for all.
+	RetentionBytes int64   `json:"retentionBytes,omitempty"`
+	RoundTrip      float64 `json:"roundTrip"`
 	// ClockOffset is how far the source's clock is ahead of this machine's. Latency is corrected for it.
 	ClockOffset float64 `json:"clockOffset"`
 }
@@ -194,6 +198,8 @@ type Lock struct {
 	Doing      string  `json:"doing"` // "idle in a transaction", or its statement
 	Waiters    int64   `json:"waiters"`
 	Seconds    float64 `json:"seconds"`
+	// End is the statement that ends the connection, where that is not MySQL's.
+	End string `json:"end,omitempty"`
 }
 
 // DDL is a statement that is running on one of the task's sink tables.
@@ -203,6 +209,8 @@ type DDL struct {
 	Connection string  `json:"connection"`
 	Own        bool    `json:"own,omitempty"` // the task is replaying it, or building indexes
 	Seconds    float64 `json:"seconds"`
+	// Cancel is the statement that stops it, where that is not MySQL's.
+	Cancel string `json:"cancel,omitempty"`
 }
 
 // Scan is a slow sink table in which no index finds the rows that change.

@@ -1,0 +1,54 @@
+package diagnose
+
+import "fmt"
+
+// notableWAL is PostgreSQL's default for max_wal_size: a server is ready to hold that much in any case.
+const notableWAL = gibibyte
+
+// slotRetention is logRetention for a source that keeps log for the task by size. With a limit, the risk is
+// the slot; with none, the source's disk.
+func slotRetention(window []sample) *Finding {
+	var recent series
+	for i := max(0, len(window)-recentSamples); i < len(window); i++ {
+		if window[i].Source.Log.RetainedBytes > 0 {
+			recent = append(recent, &window[i])
+		}
+	}
+	if len(recent) < 2 {
+		return nil
+	}
+	last := recent.last()
+	held, limit := last.Source.Log.RetainedBytes, last.Source.Log.RetentionBytes
+	growth := ratio(float64(held-recent[0].Source.Log.RetainedBytes), last.Time.Sub(recent[0].Time).Seconds())
+	// A slot lets go in steps, so it grows most of the time under a task that keeps up, too.
+	gaining := len(recent) >= 3 && growth > 0 && last.Latency.Total >= episodePeak
+	left := ratio(float64(limit-held), growth)
+	if limit == 0 && (!gaining || held < notableWAL) || limit > 0 && 2*held < limit && (!gaining || left > expiryHorizon) {
+		return nil
+	}
+
+	found := &Finding{
+		Cause: "log-retention", rank: rankDataAtRisk,
+		Summary: fmt.Sprintf("the task's slot holds %s of WAL, and the source gives it up beyond %s", size(held), size(limit)),
+		Action: fmt.Sprintf("raise the limit on the source now, if its disk has the room, or an import will be needed: "+
+			"ALTER SYSTEM SET max_slot_wal_keep_size = '%dMB'; SELECT pg_reload_conf()", 4*max(limit, held)/mebibyte) + noSetting,
+	}
+	outlook := "it is not growing"
+	switch {
+	case limit == 0:
+		outlook = fmt.Sprintf("it grows by %s an hour", size(3600*growth))
+		found.Summary = fmt.Sprintf("the task's slot holds %s of WAL, and nothing keeps that from filling the source's disk", size(held))
+		found.Action = "let the task catch up, and watch the source's disk; max_slot_wal_keep_size there would guard it, at the price of " +
+			"an import once it is passed, and `millrace reset` drops the slot"
+	case held >= limit:
+		outlook = "the source's next checkpoint may remove it"
+	case growth > 0:
+		outlook = "at this rate it reaches the limit in " + span(left)
+	}
+	if last.Latency.Total < lagging {
+		outlook += "; the task is not behind, so look for a long transaction on the source"
+	}
+	found.Evidence = evidence{"retainedBytes": held, "retentionBytes": limit, "growthBytesPerSecond": growth, "backlogBytes": last.Source.Log.BacklogBytes}.
+		saying("%s of log is not yet applied; %s", size(last.Source.Log.BacklogBytes), outlook)
+	return found
+}
