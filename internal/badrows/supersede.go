@@ -242,7 +242,7 @@ func (k *Keeper) followAlter(ddl *record.DDL, step record.TableChange) error {
 		if err != nil {
 			return err
 		}
-		if _, fits := c.changeIn(step.After); !fits || ddl.MovesRows {
+		if _, fits := c.changeIn(step.After); !fits || ddl.Refills() {
 			k.loseTrack([]*entry{e}, "its table has been renamed or altered, so the kept values may not be the source's")
 		}
 	}

@@ -98,6 +98,7 @@ type TableState struct {
 	// Unimported is set when the stream began with no copy, so that the sink may lack rows.
 	Unimported bool   `json:"unimported,omitempty"`
 	Tenure     Tenure `json:"tenure,omitempty"`
+	Drift      Drift  `json:"drift,omitempty"`
 	// Transforms is a fingerprint of the rules under which the table's rows were written, or empty for none.
 	Transforms string `json:"transforms,omitempty"`
 }
@@ -176,4 +177,15 @@ const (
 	Adopted Tenure = "adopted"
 	// Shared tables had rows that the user chose to keep. The task never empties them for a copy.
 	Shared Tenure = "shared"
+)
+
+// Drift says how a sink table differs from the source's because the task ignored a DDL.
+type Drift string
+
+// The drifts. The empty Drift is a table that has followed every DDL.
+const (
+	// Stayed tables may have other columns than the source's, and rows that it has lost. They are Shared.
+	Stayed Drift = "stayed"
+	// Uncreated tables are not in the sink, so their rows are left out.
+	Uncreated Drift = "uncreated"
 )

@@ -103,6 +103,11 @@ func Recopy(reason string, tables ...record.TableName) error {
 	return &RecopyError{record.Recopy{Tables: tables, Reason: reason}}
 }
 
+// RecopyFor returns a source's RecopyError that takes the place of a DDL.
+func RecopyFor(cause record.DDLKind, reason string, tables ...record.TableName) error {
+	return &RecopyError{record.Recopy{Tables: tables, Reason: reason, Cause: cause}}
+}
+
 // CannotRecopy is the error for a Shared table that would have to be emptied.
 func CannotRecopy(name record.TableName, reason string) error {
 	return fault.New("table "+name.String(),

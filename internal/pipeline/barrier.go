@@ -15,7 +15,12 @@ import (
 // barrierBefore returns what must happen, with nothing in flight, before the batch's changes are added.
 func (c *coordinator) barrierBefore(batch *record.Batch, values *settings.Values) func(context.Context) error {
 	if batch.Recopy != nil {
-		return func(ctx context.Context) error { return c.recopy(ctx, *batch.Recopy, nil) }
+		return func(ctx context.Context) error {
+			if err := c.DDL.Permits(batch.Recopy); err != nil {
+				return err
+			}
+			return c.recopy(ctx, *batch.Recopy, nil)
+		}
 	}
 	if batch.DDL != nil {
 		return func(ctx context.Context) error { return c.applyDDL(ctx, batch) }
@@ -89,10 +94,13 @@ func (c *coordinator) recopy(ctx context.Context, request record.Recopy, adjust 
 
 // applyDDL records the intent, runs the statement, and checkpoints the new schemas.
 func (c *coordinator) applyDDL(ctx context.Context, batch *record.Batch) error {
-	ddl := batch.DDL
-	update, err := c.planDDL(ddl, batch.End)
-	if err == nil && len(ddl.Changes) > 0 {
-		err = c.runDDL(ctx, ddl, batch.End.Next)
+	var update connector.Update
+	verdict, err := c.DDL.Judge(ctx, c.Sink, c.checkpoint, batch.DDL)
+	if err == nil {
+		update, err = c.planDDL(batch.DDL, verdict.Tables, batch.End)
+	}
+	if err == nil {
+		err = verdict.Enact(ctx, c.Sink, c.Log, func(ddl *record.DDL) error { return c.runDDL(ctx, ddl, batch.End.Next) })
 	}
 	if recopy, ok := errors.AsType[*connector.RecopyError](err); ok {
 		// The sink's tables may be in either shape, so they must be made anew.
@@ -107,6 +115,9 @@ func (c *coordinator) applyDDL(ctx context.Context, batch *record.Batch) error {
 	c.Metrics.DDLs.Add(1)
 	c.finishBatch()
 	c.acknowledge(true)
+	if verdict.Imports {
+		return ErrRecopy
+	}
 	return nil
 }
 
@@ -168,7 +179,7 @@ func (c *coordinator) hasResults(ctx context.Context, ddl *record.DDL) (bool, er
 // in the tables' definitions.
 func swaps(ddl *record.DDL) bool {
 	if ddl.Kind != record.RenameTable {
-		return ddl.MovesRows && len(ddl.Changes) > 1
+		return ddl.MovesRows && len(ddl.Changes) > 1 || slices.ContainsFunc(ddl.Changes, record.TableChange.TradesNames)
 	}
 	balance := map[record.TableName]int{}
 	for _, change := range ddl.Changes {
@@ -190,8 +201,8 @@ func (c *coordinator) selectedNames(ddl *record.DDL) []record.TableName {
 }
 
 // planDDL returns the checkpoint's update for after the statement.
-func (c *coordinator) planDDL(ddl *record.DDL, end record.Position) (connector.Update, error) {
-	after := &connector.Checkpoint{Head: c.checkpoint.Head, Tables: connector.AfterDDL(c.checkpoint.Tables, ddl)}
+func (c *coordinator) planDDL(ddl *record.DDL, tables map[record.TableName]*connector.TableState, end record.Position) (connector.Update, error) {
+	after := &connector.Checkpoint{Head: c.checkpoint.Head, Tables: tables}
 	schemas := after.Schemas()
 	if problems := dispatch.Unfit(c.Sink, schemas, after.Selection); len(problems) > 0 {
 		return connector.Update{}, problems[0]

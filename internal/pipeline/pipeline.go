@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"millrace/internal/connector"
+	"millrace/internal/ddlpolicy"
 	"millrace/internal/fault"
 	"millrace/internal/flow"
 	"millrace/internal/record"
@@ -33,6 +34,7 @@ type Pipeline struct {
 	Sink   connector.Sink
 	// Skips, if it is set, says which changes the task leaves out.
 	Skips func(table *record.Table, op record.Op) bool
+	DDL   ddlpolicy.Policy
 	// Claim, if it is set, takes over the sink's table when the stream first declares it.
 	Claim func(ctx context.Context, name record.TableName) (connector.Tenure, error)
 }

@@ -132,6 +132,8 @@ type Batch struct {
 type Recopy struct {
 	Tables []TableName
 	Reason string
+	// Cause is the kind of the DDL for which the import stands, if there is one.
+	Cause DDLKind
 }
 
 // Declare introduces a table, or a new version of one, for a source that has no DDL. It may be repeated.

@@ -33,9 +33,13 @@ type DDL struct {
 	Changes []TableChange
 	// Children holds other tables whose foreign keys follow a renamed table or column.
 	Children []*Table
-	// MovesRows is set when rows or values change with no row events, in a way that the schemas do not show:
-	// a dropped partition, or a column that keeps its name but not its values.
+	// MovesRows is set when rows or values change with no row events, in a way that neither the schemas nor
+	// the lineage show: an exchanged partition, or a generated column with a new expression.
 	MovesRows bool
+	// Truncates is set, with MovesRows, when an ALTER only removes rows, as by dropping a partition.
+	Truncates bool
+	// Ignored is set when the task has chosen not to follow the statement. No sink changes for it.
+	Ignored bool
 	// Defaults is every selected database's default collation after the statement.
 	Defaults map[string]string
 	// SQL is the statement in the source's dialect, in UTF-8.
@@ -76,6 +80,47 @@ func (d *DDL) Names() []TableName {
 	return slices.Compact(names)
 }
 
+// Refills reports whether a reader that matches columns by name is left with values that the source no longer has.
+func (d *DDL) Refills() bool {
+	return d.MovesRows || slices.ContainsFunc(d.Changes, TableChange.reusesName)
+}
+
+// Source returns the place in Before of a column of After, or -1 if it is new.
+func (c TableChange) Source(column int) int {
+	if c.Lineage != nil {
+		return c.Lineage[column]
+	}
+	return c.Before.ColumnIndex(c.After.Columns[column].Name)
+}
+
+// MayHideRename reports whether a column that seems new may be one that seems dropped.
+func (c TableChange) MayHideRename() bool {
+	lacks := func(t *Table) func(Column) bool {
+		return func(column Column) bool { return t.ColumnIndex(column.Name) < 0 }
+	}
+	return c.Lineage == nil && slices.ContainsFunc(c.Before.Columns, lacks(c.After)) && slices.ContainsFunc(c.After.Columns, lacks(c.Before))
+}
+
+// reusesName reports whether a name has passed from one column to another.
+func (c TableChange) reusesName() bool {
+	for i, from := range c.Lineage {
+		if namesake := c.Before.ColumnIndex(c.After.Columns[i].Name); namesake >= 0 && namesake != from {
+			return true
+		}
+	}
+	return false
+}
+
+// TradesNames reports whether a column has taken another's name, so that the table may look as it did.
+func (c TableChange) TradesNames() bool {
+	for i, from := range c.Lineage {
+		if namesake := c.Before.ColumnIndex(c.After.Columns[i].Name); from >= 0 && namesake >= 0 && namesake != from {
+			return true
+		}
+	}
+	return false
+}
+
 // KeepsRows reports whether a reader that matches columns by name, and gives new ones their constant default,
 // still has the table's rows after the step, under the same keys.
 func (c TableChange) KeepsRows() bool {
@@ -85,17 +130,16 @@ func (c TableChange) KeepsRows() bool {
 		}
 		return names
 	}
-	dropped := slices.ContainsFunc(c.Before.Columns, func(old Column) bool { return c.After.ColumnIndex(old.Name) < 0 })
 	for i := range c.After.Columns {
 		column := &c.After.Columns[i]
 		switch old := c.Before.ColumnIndex(column.Name); {
-		case old >= 0 && !column.holdsAllOf(&c.Before.Columns[old]):
+		case old != c.Source(i), old >= 0 && !column.holdsAllOf(&c.Before.Columns[old]):
 			return false
-		case old < 0 && (dropped || !column.hasConstantDefault()): // beside a drop, it may be a rename
+		case old < 0 && !column.hasConstantDefault():
 			return false
 		}
 	}
-	return slices.Equal(keyNames(c.Before), keyNames(c.After))
+	return !c.MayHideRename() && slices.Equal(keyNames(c.Before), keyNames(c.After))
 }
 
 func (c *Column) hasConstantDefault() bool {

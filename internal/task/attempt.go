@@ -6,6 +6,7 @@ import (
 
 	"millrace/internal/badrows"
 	"millrace/internal/connector"
+	"millrace/internal/ddlpolicy"
 	"millrace/internal/importer"
 	"millrace/internal/metrics"
 	"millrace/internal/pipeline"
@@ -92,7 +93,7 @@ func (l *link) connectSink(ctx context.Context) (err error) {
 	}
 	sink, err := l.openSink(ctx)
 	if err == nil {
-		l.sink = l.keeper.Wrap(l.transforms.Wrap(sink, l.Env))
+		l.sink = l.keeper.Wrap(l.transforms.Wrap(ddlpolicy.Wrap(sink, l.Env, l.transforms.Target), l.Env))
 	}
 	return err
 }
@@ -156,7 +157,7 @@ func (l *link) importer() *importer.Importer {
 func (l *link) stream(ctx context.Context, checkpoint *connector.Checkpoint, until *record.Offset) error {
 	l.Env.Metrics.SetPhase(metrics.Streaming)
 	l.Env.Log.Info("streaming", "from", checkpoint.Position.Label)
-	stream := pipeline.Pipeline{Env: l.Env, Source: l.source, Sink: l.sink, Claim: l.claim, Skips: l.transforms.Skips}
+	stream := pipeline.Pipeline{Env: l.Env, Source: l.source, Sink: l.sink, Claim: l.claim, Skips: l.transforms.Skips, DDL: l.Spec.DDL}
 	return stream.Run(ctx, checkpoint, until)
 }
 

@@ -46,7 +46,7 @@ func (l *loader) build() *Spec {
 	spec.Sink.URL = anchor(spec.Sink.URL, l.input.Dir)
 	l.sourceQueue(&spec.Source)
 	l.sinkQueue(&spec.Sink)
-	spec.Transforms, spec.BadRows = l.transforms(), l.badRows()
+	spec.Transforms, spec.DDL, spec.BadRows = l.transforms(), l.ddl(), l.badRows()
 	spec.Settings, spec.Pinned = l.settings()
 	spec.PinnedAs = l.written(spec.Pinned).Text
 	return spec

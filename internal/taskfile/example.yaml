@@ -20,6 +20,8 @@ sink:
 # transforms:
 #   - {tables: [orders], filter: total > 0, mask: {card: {method: partial, keepLast: 4}}}
 
+# ddl: {drop: ignore}         # apply, ignore or fail: for all DDL, or for create, alter, rename, truncate, drop
+
 # badRows: fail               # or keep: set a row aside that cannot be written, and go on
 
 coordinator:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"millrace/internal/ddlpolicy"
 	"millrace/internal/settings"
 )
 
@@ -24,6 +25,7 @@ const (
 	KeyBookkeeping = "sink.bookkeeping"
 	KeyOnNotEmpty  = "sink.onNotEmpty"
 	KeyTransforms  = "transforms"
+	KeyDDL         = "ddl"
 	KeyBadAction   = "badRows.action"
 	KeyBadLimit    = "badRows.limit"
 )
@@ -50,9 +52,12 @@ const keyBadRows = "badRows"
 func Keys() []string {
 	keys := []string{
 		KeyName, KeyMode, KeySourceURL, KeyTables, KeyExclude, KeyStart, KeyServerID,
-		KeySinkURL, KeyBookkeeping, KeyOnNotEmpty, KeyTransforms, KeyBadAction, KeyBadLimit,
+		KeySinkURL, KeyBookkeeping, KeyOnNotEmpty, KeyTransforms, KeyDDL, KeyBadAction, KeyBadLimit,
 		KeySourceFormat, KeyTable, KeyColumns, KeyKey, KeyGroup,
 		KeySinkFormat, KeyPartitioning, KeyCompression, KeyPartitions, KeyReplicas, KeySchemas,
+	}
+	for _, kind := range ddlpolicy.Kinds {
+		keys = append(keys, ddlpolicy.Key(kind))
 	}
 	for _, setting := range settings.Table() {
 		keys = append(keys, setting.Key)

@@ -3,6 +3,7 @@ package taskfile
 
 import (
 	"millrace/internal/connector"
+	"millrace/internal/ddlpolicy"
 	"millrace/internal/settings"
 	"millrace/internal/transform"
 )
@@ -34,6 +35,7 @@ type Spec struct {
 	Source     Source
 	Sink       Sink
 	Transforms []transform.Rule
+	DDL        ddlpolicy.Policy
 	BadRows    BadRows
 	Settings   settings.Values
 	// Pinned holds the settings that the user gave.

@@ -14,7 +14,7 @@ import (
 
 func (w *wrapper) alter(ctx context.Context, ddl *record.DDL, t transition) error {
 	switch {
-	case ddl.MovesRows && (t.after.steps != nil || !t.after.verbatim()), t.before.source != t.after.source && t.before.target == t.after.target:
+	case ddl.Refills() && (t.after.steps != nil || !t.after.verbatim()), t.before.source != t.after.source && t.before.target == t.after.target:
 		return w.recopy("a DDL changed rows that a transform reads", ddl.Names()...)
 	case w.queue, t.before.verbatim() && t.after.verbatim():
 		return w.pass(ctx, ddl, []transition{t})

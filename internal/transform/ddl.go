@@ -26,7 +26,7 @@ func (p *plan) verbatim() bool { return p == nil || p.out == p.in && !p.merges()
 // Apply implements connector.Schemas.
 func (w *wrapper) Apply(ctx context.Context, ddl *record.DDL) error {
 	steps, err := w.transitions(ddl)
-	if err != nil {
+	if err != nil || ddl.Ignored {
 		return err
 	}
 	touched := slices.ContainsFunc(steps, func(t transition) bool {
@@ -139,6 +139,11 @@ func (w *wrapper) pass(ctx context.Context, ddl *record.DDL, steps []transition)
 		}
 		if t.after != nil {
 			mapped.Changes[i].After = t.after.out
+		}
+		if len(steps) == len(ddl.Changes) && t.before.verbatim() && t.after.verbatim() {
+			mapped.Changes[i].Lineage = ddl.Changes[i].Lineage
+		} else {
+			mapped.MovesRows = ddl.Refills()
 		}
 	}
 	return w.unmapError(w.Sink.Apply(ctx, &mapped), ddl.Names()...)

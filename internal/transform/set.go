@@ -189,3 +189,6 @@ func (c *chain) portion() (portion connector.Portion, err error) {
 	}
 	return portion, nil
 }
+
+// Target returns the name under which the sink gets a source's table.
+func (s *Set) Target(name record.TableName) record.TableName { return s.chain(name).target }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"reflect"
-	"slices"
 	"strings"
 
 	"millrace/internal/connector"
@@ -20,30 +18,40 @@ func (s *Sink) define(ctx context.Context, statements ...string) error {
 
 func columnDefinition(column *record.Column) string {
 	definition := strings.TrimSpace(quote(column.Name) + " " + declaredType(column))
-	if !column.Nullable && column.Generated == "" {
+	if refusesNull(column) {
 		definition += " NOT NULL"
 	}
 	clause, _ := defaultClause(column)
 	return definition + clause
 }
 
-// definition declares only the key as unique. SQLite compares bytes, so its other unique keys would
-// mean something else than the source's.
-func definition(table *record.Table) string {
-	var parts, key []string
-	for i := range table.Columns {
-		parts = append(parts, columnDefinition(&table.Columns[i]))
-	}
+func refusesNull(column *record.Column) bool { return !column.Nullable && column.Generated == "" }
+
+// keyNames returns the quoted columns of the table's key.
+func keyNames(table *record.Table) (key []string) {
 	for _, c := range table.Key() {
 		key = append(key, quote(table.Columns[c].Name))
 	}
-	if key != nil {
+	return key
+}
+
+// definition declares only the key as unique. SQLite compares bytes, so its other unique keys would
+// mean something else than the source's.
+func definition(table *record.Table) string {
+	var parts []string
+	for i := range table.Columns {
+		parts = append(parts, columnDefinition(&table.Columns[i]))
+	}
+	if key := keyNames(table); key != nil {
 		parts = append(parts, "PRIMARY KEY ("+strings.Join(key, ", ")+")")
 	}
 	return quote(table.Name) + " (" + strings.Join(parts, ", ") + ")"
 }
 
-type index struct{ name, columns string }
+type index struct {
+	name, columns string
+	source        *record.Index
+}
 
 // indexes returns those that SQLite can have. Their names hold the table's, since a file has one name space.
 func indexes(table *record.Table) []index {
@@ -57,7 +65,7 @@ func indexes(table *record.Table) []index {
 			}
 		}
 		if source != table.KeyIndex() && source.Method == "" && len(columns) == len(source.Parts) {
-			list = append(list, index{name: quote(table.Name + ":" + source.Name), columns: strings.Join(columns, ", ")})
+			list = append(list, index{name: quote(table.Name + ":" + source.Name), columns: strings.Join(columns, ", "), source: source})
 		}
 	}
 	return list
@@ -99,56 +107,6 @@ func (s *Sink) Empty(ctx context.Context, name record.TableName) error {
 // Drop implements connector.Schemas.
 func (s *Sink) Drop(ctx context.Context, name record.TableName) error {
 	return s.define(ctx, "DROP TABLE IF EXISTS "+quote(name.Name))
-}
-
-// Apply follows what SQLite can do in place, and asks for a new copy for the rest.
-func (s *Sink) Apply(ctx context.Context, change *record.DDL) error {
-	s.ForgetLayouts()
-	var statements []string
-	for _, step := range change.Changes {
-		if step.Before != nil && (step.After == nil || change.Kind == record.CreateTable) {
-			statements = append(statements, "DROP TABLE IF EXISTS "+quote(step.Before.Name))
-		}
-		switch {
-		case step.After == nil:
-		case change.Kind == record.CreateTable:
-			statements = slices.Concat(statements, []string{"CREATE TABLE " + definition(step.After)}, createIndexes(step.After))
-		case change.Kind == record.TruncateTable:
-			statements = append(statements, "DELETE FROM "+quote(step.Before.Name))
-		default:
-			alters, possible := alter(step.Before, step.After)
-			if !possible || change.MovesRows {
-				return connector.Recopy("SQLite cannot repeat this DDL: "+fmt.Sprintf("%.300s", change.SQL), change.Names()...)
-			}
-			statements = append(statements, alters...)
-		}
-	}
-	return s.define(ctx, statements...)
-}
-
-// alter handles a new name, changed indexes, and columns added at the end with a plain default.
-func alter(before, after *record.Table) (statements []string, possible bool) {
-	kept := len(before.Columns)
-	if len(after.Columns) < kept || !reflect.DeepEqual(before.Columns, after.Columns[:kept]) || !slices.Equal(before.Key(), after.Key()) {
-		return nil, false
-	}
-	for _, old := range indexes(before) {
-		if !slices.Contains(indexes(after), old) {
-			statements = append(statements, "DROP INDEX IF EXISTS "+old.name)
-		}
-	}
-	if before.Name != after.Name {
-		// SQLite refuses a new name that differs from the old only in case.
-		const passing = `"millrace renaming"`
-		statements = append(statements, "ALTER TABLE "+quote(before.Name)+" RENAME TO "+passing, "ALTER TABLE "+passing+" RENAME TO "+quote(after.Name))
-	}
-	for i := kept; i < len(after.Columns); i++ {
-		if _, known := defaultClause(&after.Columns[i]); !known {
-			return nil, false
-		}
-		statements = append(statements, "ALTER TABLE "+quote(after.Name)+" ADD COLUMN "+columnDefinition(&after.Columns[i]))
-	}
-	return append(statements, createIndexes(after)...), true
 }
 
 // Content implements connector.Inspector.

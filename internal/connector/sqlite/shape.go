@@ -33,8 +33,15 @@ type stored struct {
 	notNull, generated       bool
 }
 
-func (s *Sink) columns(ctx context.Context, table string) (columns []stored, err error) {
-	rows, err := s.file.Read(ctx, `SELECT name, type, dflt_value, "notnull", hidden FROM pragma_table_xinfo(?)`, table)
+// reader runs a query, in a transaction or outside any.
+type reader func(ctx context.Context, query string, args ...any) ([][]string, error)
+
+func (s *Sink) columns(ctx context.Context, table string) ([]stored, error) {
+	return reader(s.file.Read).columns(ctx, table)
+}
+
+func (read reader) columns(ctx context.Context, table string) (columns []stored, err error) {
+	rows, err := read(ctx, `SELECT name, type, dflt_value, "notnull", hidden FROM pragma_table_xinfo(?)`, table)
 	for _, row := range rows {
 		columns = append(columns, stored{row[0], row[1], row[2], row[3] == "1", row[4] != "0"})
 	}
@@ -134,7 +141,12 @@ func (s *Sink) Reshape(ctx context.Context, shape *record.Table, retype []string
 		}
 	}
 	if rebuild {
-		if statements, err = s.rebuild(ctx, shape.Name, columns, values); err != nil {
+		read := reader(s.file.Read)
+		key, err := read.key(ctx, shape.Name)
+		if err == nil {
+			statements, err = read.rebuild(ctx, shape.Name, columns, values, key)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -170,13 +182,18 @@ func padded(value string, scale int) string {
 		value, strings.Repeat("0", scale))
 }
 
-// rebuild returns the statements that give a table's columns other types, which SQLite cannot do in place.
-func (s *Sink) rebuild(ctx context.Context, table string, columns []stored, values []string) ([]string, error) {
-	key, err := s.file.Read(ctx, "SELECT name FROM pragma_table_xinfo(?) WHERE pk > 0 ORDER BY pk", table)
-	if err != nil {
-		return nil, err
+// key returns the quoted columns of a table's primary key.
+func (read reader) key(ctx context.Context, table string) (key []string, err error) {
+	rows, err := read(ctx, "SELECT name FROM pragma_table_xinfo(?) WHERE pk > 0 ORDER BY pk", table)
+	for _, row := range rows {
+		key = append(key, quote(row[0]))
 	}
-	var definitions, keyNames []string
+	return key, err
+}
+
+// rebuild returns the statements that give a table other columns or another key, which SQLite cannot do in place.
+func (read reader) rebuild(ctx context.Context, table string, columns []stored, values, key []string) ([]string, error) {
+	var definitions []string
 	for _, c := range columns {
 		definition := quote(c.name) + " " + c.declared
 		if c.notNull {
@@ -187,11 +204,8 @@ func (s *Sink) rebuild(ctx context.Context, table string, columns []stored, valu
 		}
 		definitions = append(definitions, definition)
 	}
-	for _, row := range key {
-		keyNames = append(keyNames, quote(row[0]))
-	}
-	if keyNames != nil {
-		definitions = append(definitions, "PRIMARY KEY ("+strings.Join(keyNames, ", ")+")")
+	if key != nil {
+		definitions = append(definitions, "PRIMARY KEY ("+strings.Join(key, ", ")+")")
 	}
 	const passing = `"millrace rebuilding"`
 	statements := []string{
@@ -202,7 +216,7 @@ func (s *Sink) rebuild(ctx context.Context, table string, columns []stored, valu
 		"ALTER TABLE " + passing + " RENAME TO " + quote(table),
 		"PRAGMA legacy_alter_table = OFF",
 	}
-	attached, err := s.file.Read(ctx,
+	attached, err := read(ctx,
 		"SELECT sql FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE AND type IN ('index', 'trigger') AND sql IS NOT NULL", table)
 	for _, row := range attached {
 		statements = append(statements, row[0])

@@ -34,8 +34,8 @@ func (s *Statement) alter(catalog Catalog) (*record.DDL, error) {
 		return nil, err
 	}
 	change := &record.DDL{
-		Kind: record.AlterTable, MovesRows: s.movesRows() || refills(before, columns),
-		Changes: []record.TableChange{{Before: before, After: renamed(after, move.to)}},
+		Kind: record.AlterTable, MovesRows: s.movesRows() || columns.recomputes(), Truncates: s.partition.startsWith("DROP", "TRUNCATE"),
+		Changes: []record.TableChange{{Before: before, After: renamed(after, move.to), Lineage: columns.lineage(before)}},
 	}
 	for _, name := range catalog.names() {
 		if child := repointed(catalog.Tables[name], move, columns); child != nil && name != s.table {
@@ -72,14 +72,17 @@ func (s *Statement) altered(before *record.Table, catalog Catalog) (*record.Tabl
 	return after, columns, nil
 }
 
-// refills reports whether a column keeps its name but not its values, which the schemas alone do not show.
-func refills(before *record.Table, columns layout) bool {
-	for _, c := range columns {
-		if before.ColumnIndex(c.Name) >= 0 && (!strings.EqualFold(c.origin, c.Name) || c.Generated != "" && c.def != nil) {
-			return true
-		}
+// recomputes reports whether a generated column may have a new expression, which the schemas do not show.
+func (l layout) recomputes() bool {
+	return slices.ContainsFunc(l, func(c slot) bool { return c.origin != "" && c.Generated != "" && c.def != nil })
+}
+
+func (l layout) lineage(before *record.Table) []int {
+	lineage := make([]int, len(l))
+	for i, c := range l {
+		lineage[i] = before.ColumnIndex(c.origin)
 	}
-	return false
+	return lineage
 }
 
 // getsNumbers reports whether making the column AUTO_INCREMENT may replace NULLs.

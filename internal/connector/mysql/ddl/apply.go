@@ -31,7 +31,10 @@ func (c Catalog) names() []record.TableName {
 
 // UnknownError says that a statement was understood, but that its result cannot be derived or
 // replayed from the selected tables. The statement's tables must be imported again.
-type UnknownError struct{ Reason string }
+type UnknownError struct {
+	Reason string
+	Kind   record.DDLKind
+}
 
 // Error returns the reason.
 func (e *UnknownError) Error() string { return e.Reason }
@@ -52,6 +55,9 @@ func (s *Statement) Apply(catalog Catalog) (*record.DDL, error) {
 		return nil, errIncomplete
 	}
 	change, err := s.effect(catalog)
+	if unknown, ok := errors.AsType[*UnknownError](err); ok {
+		unknown.Kind = s.ddlKind()
+	}
 	if change == nil || err != nil {
 		return nil, err
 	}
@@ -60,6 +66,19 @@ func (s *Statement) Apply(catalog Catalog) (*record.DDL, error) {
 	}
 	change.SQL, change.Session = s.sql, s.session
 	return change, nil
+}
+
+func (s *Statement) ddlKind() record.DDLKind {
+	switch {
+	case s.verb == createTable:
+		return record.CreateTable
+	case s.verb == renameTables, s.onlyRenames():
+		return record.RenameTable
+	case s.verb == truncateTable:
+		return record.TruncateTable
+	default:
+		return record.AlterTable
+	}
 }
 
 func (s *Statement) effect(catalog Catalog) (*record.DDL, error) {

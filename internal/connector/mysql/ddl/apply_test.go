@@ -60,7 +60,7 @@ func summary(change *record.DDL, err error) string {
 	for _, child := range change.Children {
 		text += fmt.Sprintf(" +%s:%s%v", child.Name, child.ForeignKeys[0].Parent.Name, child.ForeignKeys[0].ParentColumns)
 	}
-	if change.MovesRows {
+	if change.Refills() {
 		text += " rows"
 	}
 	return text

@@ -29,7 +29,7 @@ func structureSQL(table *record.Table, target Target, later bool) (string, []Lat
 		definitions = append(definitions, definition)
 	}
 	for _, index := range table.Indexes {
-		switch clause := indexSQL(table, index); {
+		switch clause := IndexSQL(table, index); {
 		case clause == "":
 		case later && !index.Unique && !isNeeded(index, table):
 			postponed = append(postponed, LaterIndex{index.Name, clause})
@@ -58,8 +58,8 @@ func actionSQL(event string, action record.Action) string {
 	return map[record.Action]string{record.Cascade: event + "CASCADE", record.SetNull: event + "SET NULL"}[action]
 }
 
-// indexSQL returns "" for an index that needs more than a table's structure says.
-func indexSQL(table *record.Table, index record.Index) string {
+// IndexSQL returns "" for an index that needs more than a table's structure says.
+func IndexSQL(table *record.Table, index record.Index) string {
 	var parts []string
 	for _, part := range index.Parts {
 		c := table.ColumnIndex(part.Column)

@@ -27,14 +27,14 @@ func (s *Source) pinZone(ctx context.Context, change *record.DDL) error {
 		return err
 	}
 	if offsets == nil {
-		return connector.Recopy("the source no longer knows a DDL's time zone, "+zone, change.Names()...)
+		return connector.RecopyFor(change.Kind, "the source no longer knows a DDL's time zone, "+zone, change.Names()...)
 	}
 	change.Session.TimeZone = time.Unix(0, 0).In(time.FixedZone("", offsets[0])).Format("-07:00")
 	if slices.Min(offsets) == slices.Max(offsets) {
 		return nil
 	}
 	if step := change.Changes[0]; change.Kind == record.AlterTable && convertsTimes(step.Before, step.After) {
-		return connector.Recopy("a DDL converted times in a zone whose offset varies: "+excerpt(change.SQL), change.Names()...)
+		return connector.RecopyFor(change.Kind, "a DDL converted times in a zone whose offset varies: "+excerpt(change.SQL), change.Names()...)
 	}
 	// Partitions of a TIMESTAMP column have such bounds.
 	for _, call := range unixTimestampCall.FindAllStringSubmatch(change.SQL, -1) {

@@ -1,0 +1,146 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+
+	"millrace/internal/connector/alter"
+	"millrace/internal/connector/mysql/ddl"
+	"millrace/internal/record"
+)
+
+// foreignFlavor is that of a source whose SQL cannot be replayed here.
+const foreignFlavor = "postgres"
+
+// applyStructure follows a statement by its schemas alone. What cannot be repeated is one statement, so that
+// a crash leaves all of it or none.
+func (s *Sink) applyStructure(ctx context.Context, change *record.DDL) error {
+	plans, err := alter.Plans(change)
+	switch {
+	case err != nil:
+		return err
+	case change.Kind == record.CreateTable || change.Kind == record.TruncateTable:
+		return s.startAnew(ctx, change)
+	case len(plans) == 1 && plans[0] != nil:
+		return s.alterStructure(ctx, change, plans[0])
+	case change.Kind == record.AlterTable || slices.ContainsFunc(plans, func(p *alter.Plan) bool { return p != nil && !onlyRenames(p) }):
+		return alter.Recopy(change, "several tables were altered at once")
+	}
+	statements, err := s.statementsFor(ctx, change)
+	if err != nil {
+		return err
+	}
+	return s.define(ctx, createSession, statements...)
+}
+
+func onlyRenames(p *alter.Plan) bool {
+	return reflect.DeepEqual(p.Before.Columns, p.After.Columns) && len(p.Added) == 0 && len(p.Renames()) == 0 && p.KeepsKey()
+}
+
+func (s *Sink) startAnew(ctx context.Context, change *record.DDL) (err error) {
+	for _, step := range change.Changes {
+		switch {
+		case change.Kind == record.TruncateTable:
+			err = s.Empty(ctx, step.Before.TableName)
+		case step.Before != nil:
+			err = s.Drop(ctx, step.Before.TableName)
+		}
+		if err == nil && change.Kind == record.CreateTable {
+			err = s.Create(ctx, step.After, change.Defaults, false)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Sink) alterStructure(ctx context.Context, change *record.DDL, p *alter.Plan) error {
+	table := s.dialect.Table(p.Before.TableName)
+	for _, guard := range p.Guards {
+		rows, err := s.server.Query(ctx, "SELECT 1 FROM "+table+" WHERE "+ddl.Quote(guard.Column)+" "+guard.Test+" LIMIT 1")
+		if err != nil {
+			return s.server.Wrap("look into "+p.Before.String(), err)
+		}
+		if len(rows) > 0 {
+			return alter.Recopy(change, guard.Reason())
+		}
+	}
+	theirs, err := s.server.Describe(ctx, s.dialect.name(p.Before.TableName))
+	if err != nil {
+		return err
+	}
+	clauses, err := s.columnClauses(p)
+	if err != nil || theirs == nil || !reflect.DeepEqual(p.Before.ForeignKeys, p.After.ForeignKeys) {
+		return alter.Recopy(change, "the sink cannot repeat this DDL")
+	}
+	clauses = append(clauses, indexClauses(p, theirs)...)
+	statements, err := s.createDatabase(ctx, p.After.DB, change.Defaults)
+	if to := s.dialect.Table(p.After.TableName); to != table {
+		clauses = append(clauses, "RENAME TO "+to)
+	}
+	if err != nil || clauses == nil {
+		return err
+	}
+	// A strict session refuses a new type that would cut a value.
+	err = s.define(ctx, "SET sql_mode='"+strictMode+"', explicit_defaults_for_timestamp=1",
+		append(statements, "ALTER TABLE "+table+" "+strings.Join(clauses, ", "))...)
+	if refused, ok := errors.AsType[refusal](err); ok && p.Before.TableName == p.After.TableName {
+		// A table that is made anew can be fitted to this server's limits.
+		return alter.Recopy(change, "the sink refused a DDL ("+refused.What+")")
+	}
+	if err != nil {
+		return err
+	}
+	if theirs, err = s.server.Describe(ctx, s.dialect.name(p.After.TableName)); err == nil && !s.holds(p.After, theirs) {
+		return alter.Recopy(change, "a DDL left the sink's table unlike the source's")
+	}
+	return err
+}
+
+func (s *Sink) columnClauses(p *alter.Plan) (clauses []string, err error) {
+	define := func(verb string, column *record.Column) {
+		definition, failure := ddl.ColumnSQL(column, s.server.Flavor)
+		clauses, err = append(clauses, verb+" "+definition), errors.Join(err, failure)
+	}
+	for _, column := range p.Dropped {
+		clauses = append(clauses, "DROP COLUMN "+ddl.Quote(column.Name))
+	}
+	for _, k := range p.Kept {
+		if k.Retyped() || k.Old.Nullable != k.New.Nullable || !reflect.DeepEqual(k.Old.Default, k.New.Default) {
+			define("CHANGE COLUMN "+ddl.Quote(k.Old.Name), k.New)
+		} else if k.Old.Name != k.New.Name {
+			clauses = append(clauses, "RENAME COLUMN "+ddl.Quote(k.Old.Name)+" TO "+ddl.Quote(k.New.Name))
+		}
+	}
+	for _, added := range p.Added { // its value is its default
+		define("ADD COLUMN", added.Column)
+	}
+	return clauses, err
+}
+
+func indexClauses(p *alter.Plan, theirs *record.Table) (clauses []string) {
+	var heirs []*record.Index
+	for i := range p.Before.Indexes {
+		old := &p.Before.Indexes[i]
+		held := slices.IndexFunc(theirs.Indexes, func(index record.Index) bool {
+			return old.Primary && index.Primary || strings.EqualFold(index.Name, old.Name)
+		})
+		if heir := p.Heir(old); heir != nil {
+			heirs = append(heirs, heir)
+		} else if held >= 0 {
+			clauses = append(clauses, "DROP INDEX "+ddl.Quote(theirs.Indexes[held].Name))
+		}
+	}
+	for i := range p.After.Indexes {
+		if now := &p.After.Indexes[i]; !slices.Contains(heirs, now) {
+			if clause := ddl.IndexSQL(p.After, *now); clause != "" {
+				clauses = append(clauses, "ADD "+clause)
+			}
+		}
+	}
+	return clauses
+}

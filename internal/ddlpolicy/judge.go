@@ -1,0 +1,219 @@
+package ddlpolicy
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+type states = map[record.TableName]*connector.TableState
+
+// Verdict is what becomes of one statement.
+type Verdict struct {
+	// Tables holds every table's state afterwards.
+	Tables states
+	// Imports is set when one of them is now Pending.
+	Imports bool
+
+	ddl     *record.DDL // the part of the statement that concerns the sink
+	ignored record.DDLKind
+	// inherits is set when a new table takes over the one that an ignored drop has left in the sink.
+	inherits bool
+}
+
+// Judge changes nothing. Its error stops the task, or is a connector.RecopyError.
+func (p Policy) Judge(ctx context.Context, sink connector.Sink, checkpoint *connector.Checkpoint, ddl *record.DDL) (*Verdict, error) {
+	before := checkpoint.Tables
+	v := &Verdict{Tables: connector.AfterDDL(before, ddl), ddl: ddl}
+	if len(ddl.Changes) == 0 {
+		return v, nil
+	}
+	choice, kind := p.choose(ddl)
+	if choice == Fail {
+		return nil, stop(kind, ddl)
+	}
+	if err := v.leaveOutUncreated(before); err != nil || len(v.ddl.Changes) == 0 {
+		return v, err
+	}
+	_, queue := connector.As[connector.Queue](sink)
+	j := judgment{Verdict: v, sink: sink, before: before, queue: queue}
+	if choice == Ignore {
+		v.ignored = kind
+		return v, j.ignore(ctx)
+	}
+	return v, j.apply(ctx)
+}
+
+// leaveOutUncreated takes the tables that the sink lacks out of the statement.
+func (v *Verdict) leaveOutUncreated(before states) error {
+	origins, rest := map[record.TableName]record.TableName{}, *v.ddl
+	rest.Changes = slices.DeleteFunc(slices.Clone(rest.Changes), func(step record.TableChange) bool {
+		state := before[follow(origins, step)]
+		return step.Before != nil && state != nil && state.Drift == connector.Uncreated
+	})
+	if n := len(rest.Changes); n > 0 && n < len(v.ddl.Changes) && rest.Kind != record.DropTable && rest.Kind != record.TruncateTable {
+		return connector.Recopy("a DDL put a table that the sink lacks in the place of one that it has: "+excerpt(v.ddl), v.ddl.Names()...)
+	}
+	v.ddl = &rest
+	return nil
+}
+
+// follow returns the name that a step's table had before the statement, and notes it under the step's new name.
+func follow(origins map[record.TableName]record.TableName, step record.TableChange) (origin record.TableName) {
+	if step.Before != nil {
+		var moved bool
+		if origin, moved = origins[step.Before.TableName]; !moved {
+			origin = step.Before.TableName
+		}
+		delete(origins, step.Before.TableName)
+	}
+	if step.After != nil {
+		origins[step.After.TableName] = origin
+	}
+	return origin
+}
+
+type judgment struct {
+	*Verdict
+	sink   connector.Sink
+	before states
+	queue  bool
+}
+
+func (j judgment) exists(ctx context.Context, name record.TableName) (bool, error) {
+	if j.queue {
+		return true, nil
+	}
+	content, err := j.sink.Content(ctx, name)
+	return content != connector.NoTable, err
+}
+
+func (j judgment) edit(name record.TableName, change func(*connector.TableState)) {
+	state := connector.TableState{Name: name, Stage: connector.Ready}
+	if old := j.Tables[name]; old != nil {
+		state = *old
+	}
+	change(&state)
+	j.Tables[name] = &state
+}
+
+func stay(state *connector.TableState) {
+	state.Drift, state.Tenure = connector.Stayed, connector.Shared
+}
+
+func (j judgment) apply(ctx context.Context) error {
+	step := j.ddl.Changes[0]
+	if j.ddl.Kind != record.CreateTable || step.Before != nil {
+		return nil
+	}
+	if old := j.before[step.After.TableName]; old == nil || old.Drift != connector.Stayed {
+		return nil
+	}
+	exists, err := j.exists(ctx, step.After.TableName)
+	if exists {
+		j.inherits = !j.queue
+		j.edit(step.After.TableName, stay)
+	}
+	return err
+}
+
+func (j judgment) ignore(ctx context.Context) error {
+	origins := map[record.TableName]record.TableName{}
+	for _, step := range j.ddl.Changes {
+		follow(origins, step)
+	}
+	for _, name := range slices.SortedFunc(maps.Keys(origins), record.TableName.Compare) {
+		if err := j.arrive(ctx, name, origins[name]); err != nil {
+			return err
+		}
+	}
+	// A name that the source has given up stays in the checkpoint for as long as its rows do in the sink.
+	for _, name := range j.ddl.Names() {
+		if old := j.before[name]; j.Tables[name] == nil && old != nil && old.Table != nil {
+			exists, err := j.exists(ctx, name)
+			if err != nil {
+				return err
+			}
+			if exists {
+				j.edit(name, stay)
+			}
+		}
+	}
+	return nil
+}
+
+// arrive settles a name that the statement leaves behind. The origin is empty for a new table.
+func (j judgment) arrive(ctx context.Context, name, origin record.TableName) error {
+	if origin == name {
+		j.edit(name, stay)
+		return nil
+	}
+	exists, err := j.exists(ctx, name)
+	switch old := j.before[name]; {
+	case err != nil:
+		return err
+	case origin == record.TableName{} && exists:
+		j.edit(name, stay)
+		return nil
+	case origin == record.TableName{}:
+		j.edit(name, func(state *connector.TableState) { state.Drift, state.Tenure = connector.Uncreated, "" })
+		return nil
+	case old != nil && old.Table != nil:
+		return fault.New("table "+name.String(), "%s is ignore, but that would mix the rows of %s with its own: %s", Key(j.ignored), origin, excerpt(j.ddl)).
+			WithFix("set %s to apply for this statement, and run again", Key(j.ignored))
+	}
+	left, err := j.exists(ctx, origin)
+	switch {
+	case err != nil:
+		return err
+	case !exists || left:
+		j.Tables[name] = &connector.TableState{Name: name, Table: j.Tables[name].Table, Stage: connector.Pending}
+		j.Imports = true
+	case j.ddl.Kind != record.RenameTable: // the user has renamed the sink's table, and may not have done the rest
+		j.edit(name, stay)
+	}
+	return nil
+}
+
+// Enact does to the sink what the verdict says. Run applies a statement so that it takes effect once.
+func (v *Verdict) Enact(ctx context.Context, sink connector.Sink, log *slog.Logger, run func(*record.DDL) error) error {
+	switch {
+	case len(v.ddl.Changes) == 0:
+		return nil
+	case v.inherits:
+		table := v.ddl.Changes[0].After
+		log.Warn("a new table is written into the one that an ignored DDL has left in the sink", "table", table.String())
+		return sink.Create(ctx, table, v.ddl.Defaults, false)
+	case v.ignored == "":
+		return run(v.ddl)
+	}
+	log.Warn("ignoring DDL, as "+Key(v.ignored)+" says", "statement", excerpt(v.ddl))
+	for _, step := range v.ddl.Changes {
+		if v.ddl.Kind == record.AlterTable && step.Before != nil && step.After != nil && cascades(step.Before) != cascades(step.After) {
+			log.Warn("an ignored DDL changed a cascading foreign key, which a MySQL sink needs in order to change child rows as the source does",
+				"table", step.After.String(), "fix", "make the same change in the sink")
+		}
+	}
+	if v.ddl.Kind != record.AlterTable && v.ddl.Kind != record.RenameTable {
+		return nil
+	}
+	// The sinks that stand before the real one must still see names change: a mask goes by name.
+	notice := *v.ddl
+	notice.Ignored = true
+	return sink.Apply(ctx, &notice)
+}
+
+// cascades describes what a table's foreign keys do to its rows.
+func cascades(table *record.Table) (text string) {
+	for _, key := range table.ForeignKeys {
+		if key.Cascades() {
+			text += key.Name + " " + string(key.OnDelete) + "," + string(key.OnUpdate) + ";"
+		}
+	}
+	return text
+}

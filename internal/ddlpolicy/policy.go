@@ -1,0 +1,85 @@
+// Package ddlpolicy carries out the task's choice for each kind of DDL: apply, ignore or fail.
+//
+// The checkpoint always follows the source's schemas, since it reads the log by them. An ignored statement
+// leaves a Drift in it, by which Wrap fits the rows to the sink's table, and which no import may undo.
+package ddlpolicy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// Choice is what a task does with a kind of statement.
+type Choice string
+
+// The choices.
+const (
+	Apply  Choice = "apply"
+	Ignore Choice = "ignore"
+	Fail   Choice = "fail"
+)
+
+// Kinds lists the statements for which there is a choice.
+var Kinds = []record.DDLKind{record.CreateTable, record.AlterTable, record.RenameTable, record.TruncateTable, record.DropTable}
+
+// Key returns the task file's key for a kind.
+func Key(kind record.DDLKind) string { return "ddl." + string(kind) }
+
+// Policy holds the choices. A kind that it lacks is applied.
+type Policy map[record.DDLKind]Choice
+
+// choose returns the strictest choice among all that the statement does, and the kind that has it.
+func (p Policy) choose(ddl *record.DDL) (Choice, record.DDLKind) {
+	kinds := effects(ddl)
+	for _, choice := range []Choice{Fail, Ignore} {
+		if i := slices.IndexFunc(kinds, func(kind record.DDLKind) bool { return p[kind] == choice }); i >= 0 {
+			return choice, kinds[i]
+		}
+	}
+	return Apply, ddl.Kind
+}
+
+// effects looks past a statement's own kind, so that no rename or ALTER removes what ddl.drop or ddl.truncate keeps.
+func effects(ddl *record.DDL) []record.DDLKind {
+	kinds := []record.DDLKind{ddl.Kind}
+	if ddl.Truncates {
+		kinds = append(kinds, record.TruncateTable)
+	}
+	for _, step := range ddl.Changes {
+		switch {
+		case step.Before == nil:
+			kinds = append(kinds, record.CreateTable)
+		case step.After == nil || ddl.Kind == record.CreateTable:
+			kinds = append(kinds, record.DropTable)
+		case step.Before.TableName != step.After.TableName:
+			kinds = append(kinds, record.RenameTable)
+		}
+	}
+	return kinds
+}
+
+// Permits returns an error if an import would follow a DDL that the task must not follow.
+func (p Policy) Permits(request *record.Recopy) error {
+	choice := p[request.Cause]
+	if choice != Ignore && choice != Fail || len(request.Tables) == 0 {
+		return nil
+	}
+	return fault.New(where(request.Tables), "%s is %s, and the task can pass this statement only by importing the table again: %s",
+		Key(request.Cause), choice, request.Reason).
+		WithFix("set %s to apply, or leave the table out with source.exclude, and run again", Key(request.Cause))
+}
+
+func stop(kind record.DDLKind, ddl *record.DDL) error {
+	return fault.New(where(ddl.Names()), "%s is fail, and the source has run: %s", Key(kind), excerpt(ddl)).
+		WithFix("set %s to apply; or set it to ignore, after any change that you want to make in the sink by hand; and run again", Key(kind))
+}
+
+func where(names []record.TableName) string { return "table " + names[0].String() }
+
+func excerpt(ddl *record.DDL) string {
+	return fmt.Sprintf("%.1000s", strings.Join(strings.Fields(ddl.SQL), " "))
+}
