@@ -28,6 +28,7 @@ type handler func(l *link, ctx context.Context, checkpoint *connector.Checkpoint
 
 var handlers = map[string]handler{
 	Resync: (*link).resync,
+	Repair: (*link).repair,
 }
 
 func (l *link) handle(ctx context.Context, checkpoint *connector.Checkpoint, kind string, body json.RawMessage) (any, error) {

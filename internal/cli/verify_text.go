@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"millrace/internal/verify"
+)
+
+func formatVerify(result verifyResult) string {
+	var text strings.Builder
+	writeReport(&text, result.Report)
+	for _, m := range result.Repairs {
+		switch {
+		case m.Refused != nil:
+			fmt.Fprintf(&text, "not repaired: %s: %v\n", m.Table, m.Refused)
+		case m.Imported != "":
+			fmt.Fprintf(&text, "repaired %s: imported again, since %s\n", m.Table, m.Imported)
+		default:
+			fmt.Fprintf(&text, "repaired %s: %s written, %d deleted\n", m.Table, counted(int64(m.Written), "row"), m.Deleted)
+		}
+	}
+	if result.After != nil {
+		text.WriteString("after the repair:\n")
+		writeReport(&text, result.After)
+	}
+	return text.String()
+}
+
+func writeReport(text *strings.Builder, r *verify.Report) {
+	for _, t := range r.Tables {
+		writeVerdicts(text, t)
+	}
+	compared := counted(r.Rows, "row") + " in " + counted(int64(len(r.Tables)), "table")
+	switch {
+	case r.Identical:
+		fmt.Fprintf(text, "identical: %s\n", compared)
+	case r.Different() == 0:
+		fmt.Fprintf(text, "no difference in %s, but %d could not be judged\n", compared, r.Unjudged)
+	default:
+		fmt.Fprintf(text, "different: %s, of %s\n", totals(r.Counts), compared)
+	}
+	if r.Expected > 0 {
+		fmt.Fprintf(text, "not counted: %s that the task's rules or sink.onNotEmpty: keep let differ\n", counted(r.Expected, "row"))
+	}
+	if r.Behind {
+		activity := r.Task
+		if activity != verify.Paused {
+			activity = verify.Stopped
+		}
+		fmt.Fprintf(text, "the task is %s and behind the source's log, so these may be changes that it has yet to apply; "+
+			"let it catch up, and verify again\n", activity)
+	}
+}
+
+func writeVerdicts(text *strings.Builder, t *verify.Table) {
+	switch {
+	case t.Skipped != "":
+		fmt.Fprintf(text, "%s: not judged: %s\n", t.Name, t.Skipped)
+		return
+	case t.Problem != "":
+		fmt.Fprintf(text, "%s: %s\n", t.Name, t.Problem)
+		return
+	}
+	var listed int64
+	for _, list := range [][]verify.Difference{t.Differences, t.Doubts} {
+		for _, d := range list {
+			fmt.Fprintf(text, "%s: %s", t.Name, strings.TrimSpace(string(d.Kind)+" "+d.Key))
+			switch listed += max(1, d.Copies); {
+			case d.Columns != nil:
+				fmt.Fprintf(text, " (%s)", strings.Join(d.Columns, ", "))
+			case d.Copies > 0:
+				fmt.Fprintf(text, " (%d times)", d.Copies)
+			case d.Reason != "":
+				fmt.Fprintf(text, " (%s)", d.Reason)
+			}
+			text.WriteByte('\n')
+		}
+	}
+	if listed < t.Total() {
+		fmt.Fprintf(text, "%s: %s in all; at most %d are listed\n", t.Name, totals(t.Counts), verify.Listed)
+	}
+}
+
+func totals(c verify.Counts) string {
+	text := fmt.Sprintf("%d changed, %d missing, %d extra", c.Changed, c.Missing, c.Extra)
+	if c.Misshapen > 0 {
+		text += ", " + counted(c.Misshapen, "table") + " missing or incomplete"
+	}
+	if c.Unjudged > 0 {
+		text += fmt.Sprintf(", %d unjudged", c.Unjudged)
+	}
+	return text
+}
+
+func counted(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

@@ -1,0 +1,123 @@
+package sink
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/mysql/server"
+	"millrace/internal/connector/mysql/source"
+	"millrace/internal/format"
+	"millrace/internal/record"
+	"millrace/internal/transform/expression"
+)
+
+// heldTable reads a table by the sink's own definition, which a user may have made otherwise than the source's.
+type heldTable struct {
+	browser connector.Browser
+	ours    *record.Table
+	// theirs has the sink's columns in the source's order, and keyed also has the source's key.
+	theirs, keyed *record.Table
+	recast        []bool
+	// computed lists the columns that are never written.
+	computed []int
+}
+
+// Audit implements connector.Auditor.
+func (s *Sink) Audit(ctx context.Context, table *record.Table) (_ connector.Copy, lacks []string, err error) {
+	found, err := s.server.Describe(ctx, s.dialect.name(table.TableName))
+	if found == nil {
+		return nil, nil, err
+	}
+	h := &heldTable{browser: source.Browse(s.server, s.Env), ours: table, theirs: &record.Table{TableName: found.TableName, Engine: found.Engine}}
+	for i := range table.Columns {
+		ours := &table.Columns[i]
+		theirs := record.Column{Name: ours.Name}
+		if c := found.ColumnIndex(ours.Name); c >= 0 {
+			theirs = found.Columns[c]
+		} else {
+			lacks = append(lacks, ours.Name)
+		}
+		if s.dialect.Computes(ours) && !slices.Contains(table.Key(), i) {
+			h.computed = append(h.computed, i)
+		}
+		h.theirs.Columns = append(h.theirs.Columns, theirs)
+		h.recast = append(h.recast, !storedAlike(ours, &theirs, s.server.Flavor))
+	}
+	h.keyed = new(*h.theirs)
+	h.keyed.Indexes = []record.Index{{Primary: true}}
+	for _, c := range table.Key() {
+		h.keyed.Indexes[0].Parts = append(h.keyed.Indexes[0].Parts, record.IndexPart{Column: table.Columns[c].Name})
+	}
+	if key := found.KeyIndex(); key != nil && !slices.ContainsFunc(key.Parts, func(p record.IndexPart) bool { return table.ColumnIndex(p.Column) < 0 }) {
+		h.theirs.Indexes = []record.Index{*key}
+	}
+	return h, lacks, nil
+}
+
+// storedAlike reports whether each value of one column reads back from the other as it is.
+func storedAlike(ours, theirs *record.Column, flavor string) bool {
+	if ours.Type == record.TypeJSON && flavor == server.MariaDB && theirs.Charset == "utf8mb4" {
+		return true
+	}
+	padded := theirs.Native == "char" && (ours.Native != "char" || ours.Foreign != "") ||
+		theirs.Native == "binary" && (ours.Native != "binary" || ours.Length != theirs.Length)
+	return !padded && ours.Type == theirs.Type && ours.Charset == theirs.Charset && ours.Scale == theirs.Scale &&
+		ours.Unsigned == theirs.Unsigned && slices.Equal(ours.Labels, theirs.Labels) && (ours.Type != record.TypeJSON || ours.Foreign == "")
+}
+
+// Hold leaves a value that the sink's column cannot take as it is, so that it equals nothing there.
+func (h *heldTable) Hold(column int, value record.Value) record.Value {
+	if slices.Contains(h.computed, column) {
+		return record.Value{}
+	}
+	if !h.recast[column] || value == record.Null() {
+		return value
+	}
+	ours, theirs := &h.ours.Columns[column], &h.theirs.Columns[column]
+	if value.Kind() == record.KindFloat && theirs.Type == record.TypeDouble {
+		return value
+	}
+	text, err := expression.Text(ours, value)
+	if err != nil {
+		return value
+	}
+	if theirs.Native == "char" {
+		text = strings.TrimRight(text, " ")
+	}
+	if held, err := format.FromText(text, theirs); err == nil {
+		return held
+	}
+	return value
+}
+
+func (h *heldTable) Split(ctx context.Context, _ *record.Table, after string, n int) (string, error) {
+	return h.browser.Split(ctx, h.theirs, after, n)
+}
+
+func (h *heldTable) Read(ctx context.Context, _ *record.Table, after, upTo string, emit func([]record.Row, int) error) error {
+	return h.browser.Read(ctx, h.theirs, after, upTo, h.withoutComputed(emit))
+}
+
+func (h *heldTable) Lookup(ctx context.Context, _ *record.Table, keys []record.Row, emit func([]record.Row, int) error) error {
+	held, key := make([]record.Row, len(keys)), h.ours.Key()
+	for i, row := range keys {
+		held[i] = make(record.Row, len(row))
+		for _, c := range key {
+			held[i][c] = h.Hold(c, row[c])
+		}
+	}
+	return h.browser.Lookup(ctx, h.keyed, held, h.withoutComputed(emit))
+}
+
+func (h *heldTable) withoutComputed(emit func([]record.Row, int) error) func([]record.Row, int) error {
+	return func(rows []record.Row, bytes int) error {
+		for _, c := range h.computed {
+			for _, row := range rows {
+				row[c] = record.Value{}
+			}
+		}
+		return emit(rows, bytes)
+	}
+}

@@ -1,0 +1,203 @@
+package task
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"millrace/internal/connector"
+	"millrace/internal/dispatch"
+	"millrace/internal/fault"
+	"millrace/internal/importer"
+	"millrace/internal/record"
+	"millrace/internal/verify"
+)
+
+// Repair is the kind of request that mends tables. Its body lists verify.Damage, and its result a Mending for each.
+const Repair = "repair"
+
+const rowsPerRepair = 200
+
+// Mending is what a repair did to one sink table.
+type Mending struct {
+	Table   string `json:"table"`
+	Written int    `json:"written"`
+	Deleted int    `json:"deleted"`
+	// Imported, if it is set, says why the table was imported again, and Refused why nothing could be done.
+	Imported string         `json:"imported,omitempty"`
+	Refused  *fault.Problem `json:"refused,omitempty"`
+}
+
+func (l *link) repair(ctx context.Context, checkpoint *connector.Checkpoint, body json.RawMessage) (any, error) {
+	var damages []verify.Damage
+	if err := json.Unmarshal(body, &damages); err != nil {
+		return nil, err
+	}
+	if _, ok := l.source.(connector.Browsable); !ok {
+		return nil, l.cannotVerify("source")
+	}
+	mendings := make([]Mending, len(damages))
+	for i, damage := range damages {
+		err := l.mend(ctx, checkpoint, damage, &mendings[i])
+		if problem, ok := errors.AsType[*fault.Problem](err); ok && !fault.IsTransient(err) {
+			mendings[i].Imported, mendings[i].Refused = "", problem
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	// A running task goes on to the import by itself.
+	if l.Requests == nil && slices.ContainsFunc(mendings, func(m Mending) bool { return m.Imported != "" }) {
+		return mendings, l.importer().Run(ctx, checkpoint)
+	}
+	return mendings, nil
+}
+
+func (l *link) mend(ctx context.Context, checkpoint *connector.Checkpoint, damage verify.Damage, done *Mending) error {
+	var tables []*record.Table
+	reason := damage.Whole
+	for _, name := range damage.Tables {
+		if !checkpoint.Selection.Has(name) {
+			return fault.New("table "+name.String(), "it is not among the task's tables")
+		}
+		live, err := l.source.Describe(ctx, name)
+		if err != nil {
+			return err
+		}
+		if tables = append(tables, live); reason == "" {
+			reason = l.whyNotRows(checkpoint, name, live)
+		}
+	}
+	if reason == "" {
+		err := l.mendRows(ctx, checkpoint, damage, tables, done)
+		if !errors.Is(err, connector.ErrSchemaMoved) {
+			return err
+		}
+		reason = err.Error()
+	}
+	done.Imported = reason
+	if err := l.restart(ctx, checkpoint, "it differs from its source, and "+reason, damage.Tables); err != nil || !damage.Absent {
+		return err
+	}
+	// The import would only empty a table whose definition it takes to be right.
+	for i, name := range damage.Tables {
+		var err error
+		if shaper, ok := connector.As[connector.Shaper](l.sink); ok && tables[i] != nil && checkpoint.Tables[name].Tenure == connector.Adopted {
+			err = shaper.Reshape(ctx, tables[i], nil)
+		} else if checkpoint.Tables[name].Tenure == connector.Owned {
+			err = l.sink.Drop(ctx, name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// whyNotRows says why a table cannot hold rows that are ahead of the stream, if it cannot.
+func (l *link) whyNotRows(checkpoint *connector.Checkpoint, name record.TableName, live *record.Table) string {
+	switch state := checkpoint.Tables[name]; {
+	case state == nil || !verify.SameRows(state.Table, live) || checkpoint.Intent != nil:
+		return "its schema has moved"
+	case state.Stage != connector.Ready:
+		return "its import had not ended"
+	case state.PartialImages || l.source.PartialImages():
+		return "the log holds partial images of its rows"
+	case live.KeyIndex() == nil:
+		return "it has no key"
+	case importer.NeedsExact(state.Table, dispatch.CascadeGroups(checkpoint.Schemas()), l.source):
+		return "a cascade ties it to other tables"
+	default:
+		return ""
+	}
+}
+
+func (l *link) mendRows(ctx context.Context, checkpoint *connector.Checkpoint, damage verify.Damage, tables []*record.Table, done *Mending) error {
+	// From here on, every read shows all that the stream has written.
+	snapshot, err := l.source.Snapshot(ctx, tables, false)
+	if err != nil {
+		return err
+	}
+	origin := snapshot.Origin()
+	if err := snapshot.Close(); err != nil {
+		return err
+	}
+	for rows := range slices.Chunk(damage.Rows, rowsPerRepair) {
+		write, err := l.reread(ctx, checkpoint, damage, rows, origin)
+		if err == nil {
+			err = l.putAhead(ctx, checkpoint, damage.Tables)
+		}
+		if err == nil {
+			err = l.sink.Write(ctx, write)
+		}
+		if err != nil {
+			return err
+		}
+		for _, part := range write.Upserts {
+			done.Written += len(part.Rows)
+		}
+		for _, part := range write.Deletes {
+			done.Deleted += len(part.Rows)
+		}
+	}
+	l.Env.Log.Info("rows repaired", "table", damage.Tables[0].String(), "written", done.Written, "deleted", done.Deleted)
+	return nil
+}
+
+// reread returns the write that gives the sink what the source now has under the keys. It also writes the rows
+// whose keys only a collation finds equal, since a delete may take those along.
+func (l *link) reread(ctx context.Context, checkpoint *connector.Checkpoint, damage verify.Damage, locators []verify.Locator,
+	origin *record.Origin,
+) (*connector.Write, error) {
+	write, browser := new(connector.Write), l.source.(connector.Browsable).Browse()
+	for i, name := range damage.Tables {
+		table := checkpoint.Tables[name].Table
+		gone, found := connector.Rows{Table: table, Copied: origin}, connector.Rows{Table: table, Copied: origin}
+		for _, locator := range locators {
+			if locator.Table == i || locator.Table == verify.Anywhere {
+				key, err := locator.Row(table)
+				if err != nil {
+					return nil, connector.ErrSchemaMoved
+				}
+				gone.Rows = append(gone.Rows, key)
+			}
+		}
+		if gone.Rows == nil {
+			continue
+		}
+		present, key := map[string]bool{}, table.Key()
+		err := browser.Lookup(ctx, table, gone.Rows, func(rows []record.Row, _ int) error {
+			for _, row := range rows {
+				found.Rows, present[string(row.AppendKey(nil, key))] = append(found.Rows, row), true
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		gone.Rows = slices.DeleteFunc(gone.Rows, func(row record.Row) bool { return present[string(row.AppendKey(nil, key))] })
+		if len(gone.Rows) > 0 && !damage.KeepExtra {
+			write.Deletes = append(write.Deletes, gone)
+		}
+		if found.Rows != nil {
+			write.Upserts = append(write.Upserts, found)
+		}
+	}
+	return write, nil
+}
+
+// putAhead lets the tables hold all that has been read so far: as after an import, they merge until the stream
+// gets there. It comes before the write, so a crash between the two leaves only the damage.
+func (l *link) putAhead(ctx context.Context, checkpoint *connector.Checkpoint, names []record.TableName) error {
+	now, err := l.source.Now(ctx)
+	if err != nil {
+		return err
+	}
+	var update connector.Update
+	for _, name := range names {
+		next := *checkpoint.Tables[name]
+		next.Settled, next.Ordered = next.Settled.Max(now), false
+		update.Put = append(update.Put, &next)
+	}
+	return l.commit(ctx, checkpoint, update)
+}

@@ -1,0 +1,41 @@
+package task
+
+import (
+	"context"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/transform"
+	"millrace/internal/verify"
+)
+
+// Verify compares the task's source with its sink. It changes neither, and leaves a running task alone.
+func (t *Task) Verify(ctx context.Context, options verify.Options) (_ *verify.Report, err error) {
+	l := &link{Task: t}
+	defer l.close()
+	if l.transforms, err = transform.New(t.Spec.Transforms); err != nil {
+		return nil, err
+	}
+	sink, err := t.openSink(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l.sink = sink
+	if _, ok := sink.(connector.Auditor); !ok {
+		return nil, t.cannotVerify("sink")
+	}
+	source, err := t.openSource(ctx, sink, nil)
+	if err != nil {
+		return nil, err
+	}
+	l.source = source
+	if _, ok := source.(connector.Browsable); !ok {
+		return nil, t.cannotVerify("source")
+	}
+	return (&verify.Verifier{Options: options, Source: source, Sink: sink, Transforms: l.transforms, SpoolDir: t.SpoolDir}).Run(ctx)
+}
+
+func (t *Task) cannotVerify(end string) error {
+	return fault.New("task "+t.Spec.Name, "its %s is a queue or a store of changes, with no tables to compare", end).
+		WithFix("compare the databases at the two ends, with `millrace verify --from URL --to URL`")
+}

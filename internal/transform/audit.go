@@ -1,0 +1,48 @@
+package transform
+
+import "millrace/internal/record"
+
+// Mapping is what the rules make of one table, for whoever checks the result.
+type Mapping struct {
+	// Table is the sink's.
+	Table *record.Table
+	// Tags holds, by column, the values that tell the table's rows from those of others in the same sink table.
+	Tags map[int]record.Value
+	// Merges is set when the table may share its sink table.
+	Merges bool
+	// These say how skipped operations let the sink differ from the source.
+	MayLack, MayRetain, MayBeStale bool
+
+	plan *plan
+}
+
+// Mapping returns what the rules make of a table.
+func (s *Set) Mapping(table *record.Table) (*Mapping, error) {
+	p, err := s.compile(table)
+	if err != nil {
+		return nil, err
+	}
+	// A skipped update may have changed a key, or what a filter reads.
+	stale := p.skips&skipUpdate != 0
+	m := &Mapping{
+		Table: p.out, Merges: p.merges(), Tags: map[int]record.Value{}, plan: p,
+		MayLack: stale || p.skips&skipInsert != 0, MayRetain: stale || p.skips.retains(), MayBeStale: stale,
+	}
+	for _, t := range p.tags {
+		if c := p.out.ColumnIndex(t.column.Name); c >= 0 && !p.disjoint {
+			m.Tags[c] = t.value
+		}
+	}
+	return m, nil
+}
+
+// Apply returns a source row as the sink takes it, and whether it passes the filters.
+func (m *Mapping) Apply(row record.Row) (out record.Row, passes bool, err error) {
+	return m.plan.apply(row)
+}
+
+// Locate maps a row of which only the key is known.
+func (m *Mapping) Locate(row record.Row) (record.Row, error) { return m.plan.locate(row) }
+
+// Showing returns the sink's column for one of the source's key.
+func (m *Mapping) Showing(column int) int { return m.Table.ColumnIndex(m.plan.showing(column).Name) }

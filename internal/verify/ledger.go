@@ -1,0 +1,169 @@
+package verify
+
+import (
+	"encoding/binary"
+	"os"
+	"sync"
+
+	"millrace/internal/fault"
+)
+
+// The two sides.
+const (
+	source = iota
+	sink
+)
+
+const (
+	partitions = 256
+	blockBytes = 16 << 10
+	// passBytes is how much of a partition is matched at once. A larger one takes several passes.
+	passBytes = 8 << 20
+)
+
+// entry is what is kept of a row. Its key has the values of its own side.
+type entry struct {
+	id           identity
+	digest       uint64
+	side, member int
+	key          []byte
+}
+
+// ledger sorts entries into partitions by identity, and moves each full block to a temporary file.
+type ledger struct {
+	dir                   string
+	blockBytes, passBytes int
+
+	mu    sync.Mutex
+	parts [partitions]struct {
+		blocks []block
+		open   []byte
+		bytes  int
+	}
+	file *os.File
+	size int64
+}
+
+type block struct {
+	at   int64
+	size int
+}
+
+func newLedger(dir string) *ledger {
+	return &ledger{dir: dir, blockBytes: blockBytes, passBytes: passBytes}
+}
+
+func (l *ledger) close() {
+	if l.file != nil {
+		l.file.Close()
+		os.Remove(l.file.Name())
+	}
+}
+
+func (l *ledger) add(entries []entry) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, e := range entries {
+		part := &l.parts[e.id[0]%partitions]
+		b := part.open
+		for _, n := range [...]uint64{e.id[0], e.id[1], e.digest} {
+			b = binary.LittleEndian.AppendUint64(b, n)
+		}
+		b = binary.AppendUvarint(b, uint64(e.member<<1|e.side))
+		b = append(binary.AppendUvarint(b, uint64(len(e.key))), e.key...)
+		part.bytes, part.open = part.bytes+len(b)-len(part.open), b
+		if len(b) >= l.blockBytes {
+			part.blocks, part.open = append(part.blocks, block{l.size, len(b)}), b[:0]
+			if err := l.spill(b); err != nil {
+				return fault.New("verify", "cannot keep the rows' digests: %v", err).WithFix("point TMPDIR at a folder with 70 bytes free for each row")
+			}
+		}
+	}
+	return nil
+}
+
+func (l *ledger) spill(b []byte) (err error) {
+	if l.file == nil {
+		if l.file, err = os.CreateTemp(l.dir, "millrace-verify-"); err != nil {
+			return err
+		}
+		os.Remove(l.file.Name()) // where an open file can go, not even a kill leaves it behind
+	}
+	_, err = l.file.Write(b)
+	l.size += int64(len(b))
+	return err
+}
+
+// walk visits a partition. An entry's key lasts for the visit.
+func (l *ledger) walk(partition int, visit func(entry) error) error {
+	part := &l.parts[partition]
+	var buffer []byte
+	for i := 0; i <= len(part.blocks); i++ {
+		b := part.open
+		if i < len(part.blocks) {
+			buffer = append(buffer[:0], make([]byte, part.blocks[i].size)...)
+			if _, err := l.file.ReadAt(buffer, part.blocks[i].at); err != nil {
+				return err
+			}
+			b = buffer
+		}
+		for len(b) > 0 {
+			word := binary.LittleEndian.Uint64
+			origin, n := binary.Uvarint(b[24:])
+			size, m := binary.Uvarint(b[24+n:])
+			key := b[24+n+m:][:size]
+			if err := visit(entry{identity{word(b), word(b[8:])}, word(b[16:]), int(origin & 1), int(origin >> 1), key}); err != nil {
+				return err
+			}
+			b = b[24+n+m+len(key):]
+		}
+	}
+	return nil
+}
+
+// balance is one identity's rows.
+type balance struct {
+	rows [2]int64
+	// digests is the source's less the sink's.
+	digests uint64
+}
+
+// mismatches visits each identity whose sides disagree, with one of its entries: the source's, if that has any.
+func (l *ledger) mismatches(visit func(e entry, rows [2]int64) error) error {
+	balances := map[identity]balance{}
+	for partition := range l.parts {
+		passes := uint64(l.parts[partition].bytes/l.passBytes + 1)
+		for pass := range passes {
+			clear(balances)
+			err := l.walk(partition, func(e entry) error {
+				if e.id[1]%passes != pass {
+					return nil
+				}
+				b := balances[e.id]
+				b.rows[e.side]++
+				b.digests += e.digest * uint64(1-2*e.side)
+				balances[e.id] = b
+				return nil
+			})
+			for id, b := range balances {
+				if b.rows[source] == b.rows[sink] && b.digests == 0 {
+					delete(balances, id)
+				}
+			}
+			if err == nil && len(balances) > 0 {
+				err = l.walk(partition, func(e entry) error {
+					b, open := balances[e.id]
+					if !open || e.side == sink && b.rows[source] > 0 {
+						return nil
+					}
+					delete(balances, e.id)
+					return visit(e, b.rows)
+				})
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

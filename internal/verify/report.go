@@ -1,0 +1,161 @@
+package verify
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/record"
+)
+
+const (
+	// Listed is how many different rows of a table a report names, and how many unjudged ones.
+	Listed = 100
+	// MendLimit is the number of different rows above which a table is better imported again.
+	MendLimit = 10_000
+)
+
+// Kind is a verdict on a row.
+type Kind string
+
+// The verdicts, other than that the row is right.
+const (
+	Changed  Kind = "changed"
+	Missing  Kind = "missing"
+	Extra    Kind = "extra"
+	Unjudged Kind = "unjudged"
+)
+
+// Counts are numbers of rows. A table that has a Problem, or was not compared, counts as one.
+type Counts struct {
+	// Rows are the source's, less those that a filter holds back.
+	Rows     int64 `json:"rows"`
+	Changed  int64 `json:"changed"`
+	Missing  int64 `json:"missing"`
+	Extra    int64 `json:"extra"`
+	Unjudged int64 `json:"unjudged"`
+	// Expected rows differ because the task skips operations, or was told to keep what it found.
+	Expected int64 `json:"expected"`
+	// Misshapen counts the tables that the sink lacks, or that lack a column there.
+	Misshapen int64 `json:"misshapen"`
+}
+
+// Different counts what is known to differ.
+func (c *Counts) Different() int64 { return c.Changed + c.Missing + c.Extra + c.Misshapen }
+
+// Total also counts what may.
+func (c *Counts) Total() int64 { return c.Different() + c.Unjudged }
+
+// Report is the outcome of a comparison.
+type Report struct {
+	// Identical is set when every row was judged, and none differs.
+	Identical bool     `json:"identical"`
+	Task      Activity `json:"task"`
+	// Behind is set when the task stands still short of the log's end, so that differences may be mere lag.
+	Behind bool `json:"behind"`
+	Counts
+	Tables []*Table `json:"tables"`
+
+	// HasRun is set when the sink holds a checkpoint, whose tables are the Selection.
+	HasRun    bool                `json:"-"`
+	Selection connector.Selection `json:"-"`
+}
+
+// Table is the outcome for one table, or for those that are merged into one.
+type Table struct {
+	Name string `json:"table"`
+	Counts
+	// Problem is how the table as a whole differs, and Skipped why it was not compared.
+	Problem     string       `json:"problem,omitempty"`
+	Skipped     string       `json:"skipped,omitempty"`
+	Differences []Difference `json:"differences"`
+	Doubts      []Difference `json:"unjudgedRows"`
+
+	Damage Damage `json:"-"`
+	behind bool
+}
+
+// Difference is a row that differs, or may.
+type Difference struct {
+	Kind Kind `json:"kind"`
+	// Key has the sink's values. In a table with no key it has every column.
+	Key     string   `json:"key"`
+	Columns []string `json:"columns,omitempty"`
+	// Copies counts the rows alike, where there are several.
+	Copies int64  `json:"copies,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// Damage is what a repair needs to know.
+type Damage struct {
+	Tables []record.TableName `json:"tables"`
+	Rows   []Locator          `json:"rows,omitempty"`
+	// Whole, if it is set, says why single rows cannot be mended.
+	Whole string `json:"whole,omitempty"`
+	// Absent is set when the sink's table lacks a column, or is gone.
+	Absent bool `json:"absent,omitempty"`
+	// KeepExtra forbids deleting rows.
+	KeepExtra bool `json:"keepExtra,omitempty"`
+}
+
+// Locator finds a row at the source.
+type Locator struct {
+	// Table is an index into a Damage's, or Anywhere.
+	Table int    `json:"table"`
+	Key   []byte `json:"key"`
+}
+
+// Anywhere stands for all the tables of a group, any of which may have a key.
+const Anywhere = -1
+
+func newTable(g *group) *Table {
+	names := make([]string, len(g.names))
+	for i, name := range g.names {
+		names[i] = name.String()
+	}
+	return &Table{Name: strings.Join(names, " + "), Differences: []Difference{}, Doubts: []Difference{}, Damage: Damage{Tables: g.names}}
+}
+
+func unjudged(g *group, reason string) *Table {
+	t := newTable(g)
+	t.Skipped, t.Unjudged = reason, 1
+	return t
+}
+
+func (t *Table) count(kind Kind, rows int64) {
+	switch kind {
+	case Changed:
+		t.Changed += rows
+	case Missing:
+		t.Missing += rows
+	case Extra:
+		t.Extra += rows
+	case Unjudged:
+		t.Unjudged += rows
+	}
+}
+
+func (t *Table) add(d Difference) {
+	t.count(d.Kind, max(1, d.Copies))
+	list := &t.Differences
+	if d.Kind == Unjudged {
+		list = &t.Doubts
+	}
+	if len(*list) < Listed {
+		*list = append(*list, d)
+	}
+}
+
+func (r *Report) sum(activity Activity) {
+	for _, t := range r.Tables {
+		r.Rows, r.Expected, r.Unjudged = r.Rows+t.Rows, r.Expected+t.Expected, r.Unjudged+t.Unjudged
+		r.Changed, r.Missing, r.Extra = r.Changed+t.Changed, r.Missing+t.Missing, r.Extra+t.Extra
+		r.Misshapen += t.Misshapen
+		r.Behind = r.Behind || t.behind && t.Total() > 0
+		for _, list := range [][]Difference{t.Differences, t.Doubts} {
+			slices.SortFunc(list, func(a, b Difference) int { return cmp.Or(len(a.Key)-len(b.Key), cmp.Compare(a.Key, b.Key)) })
+		}
+	}
+	r.Task, r.Identical = activity, r.Total() == 0
+}
