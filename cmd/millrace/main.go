@@ -11,6 +11,7 @@ import (
 	kafkasource "millrace/internal/connector/kafka/source"
 	mysqlsink "millrace/internal/connector/mysql/sink"
 	mysqlsource "millrace/internal/connector/mysql/source"
+	postgressink "millrace/internal/connector/postgres/sink"
 	"millrace/internal/connector/rocketmq"
 	"millrace/internal/connector/sqlite"
 	"millrace/internal/task"
@@ -24,11 +25,14 @@ func main() {
 			"kafka":     kafkasource.Open,
 		},
 		Sinks: map[string]func(context.Context, connector.SinkConfig) (connector.Sink, error){
-			"mysql":     mysqlsink.Open,
-			"oceanbase": mysqlsink.Open,
-			"sqlite":    sqlite.Open,
-			"kafka":     kafkasink.Open,
-			"rocketmq":  rocketmq.Open,
+			"mysql":      mysqlsink.Open,
+			"oceanbase":  mysqlsink.Open,
+			"postgres":   postgressink.Open,
+			"postgresql": postgressink.Open,
+			"hologres":   postgressink.Open,
+			"sqlite":     sqlite.Open,
+			"kafka":      kafkasink.Open,
+			"rocketmq":   rocketmq.Open,
 		},
 		Store: sqlite.OpenStore,
 	}))

@@ -61,6 +61,9 @@ func formatStatus(status state.Status) string {
 	if len(status.Import) > 0 {
 		row("import", sumImport(status.Import).String())
 	}
+	if status.LossyValues > 0 {
+		row("lossy values", humanize.Comma(status.LossyValues))
+	}
 	if status.BadRows > 0 {
 		row("bad rows", humanize.Comma(int64(status.BadRows)))
 	}

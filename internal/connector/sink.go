@@ -17,6 +17,8 @@ type SinkConfig struct {
 	Queue       QueueOptions
 	// Truncate is set when the task empties the tables that it finds, so that a queue can say so to its readers.
 	Truncate bool
+	// ManyDatabases is set when the source's URL names no one database or schema.
+	ManyDatabases bool
 	// OpenStore serves a sink that cannot hold its checkpoint. The identity tells the sink from others
 	// that the task may have had.
 	OpenStore func(ctx context.Context, identity string) (ClosableStore, error)

@@ -44,6 +44,7 @@ type Status struct {
 	LatencySeconds float64 `json:"latencySeconds"`
 	Latency        Latency `json:"latency"`
 	RowsApplied    int64   `json:"rowsApplied"`
+	LossyValues    int64   `json:"lossyValues,omitempty"`
 	RowsRead       int64   `json:"rowsRead"`
 	Position       string  `json:"position,omitempty"`
 	// BacklogBytes is the source's log after Position.
@@ -112,7 +113,7 @@ func (t *Task) Status() Status {
 	latency := t.ledger.latency(time.Now())
 	status := Status{
 		State: t.state(latency), LatencySeconds: latency.Total, Latency: latency, Position: t.ledger.position.Label,
-		RowsApplied: t.RowsApplied.Load(), RowsRead: t.RowsRead.Load(),
+		RowsApplied: t.RowsApplied.Load(), RowsRead: t.RowsRead.Load(), LossyValues: t.LossyValues.Load(),
 		BacklogBytes: t.log.BacklogBytes, CatchUpSeconds: t.catchUp(latency), RetentionSeconds: t.log.Retention,
 		StageSeconds: map[string]float64{},
 		Import: slices.SortedFunc(maps.Values(t.imports), func(a, b TableProgress) int {

@@ -17,6 +17,7 @@ type Task struct {
 	Transactions atomic.Int64 // read from the log, whatever their tables
 	DDLs         atomic.Int64
 	RowsApplied  atomic.Int64 // source changes and imported rows made durable, counted before merging
+	LossyValues  atomic.Int64 // values that the sink could not hold exactly
 	Buffered     atomic.Int64 // bytes of the budget in use
 	ReadQ        Gauge
 	Bridge       Gauge

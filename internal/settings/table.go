@@ -76,6 +76,11 @@ var table = []Setting{
 		field:   func(v *Values) any { return &v.Linger },
 	},
 	{
+		Key: "sink.onLossyValue", Kind: Choice, Choices: []string{"convert", "fail"},
+		Meaning: "At a value that PostgreSQL cannot hold, such as a zero date: store what is left of it, or treat its row as bad.",
+		field:   func(v *Values) any { return &v.FailOnLossyValue },
+	},
+	{
 		Key: "coordinator.hotKeyMerge", Kind: Switch, Default: 1,
 		Meaning: "Fold the changes to each key into one write. A reader of the sink may then briefly see " +
 			"part of a source transaction. With `false`, transactions are applied whole.",

@@ -15,6 +15,8 @@ type Values struct {
 
 	SinkWorkers int // sink.workerNum
 	Linger      time.Duration
+	// FailOnLossyValue makes a bad row of one that the sink cannot hold exactly.
+	FailOnLossyValue bool
 
 	HotKeyMerge       bool
 	BridgeQueueSize   int

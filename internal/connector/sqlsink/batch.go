@@ -1,6 +1,7 @@
 package sqlsink
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -23,11 +24,30 @@ type batch struct {
 }
 
 func (b *batch) add(statement Statement, check func(matched int64) error) {
-	if b.bytes+len(statement.SQL) > sendBytes {
+	size := len(statement.SQL) + statement.ArgBytes
+	if b.bytes+size > sendBytes {
 		b.flush()
 	}
 	b.statements, b.checks = append(b.statements, statement), append(b.checks, check)
-	b.bytes += len(statement.SQL)
+	b.bytes += size
+}
+
+// Add implements Script.
+func (b *batch) Add(statement Statement) { b.add(statement, nil) }
+
+// Query implements Script.
+func (b *batch) Query(statement Statement) ([][]string, error) {
+	if b.flush(); b.err != nil {
+		return nil, b.err
+	}
+	return b.tx.Query(b.ctx, statement)
+}
+
+func (b *batch) addSet(statements []Statement, err error) {
+	b.err = cmp.Or(b.err, err)
+	for _, statement := range statements {
+		b.add(statement, nil)
+	}
 }
 
 func (b *batch) flush() {
@@ -46,12 +66,13 @@ func (b *batch) flush() {
 // list makes as few statements as the dialect allows, each of before, some rows and after.
 func (b *batch) list(l *layout, before, separator, after string, rows []record.Row, appendRow func(*Statement, record.Row)) {
 	for len(rows) > 0 && b.err == nil {
-		s := Statement{Table: l.label}
+		s := Statement{Table: l.label, Rows: 1}
 		s.Text(before)
 		appendRow(&s, rows[0])
 		// Sizing the buffer from the first row saves growing it many times.
 		s.SQL = append(make([]byte, 0, min(sendBytes/2, len(s.SQL)+(len(s.SQL)-len(before)+8)*(len(rows)-1)+len(after))), s.SQL...)
 		for rows = rows[1:]; len(rows) > 0 && !b.Dialect.Full(&s) && rows[0].Payload() < sendBytes; rows = rows[1:] {
+			s.Rows++
 			s.Text(separator)
 			appendRow(&s, rows[0])
 		}
@@ -61,8 +82,15 @@ func (b *batch) list(l *layout, before, separator, after string, rows []record.R
 }
 
 func (b *batch) upsert(l *layout, rows []record.Row) {
-	if l.key != nil && l.KeyIndex().Unheld {
+	if b.Sets != nil {
+		b.addSet(b.Sets.Upsert(b.ctx, l.Table, rows))
+		return
+	}
+	unheld := l.key != nil && l.KeyIndex().Unheld
+	if unheld || b.Autocommit && l.key != nil {
 		rows = lastOfEachKey(rows, l.key)
+	}
+	if unheld {
 		b.deleteByKey(l, rows)
 	} else if b.Keys != nil && l.key != nil && !slices.Contains(b.guarded, l.Table) {
 		if guard, present := b.Keys.Guard(l.Table); present {
@@ -89,10 +117,18 @@ func lastOfEachKey(rows []record.Row, key []int) (last []record.Row) {
 }
 
 func (b *batch) insert(l *layout, rows []record.Row) {
+	if b.Sets != nil {
+		b.addSet(b.Sets.Insert(b.ctx, l.Table, rows))
+		return
+	}
 	b.list(l, l.insert, ",", "", rows, func(s *Statement, row record.Row) { b.appendTuple(s, l, l.written, row) })
 }
 
 func (b *batch) deleteByKey(l *layout, rows []record.Row) {
+	if b.Sets != nil {
+		b.addSet(b.Sets.Delete(b.ctx, l.Table, rows))
+		return
+	}
 	before := "DELETE FROM " + l.name + " WHERE "
 	if len(l.key) > 1 {
 		// Not every server uses an index for IN with row constructors.

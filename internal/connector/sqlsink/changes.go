@@ -63,13 +63,19 @@ func (b *batch) applyChange(l *layout, change *record.Change, write *connector.W
 		s.Text("DELETE FROM ", l.name)
 	}
 	b.appendWhere(&s, l, change.Before)
-	b.add(s, func(matched int64) error {
+	check := func(matched int64) error {
 		if matched > 0 || change.Tentative {
 			return nil
 		}
 		return b.missing(l, change, lenient)
-	})
-	return nil
+	}
+	if s.Cascades == nil || b.Cascader == nil {
+		b.add(s, check)
+		return nil
+	}
+	var where Statement
+	b.appendWhere(&where, l, change.Before)
+	return b.Cascader.Cascade(b.ctx, b, write, change, where, func() { b.add(s, check) })
 }
 
 // resolve returns the change's after image with its JSON edits applied to the sink's documents.
@@ -81,13 +87,10 @@ func (b *batch) resolve(l *layout, change *record.Change) (record.Row, error) {
 			return nil, connector.Recopy(fmt.Sprintf("a partial row image leaves out %s, whose value the sink cannot work out",
 				l.Columns[c].Name), l.TableName)
 		case value.Kind() == record.KindPatch:
-			if b.flush(); b.err != nil {
-				return nil, b.err
-			}
 			var s Statement
 			s.Text("SELECT ", l.quoted[c], " FROM ", l.name)
 			b.appendWhere(&s, l, change.Before)
-			rows, err := b.tx.Query(b.ctx, s)
+			rows, err := b.Query(s)
 			if err != nil {
 				return nil, err
 			}

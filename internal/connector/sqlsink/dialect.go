@@ -14,6 +14,8 @@ import (
 type Statement struct {
 	SQL  []byte
 	Args []any
+	// ArgBytes is the size of Args, where a dialect counts it. Rows counts the rows of a list.
+	ArgBytes, Rows int
 	// Table names the user's table that the statement writes, for errors.
 	Table string
 	// Lax is set by a dialect when a value needs the server's strict checks off.
@@ -70,6 +72,28 @@ type KeyWatch interface {
 	// It returns false while the key is known to be missing.
 	Guard(table *record.Table) (statement string, present bool)
 	Recheck(ctx context.Context, table *record.Table) error
+}
+
+// Sets writes many rows with statements whose text does not depend on their number.
+type Sets interface {
+	Insert(ctx context.Context, table *record.Table, rows []record.Row) ([]Statement, error)
+	// Upsert takes the place of every row that shares a unique value with one of these, which may repeat a key.
+	Upsert(ctx context.Context, table *record.Table, rows []record.Row) ([]Statement, error)
+	Delete(ctx context.Context, table *record.Table, keys []record.Row) ([]Statement, error)
+}
+
+// Script is the transaction that a write is building.
+type Script interface {
+	Add(statement Statement)
+	// Query runs what has been added, and then the statement.
+	Query(statement Statement) ([][]string, error)
+}
+
+// Cascader performs the source's cascades in a database that has no foreign keys to do it.
+type Cascader interface {
+	// Cascade calls apply, which adds the parent's own statement, and changes the child rows.
+	// Where is the clause that finds the parent before that.
+	Cascade(ctx context.Context, script Script, write *connector.Write, parent *record.Change, where Statement, apply func()) error
 }
 
 // Pool runs transactions. It is safe for concurrent use.

@@ -71,19 +71,32 @@ type (
 // fence opens a transaction with a statement that matches nothing once the epoch has been raised, and that
 // keeps it from being raised until the commit. The statement leaves the mark; with none, it leaves nothing.
 func (b *batch) fence(mark *connector.Mark) {
+	owned := func(matched int64) error {
+		if matched != 1 {
+			return connector.ErrFenced
+		}
+		return nil
+	}
+	owner := []any{" FROM ", book("owners"), " WHERE task=", text(b.Key), " AND epoch=", b.epoch, b.Pool.ShareLock()}
+	if b.CountsSelected && mark == nil || b.Autocommit {
+		if b.add(b.sql(append([]any{"SELECT 1"}, owner...)...), owned); b.Autocommit {
+			b.flush()
+		}
+		return
+	}
 	serial, stored := b.serial.Add(1), cmp.Or(mark, &connector.Mark{})
-	b.add(b.sql("INSERT INTO ", book("marks"), " SELECT task,", stored.End.Txn, ",", stored.End.Row, ",epoch,", serial, ",",
-		encodeSpans(stored.Applied), " FROM ", book("owners"), " WHERE task=", text(b.Key), " AND epoch=", b.epoch, b.Pool.ShareLock()),
-		func(matched int64) error {
-			if matched != 1 {
-				return connector.ErrFenced
-			}
-			return nil
-		})
+	b.add(b.sql(append([]any{"INSERT INTO ", book("marks"), " SELECT task,", stored.End.Txn, ",", stored.End.Row, ",epoch,", serial, ",",
+		encodeSpans(stored.Applied)}, owner...)...), owned)
 	if mark == nil {
 		b.add(b.sql("DELETE FROM ", book("marks"), " WHERE task=", text(b.Key), " AND end_txn=0 AND end_row=0 AND epoch=", b.epoch,
 			" AND serial=", serial), nil)
 	}
+}
+
+// readBook returns columns of the task's rows in a bookkeeping table.
+func (w *Writer) readBook(ctx context.Context, columns string, table book) ([][]string, error) {
+	s := w.sql("SELECT ", columns, " FROM ", table, " WHERE task=", text(w.Key))
+	return w.Pool.Read(ctx, string(s.SQL), s.Args...)
 }
 
 func encodeSpans(spans []record.Span) []byte {
@@ -115,7 +128,7 @@ func decodeSpans(encoded []byte) ([]record.Span, error) {
 
 // Epoch returns the present owner's epoch, or 0 if the task has never had one.
 func (w *Writer) Epoch(ctx context.Context) (int64, error) {
-	rows, err := w.Pool.Read(ctx, "SELECT version, epoch FROM "+w.Dialect.Book("owners")+" WHERE task = ?", w.Key)
+	rows, err := w.readBook(ctx, "version, epoch", "owners")
 	if err != nil || len(rows) == 0 {
 		return 0, err
 	}
@@ -164,7 +177,7 @@ func (w *Writer) Load(ctx context.Context) (*connector.Checkpoint, error) {
 	var stored [3][][]string
 	for i, query := range [][2]string{{"head", "checkpoints"}, {"state", "tables"}, {"end_txn, end_row, applied", "marks"}} {
 		var err error
-		if stored[i], err = w.Pool.Read(ctx, "SELECT "+query[0]+" FROM "+w.Dialect.Book(query[1])+" WHERE task = ?", w.Key); err != nil {
+		if stored[i], err = w.readBook(ctx, query[0], book(query[1])); err != nil {
 			return nil, err
 		}
 	}
@@ -247,9 +260,7 @@ func (w *Writer) Forget(ctx context.Context, acquire func(context.Context, int64
 
 func (w *Writer) runAll(ctx context.Context, statements []Statement) error {
 	return w.transact(ctx, nil, func(b *batch) error {
-		for _, statement := range statements {
-			b.add(statement, nil)
-		}
+		b.addSet(statements, nil)
 		return nil
 	})
 }

@@ -23,7 +23,15 @@ type Writer struct {
 	connector.Env
 	Dialect Dialect
 	Pool    Pool
-	Keys    KeyWatch // may be nil
+	// Keys, Sets and Cascader may be nil.
+	Keys     KeyWatch
+	Sets     Sets
+	Cascader Cascader
+	// CountsSelected is set when Tx.Run also counts the rows of a SELECT.
+	CountsSelected bool
+	// Autocommit is set, with CountsSelected, when each statement of a Tx commits by itself. Writes then leave
+	// no marks, the fence is checked before the rest is sent, and no upsert names a key twice.
+	Autocommit bool
 	// Where opens every error: "sink db2:3306".
 	Where string
 	// Key identifies the task among all that share the bookkeeping tables.
@@ -66,6 +74,9 @@ func (w *Writer) Rehearsal(ctx context.Context) context.Context {
 	return context.WithValue(ctx, rehearsal{}, true)
 }
 
+// Rehearsing reports whether the context is one that Rehearsal returned.
+func Rehearsing(ctx context.Context) bool { return ctx.Value(rehearsal{}) != nil }
+
 // Refused returns the error for a statement that failed for the values of one of its rows.
 func Refused(where, operation string, err error) error {
 	return fault.BadRow(fault.New(where, "%s: %v", operation, err).
@@ -105,7 +116,7 @@ func (w *Writer) transactOnce(ctx context.Context, mark *connector.Mark, fill fu
 	if err != nil {
 		return err
 	}
-	if ctx.Value(rehearsal{}) != nil {
+	if Rehearsing(ctx) {
 		tx.Rollback()
 		return nil
 	}

@@ -17,12 +17,14 @@ import (
 
 // The SQLSTATE codes that the connectors act on.
 const (
+	Unsupported       = "0A000"
 	UniqueViolation   = "23505"
 	NoSuchDatabase    = "3D000"
 	NoSuchSchema      = "3F000"
 	Serialization     = "40001"
 	Deadlock          = "40P01"
 	Denied            = "42501"
+	SyntaxError       = "42601"
 	NoSuchColumn      = "42703"
 	NoSuchObject      = "42704"
 	DuplicateObject   = "42710"
@@ -55,6 +57,14 @@ func Code(err error) string {
 		return e.Code
 	}
 	return ""
+}
+
+// Message returns the server's own words for err, or else all of err.
+func Message(err error) string {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return e.Error()
+	}
+	return err.Error()
 }
 
 // Is reports whether err has one of these codes, or is of one of these two-letter classes.

@@ -36,7 +36,9 @@ type Server struct {
 	// Account is the logged-in role, quoted for GRANT.
 	Account  string
 	Hologres bool
-	// Missing is set while a sink's database does not exist. DB cannot connect then.
+	// ICU is set when the server can make collations that ignore case and accents.
+	ICU bool
+	// Missing is set if a sink's database did not exist at Open. DB cannot connect until it does.
 	Missing bool
 
 	config  *pgxpool.Config
@@ -75,7 +77,7 @@ func Open(ctx context.Context, role, rawURL string) (*Server, error) {
 }
 
 func (s *Server) identify(ctx context.Context, conn *pgx.Conn) error {
-	rows, err := Query(ctx, conn, "SELECT current_setting('server_version_num'), current_user")
+	rows, err := Query(ctx, conn, "SELECT current_setting('server_version_num'), current_user, EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i')")
 	if err != nil {
 		return err
 	}
@@ -86,6 +88,7 @@ func (s *Server) identify(ctx context.Context, conn *pgx.Conn) error {
 	if s.Hologres {
 		return nil
 	}
+	s.ICU = rows[0][2] == "t" && s.Version >= 120000
 	rows, err = Query(ctx, conn, "SELECT system_identifier FROM pg_control_system()")
 	if Is(err, Denied, NoSuchFunction) {
 		return nil // the address must do

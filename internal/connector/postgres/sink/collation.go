@@ -1,0 +1,77 @@
+package sink
+
+import (
+	"slices"
+	"strings"
+
+	"millrace/internal/record"
+)
+
+// createCollations returns the statements that make the source's two common ways to find text keys equal.
+func (d dialect) createCollations() (statements []string) {
+	if !d.icu {
+		return nil
+	}
+	for _, c := range [][2]string{{"ai_ci", "primary"}, {"as_ci", "secondary"}} {
+		statements = append(statements, "CREATE COLLATION IF NOT EXISTS "+d.Book(c[0])+
+			" (provider = icu, deterministic = false, locale = '@colStrength="+c[1]+"')")
+	}
+	return statements
+}
+
+func ignoresCase(column *record.Column) bool {
+	return column.Type == record.TypeText && strings.HasSuffix(column.Collation, "_ci")
+}
+
+// collated returns an expression that is equal for the values that the column's collation finds equal.
+func (d dialect) collated(column *record.Column, value string) string {
+	if column.Type == record.TypeText && column.Foreign == "" && column.PadsSpaces() {
+		value = "rtrim(" + value + ")"
+	}
+	switch {
+	case !ignoresCase(column):
+		return value
+	case !d.icu:
+		return "lower(" + value + ")"
+	case strings.HasSuffix(column.Collation, "_as_ci"):
+		return value + " COLLATE " + d.Book("as_ci")
+	default:
+		return value + " COLLATE " + d.Book("ai_ci")
+	}
+}
+
+// refersTo returns the condition that the child's row t belongs to the parent with the given key.
+func (d dialect) refersTo(child *target, columns []int, parent *record.Table, key record.ForeignKey) string {
+	var terms, another []string
+	for i, c := range columns {
+		column := &child.Columns[c]
+		terms = append(terms, d.collated(column, "t."+child.quoted(c))+"="+d.collated(column, child.given(c)))
+		another = append(another, "p."+quotedName(&parent.Columns[parent.ColumnIndex(key.ParentColumns[i])])+"=t."+child.quoted(c))
+	}
+	// ICU may find letters equal that the source keeps apart, as Swedish does a and ä. Then each has a parent of its own.
+	if slices.ContainsFunc(columns, func(c int) bool { return ignoresCase(&child.Columns[c]) }) &&
+		isUnique(parent, parent.ColumnIndexes(key.ParentColumns)) {
+		terms = append(terms, "("+child.same(columns, nil)+" OR NOT EXISTS (SELECT FROM "+d.Table(parent.TableName)+" p WHERE "+
+			strings.Join(another, " AND ")+"))")
+	}
+	return strings.Join(terms, " AND ")
+}
+
+// cascadeIndexes returns the indexes by which cascades find children whose keys are not compared as bytes.
+func (d dialect) cascadeIndexes(table *record.Table) (list []index) {
+	for _, key := range table.ForeignKeys {
+		places := table.ColumnIndexes(key.Columns)
+		if !key.Cascades() || d.hologres || slices.Contains(places, -1) {
+			continue
+		}
+		var columns []*record.Column
+		for _, c := range places {
+			columns = append(columns, &table.Columns[c])
+		}
+		columns = columns[:fit(columns)]
+		if parts := join(columns, func(c *record.Column) string { return d.collated(c, quotedName(c)) }); parts != join(columns, quotedName) {
+			list = append(list, index{name: indexName(table.Name, key.Name+" cascade"), parts: parts})
+		}
+	}
+	return list
+}

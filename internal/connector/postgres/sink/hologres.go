@@ -1,0 +1,229 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/postgres/server"
+	"millrace/internal/fault"
+	"millrace/internal/flow"
+	"millrace/internal/record"
+)
+
+const (
+	// streamMode makes COPY lock rows instead of the table, and replace those whose key is there.
+	streamMode = " WITH (stream_mode true, on_conflict update)"
+	// hologresDigits is the most that a NUMERIC has, and hologresZonedScale what a TIMESTAMPTZ keeps of a second.
+	hologresDigits     = 38
+	hologresZonedScale = 3
+)
+
+// hologres is a sink with no transactions. Every write sets rows by key, so it may be repeated, and a replay
+// from any checkpoint converges. A checkpoint must be saved whole, so it is kept outside.
+type hologres struct {
+	*Sink
+	store connector.ClosableStore
+}
+
+func openHologres(ctx context.Context, s *Sink, config connector.SinkConfig) (connector.Sink, error) {
+	s.Autocommit = true
+	store, err := config.OpenStore(ctx, "hologres://"+s.server.Instance()+"/"+s.server.Schema)
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return &hologres{s, store}, nil
+}
+
+// enableFixedPlans lets writes by key bypass the planner and the table's lock. An older server lacks some of the switches.
+func enableFixedPlans(ctx context.Context, conn *pgconn.PgConn) error {
+	for _, variant := range []string{"", "_for_multi_values", "_for_update", "_for_delete"} {
+		err := conn.Exec(ctx, "SET hg_experimental_enable_fixed_dispatcher"+variant+" = on").Close()
+		if err != nil && !server.Is(err, server.NoSuchObject) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close implements connector.Sink.
+func (h *hologres) Close() error { return errors.Join(h.store.Close(), h.Sink.Close()) }
+
+// Load implements connector.Store.
+func (h *hologres) Load(ctx context.Context) (*connector.Checkpoint, error) { return h.store.Load(ctx) }
+
+// Save implements connector.Store.
+func (h *hologres) Save(ctx context.Context, update connector.Update) error {
+	return h.store.Save(ctx, update)
+}
+
+// Forget implements connector.Store.
+func (h *hologres) Forget(ctx context.Context) error { return h.store.Forget(ctx) }
+
+// Acquire implements connector.Store. A write checks the epoch on the connection that it then uses, so once the
+// epoch is raised and the old connections are gone, none of the last owner's can arrive.
+func (h *hologres) Acquire(ctx context.Context, previous int64) (int64, error) {
+	epoch, err := h.store.Acquire(ctx, previous)
+	if err != nil {
+		return 0, err
+	}
+	if _, err := h.Sink.Acquire(ctx, 0); err != nil {
+		return epoch, err
+	}
+	const others = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE $1 AND application_name <> $2"
+	for {
+		left, err := h.server.Query(ctx, others, h.pool.family+"%", h.pool.name)
+		if len(left) == 0 {
+			return epoch, h.server.Wrap("look for the last owner's connections", err)
+		}
+		if err := errors.Join(h.evict(ctx, others, h.pool.family+"%", h.pool.name), flow.Sleep(ctx, 10*time.Millisecond)); err != nil {
+			return epoch, err
+		}
+	}
+}
+
+// Write turns ordered changes into ones that may be repeated, and refuses those that may not.
+func (h *hologres) Write(ctx context.Context, write *connector.Write) error {
+	out := *write
+	out.Changes, out.Lenient = nil, map[record.TableName]bool{}
+	for _, change := range write.Changes {
+		key := change.Table.Key()
+		if problems := h.checkForHologres(change.Table); len(problems) > 0 {
+			return problems[0]
+		}
+		out.Lenient[change.Table.TableName], change.Tentative = true, true
+		keyed := change.Op == record.Insert || !slices.ContainsFunc(key, func(c int) bool { return !change.Before[c].Known() })
+		moves := change.Op == record.Update && slices.ContainsFunc(key, func(c int) bool { return change.After[c].Known() && change.After[c] != change.Before[c] })
+		edits := slices.ContainsFunc(change.After, func(v record.Value) bool { return v.Kind() == record.KindPatch })
+		switch {
+		case !keyed || edits || !change.After.Complete() && (moves || change.Op == record.Insert):
+			return h.needsWholeRows("a change of " + change.Table.String() + " has a partial row image")
+		case change.Op == record.Update && change.After.Complete():
+			if moves {
+				gone := change
+				gone.Op, gone.After = record.Delete, nil
+				out.Changes = append(out.Changes, gone)
+			}
+			change.Op, change.Before = record.Insert, nil
+		}
+		out.Changes = append(out.Changes, change)
+	}
+	return h.Sink.Write(ctx, &out)
+}
+
+func (h *hologres) needsWholeRows(what string) *fault.Problem {
+	return fault.New(h.Where, "%s, which Hologres cannot apply a second time after a crash", what).
+		WithFix("have the source log whole rows (binlog_row_image = FULL and binlog_row_value_options = '', or REPLICA IDENTITY FULL), " +
+			"and import a table that has met such a change again with `millrace resync`")
+}
+
+// Apply alters a table in place only to add columns that start as NULL.
+func (h *hologres) Apply(ctx context.Context, change *record.DDL) error {
+	if change.Kind != record.AlterTable {
+		return h.Sink.Apply(ctx, change)
+	}
+	h.ForgetLayouts()
+	var statements []string
+	for _, step := range change.Changes {
+		added, possible := h.dialect.addedColumns(step)
+		if !possible || change.MovesRows {
+			return connector.Recopy(fmt.Sprintf("Hologres cannot repeat this DDL: %.300s", change.SQL), change.Names()...)
+		}
+		if err := h.prepareFor(ctx, step.After); err != nil {
+			return err
+		}
+		for _, column := range added {
+			statements = append(statements, "ALTER TABLE "+h.dialect.Table(step.After.TableName)+" ADD COLUMN "+h.dialect.columnDefinition(step.After, column))
+		}
+	}
+	return h.define(ctx, statements...)
+}
+
+func (d dialect) addedColumns(step record.TableChange) (added []*record.Column, possible bool) {
+	before, after := step.Before, step.After
+	if before == nil || after == nil || before.TableName != after.TableName || !step.KeepsRows() {
+		return nil, false
+	}
+	for i := range after.Columns {
+		column := &after.Columns[i]
+		switch old := before.ColumnIndex(column.Name); {
+		case step.Lineage != nil && step.Lineage[i] != old:
+			return nil, false
+		case old < 0 && column.Default == nil:
+			added = append(added, column)
+		case old < 0 || !reflect.DeepEqual(*column, before.Columns[old]):
+			return nil, false
+		}
+	}
+	return added, len(after.Columns) == len(before.Columns)+len(added)
+}
+
+// Check implements connector.Inspector.
+func (h *hologres) Check(ctx context.Context, plan connector.Plan) (problems []*fault.Problem) {
+	if _, err := h.server.Query(ctx, "SELECT hg_version()"); server.Is(err, server.NoSuchFunction) {
+		return append(problems, fault.New(h.Where, "the server is not Hologres").WithFix("begin sink.url with postgres://"))
+	}
+	if !h.Settings.Get().HotKeyMerge {
+		problems = append(problems, fault.New(h.Where, "Hologres cannot apply a source transaction whole").WithFix("set coordinator.hotKeyMerge: true"))
+	}
+	if plan.PartialImages {
+		problems = append(problems, h.needsWholeRows("the source logs partial row images"))
+	}
+	return append(problems, h.Sink.Check(ctx, plan)...)
+}
+
+// checkForHologres reports tables whose changes must take effect exactly once, which takes transactions.
+func (s *Sink) checkForHologres(table *record.Table) (problems []*fault.Problem) {
+	if key := table.KeyIndex(); key == nil || key.Unheld {
+		problems = append(problems, fault.New(s.Where, "%s has no key, so that on Hologres a crash would double its rows", table).
+			WithFix("give the table a primary key, or exclude it"))
+	}
+	if i := slices.IndexFunc(table.ForeignKeys, record.ForeignKey.Cascades); i >= 0 {
+		problems = append(problems, fault.New(s.Where, "the foreign key %s of %s cascades, which Hologres cannot repeat safely after a crash",
+			table.ForeignKeys[i].Name, table).WithFix("exclude the table"))
+	}
+	return problems
+}
+
+// tableProperties returns the calls that belong in the transaction that creates a table.
+func (d dialect) tableProperties(table *record.Table) (calls []string) {
+	var columns []string
+	for _, c := range table.Key() {
+		columns = append(columns, quotedName(&table.Columns[c]))
+	}
+	for _, property := range [][2]string{{"orientation", "row,column"}, {"distribution_key", strings.Join(columns, ",")}} {
+		calls = append(calls, "CALL set_table_property("+join([]string{d.Table(table.TableName), property[0], property[1]}, server.Literal)+")")
+	}
+	return calls
+}
+
+// hologresType narrows the type map to what Hologres has, and allows in a key. Text holds all the rest exactly.
+func hologresType(table *record.Table, column *record.Column) string {
+	native, key := nativeType(column), isKey(table, column)
+	switch column.Type {
+	case record.TypeInt, record.TypeYear, record.TypeDecimal, record.TypeFloat, record.TypeDouble:
+		whole := native == "smallint" || native == "integer" || native == "bigint"
+		if column.Foreign == "boolean" {
+			return column.Foreign
+		} else if key && !whole || native == "numeric" || column.Foreign == "numeric" || column.Type == record.TypeDecimal && column.Length > hologresDigits {
+			return "text"
+		}
+		return native
+	case record.TypeTimestamp, record.TypeDateTime:
+		if column.Type == record.TypeTimestamp && column.Scale <= hologresZonedScale {
+			return "timestamp with time zone"
+		}
+		return "timestamp without time zone"
+	case record.TypeDate, record.TypeBinary, record.TypeGeometry:
+		return native
+	default:
+		return "text"
+	}
+}

@@ -1,0 +1,101 @@
+package sink
+
+import (
+	"slices"
+
+	"millrace/internal/connector"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// lossyColumn is a column in which a value could not be held.
+type lossyColumn struct {
+	table record.TableName
+	name  string
+}
+
+// conversion makes one write's values fit PostgreSQL, and changes nothing that it is given. Its first error sticks.
+type conversion struct {
+	sink   *Sink
+	losses map[lossyColumn]string
+	count  int64
+	err    error
+}
+
+func (c *conversion) write(write *connector.Write) *connector.Write {
+	out := *write
+	out.Deletes, out.Upserts, out.Changes = slices.Clone(write.Deletes), slices.Clone(write.Upserts), slices.Clone(write.Changes)
+	for i := range out.Deletes {
+		// No row was ever stored under such a key, and what is left of it may be another's.
+		rows, key := &out.Deletes[i], out.Deletes[i].Table.Key()
+		rows.Rows = slices.DeleteFunc(slices.Clone(rows.Rows), func(row record.Row) bool {
+			return slices.ContainsFunc(key, func(k int) bool {
+				_, loss := held(&rows.Table.Columns[k], row[k])
+				return loss != ""
+			})
+		})
+	}
+	for i := range out.Upserts {
+		out.Upserts[i] = c.rows(out.Upserts[i])
+	}
+	for i := range out.Changes {
+		change := &out.Changes[i]
+		change.Before, change.After = c.row(change.Table, change.Before, false), c.row(change.Table, change.After, true)
+	}
+	return &out
+}
+
+func (c *conversion) rows(rows connector.Rows) connector.Rows {
+	rows.Rows = slices.Clone(rows.Rows)
+	for i, row := range rows.Rows {
+		rows.Rows[i] = c.row(rows.Table, row, true)
+	}
+	return rows
+}
+
+// row converts an image. One that is not stored only finds a row, and loses nothing.
+func (c *conversion) row(table *record.Table, row record.Row, stored bool) record.Row {
+	shared := true
+	for i := range row {
+		column := &table.Columns[i]
+		value, loss := held(column, row[i])
+		if loss == "" {
+			continue
+		}
+		if shared {
+			row, shared = slices.Clone(row), false
+		}
+		row[i] = value
+		switch {
+		case isKey(table, column) || stored && value != record.Null() && c.sink.dialect.inUniqueIndex(table, column):
+			c.refuse(table, column, loss, "change the value at the source: in a key, what is left of it could be taken for another row's")
+		case !stored:
+		case c.sink.Settings.Get().FailOnLossyValue:
+			c.refuse(table, column, loss, "change the value at the source, or set sink.onLossyValue: convert")
+		default:
+			if c.count++; c.losses == nil {
+				c.losses = map[lossyColumn]string{}
+			}
+			c.losses[lossyColumn{table.TableName, column.Name}] = loss
+		}
+	}
+	return row
+}
+
+func (c *conversion) refuse(table *record.Table, column *record.Column, loss, fix string) {
+	if c.err == nil {
+		c.err = fault.BadRow(fault.New(c.sink.Where, "column %s of %s has a value that PostgreSQL cannot hold: %s",
+			column.Name, table, loss).WithFix("%s", fix))
+	}
+}
+
+// report counts the losses of a write that has been committed.
+func (c *conversion) report() {
+	c.sink.Metrics.LossyValues.Add(c.count)
+	for column, loss := range c.losses {
+		if _, warned := c.sink.warned.LoadOrStore(column, true); !warned {
+			c.sink.Log.Warn("PostgreSQL cannot hold a value; `millrace status` counts such values",
+				"table", column.table.String(), "column", column.name, "value", loss)
+		}
+	}
+}

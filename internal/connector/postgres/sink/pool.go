@@ -1,0 +1,135 @@
+package sink
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"millrace/internal/connector/postgres/server"
+	"millrace/internal/connector/sqlsink"
+	"millrace/internal/fault"
+)
+
+// raiseWait is how long the last owner's writes get to finish before its connections are ended.
+const raiseWait = "1s"
+
+// writerSettings hold every write to the index on its key. A plan is kept while a table grows from nothing,
+// and one that was made for a small table would scan it.
+var writerSettings = map[string]string{
+	"enable_seqscan": "off", "enable_bitmapscan": "off", "enable_hashjoin": "off", "enable_mergejoin": "off", "jit": "off",
+}
+
+// pool implements sqlsink.Pool.
+//
+// The fence is an advisory lock, which every transaction shares before it reads the epoch, and which a new
+// owner takes for itself. A shared lock on the epoch's row would cost the server a multixact for each write.
+type pool struct {
+	server *server.Server
+	db     *pgxpool.Pool
+	lock   int64
+	// family opens the application_name of every writer that the task has had; name is that of this one's.
+	family, name string
+	// generation moves when a table may have changed, which outdates prepared statements and targets.
+	generation atomic.Int64
+	// deadlocked is when the last deadlock was, in Unix seconds.
+	deadlocked atomic.Int64
+}
+
+func newPool(srv *server.Server, key string) (p *pool, err error) {
+	hash := fnv.New64a()
+	hash.Write([]byte(key))
+	p = &pool{server: srv, lock: int64(hash.Sum64() >> 1)}
+	if !srv.Hologres {
+		settings := maps.Clone(writerSettings)
+		if srv.Version >= 120000 {
+			settings["plan_cache_mode"] = "force_generic_plan"
+		}
+		p.db, err = srv.Pool(settings)
+		return p, err
+	}
+	p.family = "millrace sink " + strconv.FormatInt(p.lock, 36) + " "
+	p.name = p.family + rand.Text()[:10]
+	p.db, err = srv.Pool(map[string]string{"application_name": p.name})
+	return p, err
+}
+
+func (p *pool) ShareLock() string { return "" }
+
+// Begin sends nothing yet: what opens the transaction travels with its first statements.
+func (p *pool) Begin(ctx context.Context, epoch int64) (sqlsink.Tx, error) {
+	conn, err := p.db.Acquire(ctx)
+	if err != nil {
+		return nil, p.server.Wrap("connect", err)
+	}
+	s := &session{pool: p, conn: conn, pg: conn.Conn().PgConn()}
+	if err := s.refresh(ctx); err != nil {
+		s.Rollback()
+		return nil, p.explain("", err)
+	}
+	if p.server.Hologres {
+		return s, nil
+	}
+	s.opening = []sqlsink.Statement{{SQL: []byte("BEGIN ISOLATION LEVEL READ COMMITTED")}}
+	lock := "pg_advisory_xact_lock_shared"
+	if epoch == 0 {
+		lock, s.opening = "pg_advisory_xact_lock", append(s.opening, sqlsink.Statement{SQL: []byte("SET LOCAL lock_timeout = '" + raiseWait + "'")})
+	}
+	// A source may discard what has been acknowledged, so a commit must be on disk.
+	s.opening = append(s.opening, sqlsink.Statement{Args: []any{p.lock}, SQL: []byte("SELECT " + lock + "($1::int8), " +
+		"CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'local', true) END")})
+	return s, nil
+}
+
+func (p *pool) Read(ctx context.Context, query string, args ...any) ([][]string, error) {
+	conn, err := p.server.DB.Acquire(ctx)
+	var rows [][]string
+	if err == nil {
+		defer conn.Release()
+		values, formats := parameters(args)
+		rows, err = readRows(conn.Conn().PgConn().ExecParams(ctx, query, values, nil, formats, nil))
+	}
+	if server.Is(err, server.NoSuchTable, server.NoSuchSchema, server.NoSuchDatabase) {
+		return nil, fmt.Errorf("%s: %w: %w", p.server.Where, sqlsink.ErrNoTable, err)
+	}
+	return rows, p.server.Wrap("read", err)
+}
+
+// explain sorts the error of a statement that wrote to the named table, or to none of the user's.
+func (p *pool) explain(table string, err error) error {
+	operation := "write"
+	if table != "" {
+		operation += " to " + table
+	}
+	switch {
+	case err == nil:
+		return nil
+	case server.Is(err, server.Deadlock, server.Serialization):
+		p.deadlocked.Store(time.Now().Unix())
+		return fmt.Errorf("%s: %s: %w: %w", p.server.Where, operation, sqlsink.ErrDeadlock, err)
+	case table == "" || p.server.Passes(err):
+	case server.RefusesValue(err):
+		p.generation.Add(1) // the remedy is to alter the table
+		return sqlsink.Refused(p.server.Where, operation, err)
+	case server.Is(err, server.UniqueViolation, server.NoMatchingKey):
+		return collision{fault.New(p.server.Where, "%s: %v", operation, err).
+			WithFix("remove the row or the unique key that the source lacks, or import the table again with `millrace resync`"), err}
+	case server.Is(err, server.NoSuchTable, server.NoSuchColumn):
+		return fault.New(p.server.Where, "%s: %v", operation, err).WithFix("restore it, or import the table again with `millrace resync`")
+	}
+	return p.server.Wrap(operation, err)
+}
+
+// collision is a write that met a unique value, or missed the key that it relied on.
+type collision struct {
+	*fault.Problem
+	cause error
+}
+
+func (c collision) Unwrap() []error { return []error{c.Problem, c.cause} }

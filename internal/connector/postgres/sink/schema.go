@@ -1,0 +1,155 @@
+package sink
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/postgres/server"
+	"millrace/internal/connector/sqlsink"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// define runs DDL in one transaction, behind the fence. A statement that the server refuses is a fault.Problem.
+func (s *Sink) define(ctx context.Context, statements ...string) error {
+	if len(statements) == 0 {
+		return nil
+	}
+	defer s.pool.generation.Add(1)
+	if s.dialect.hologres && len(statements) > 1 {
+		statements = append([]string{"BEGIN"}, statements...)
+	}
+	return s.Fenced(ctx, func(tx sqlsink.Tx) error {
+		for _, statement := range statements {
+			_, err := tx.Run(ctx, []sqlsink.Statement{{SQL: []byte(statement)}})
+			if server.Code(err) != "" && !s.server.Passes(err) {
+				return refusal{fault.New(s.Where, "%s, in: %.1000s", server.Message(err), statement).
+					WithFix("make the same change on the sink by hand, and run again"), err}
+			} else if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// refusal is a DDL that the server would not run. server.Is finds the reason in it.
+type refusal struct {
+	*fault.Problem
+	cause error
+}
+
+func (r refusal) Unwrap() []error { return []error{r.Problem, r.cause} }
+
+// prepareFor does what must come before the definitions of these tables are spelled and run.
+func (s *Sink) prepareFor(ctx context.Context, tables ...*record.Table) error {
+	for _, table := range tables {
+		if problems := s.checkDefinition(table); len(problems) > 0 {
+			return problems[0]
+		}
+		if err := s.createSchema(ctx, s.dialect.name(table.TableName).DB); err != nil {
+			return err
+		}
+	}
+	return s.learnTypes(ctx, tables...)
+}
+
+// createTable returns the statements that make a table. With later set, it leaves out what no write needs.
+func (d dialect) createTable(table *record.Table, later bool) []string {
+	var parts, rest []string
+	for i := range table.Columns {
+		parts = append(parts, d.columnDefinition(table, &table.Columns[i]))
+	}
+	for _, i := range d.indexes(table) {
+		switch {
+		case d.hologres:
+			parts, rest = append(parts, "PRIMARY KEY ("+i.parts+")"), d.tableProperties(table)
+		case i.primary:
+			parts = append(parts, i.constraint())
+		case i.unique || i.hash || !later:
+			rest = append(rest, d.createIndex(table.TableName, i))
+		}
+	}
+	return append([]string{"CREATE TABLE " + d.Table(table.TableName) + " (" + strings.Join(parts, ", ") + ")"}, rest...)
+}
+
+// Create implements connector.Schemas.
+func (s *Sink) Create(ctx context.Context, table *record.Table, _ map[string]string, later bool) error {
+	if content, err := s.Content(ctx, table.TableName); err != nil || content != connector.NoTable {
+		return err
+	}
+	if err := s.prepareFor(ctx, table); err != nil {
+		return err
+	}
+	return s.define(ctx, s.dialect.createTable(table, later)...)
+}
+
+// Finish builds the indexes that Create left out, and gives the planner its first statistics.
+func (s *Sink) Finish(ctx context.Context, table *record.Table) error {
+	theirs, err := s.inspect(ctx, table.TableName)
+	if theirs == nil || !theirs.owned {
+		return err
+	}
+	var statements []string
+	for _, i := range s.dialect.indexes(table) {
+		if !i.unique && !slices.ContainsFunc(theirs.indexes, func(has heldIndex) bool {
+			return has.name == i.name || join(has.columns, s.dialect.Quote) == i.parts && !has.partial
+		}) {
+			statements = append(statements, s.dialect.createIndex(table.TableName, i))
+		}
+	}
+	return s.define(ctx, append(statements, "ANALYZE "+s.dialect.Table(table.TableName))...)
+}
+
+// Empty implements connector.Schemas.
+func (s *Sink) Empty(ctx context.Context, name record.TableName) error {
+	if content, err := s.Content(ctx, name); content != connector.HasRows {
+		return err
+	}
+	return s.define(ctx, "TRUNCATE "+s.dialect.Table(name))
+}
+
+// Drop implements connector.Schemas.
+func (s *Sink) Drop(ctx context.Context, name record.TableName) error {
+	if content, err := s.Content(ctx, name); err != nil || content == connector.NoTable {
+		return err
+	}
+	return s.define(ctx, "DROP TABLE IF EXISTS "+s.dialect.Table(name))
+}
+
+// Content implements connector.Inspector.
+func (s *Sink) Content(ctx context.Context, name record.TableName) (connector.Content, error) {
+	if len(name.Name) > server.MaxName {
+		return connector.NoTable, nil // the server would cut the name, and find another table
+	}
+	rows, err := s.pool.Read(ctx, "SELECT 1 FROM "+s.dialect.Table(name)+" LIMIT 1")
+	switch {
+	case errors.Is(err, sqlsink.ErrNoTable):
+		return connector.NoTable, nil
+	case len(rows) == 0:
+		return connector.NoRows, err
+	default:
+		return connector.HasRows, nil
+	}
+}
+
+// Fingerprint implements connector.Inspector. It has each table's identity too, so that a swap of like tables shows.
+func (s *Sink) Fingerprint(ctx context.Context, names []record.TableName) (string, error) {
+	hash := sha256.New()
+	for _, name := range names {
+		theirs, err := s.inspect(ctx, name)
+		if err != nil {
+			return "", err
+		}
+		_, _ = fmt.Fprintf(hash, "%#v;", theirs) // a hash takes every write
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)), nil
+}
+
+// SinkName implements connector.Namer.
+func (s *Sink) SinkName(source record.TableName) string { return s.dialect.Table(source) }

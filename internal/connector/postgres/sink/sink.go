@@ -1,0 +1,67 @@
+// Package sink writes to PostgreSQL and Hologres, as a dialect of the SQL writer.
+package sink
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/postgres/server"
+	"millrace/internal/connector/sqlsink"
+)
+
+// Sink is one open database.
+type Sink struct {
+	*sqlsink.Writer
+	server  *server.Server
+	dialect dialect
+	pool    *pool
+	// targets holds the *target of each *record.Table that has been written since the last DDL.
+	targets sync.Map
+	// warned holds each lossyColumn that the log has named.
+	warned sync.Map
+	// evicting lets upserts that evict take turns, while they keep meeting in deadlocks.
+	evicting sync.Mutex
+	// copyRefused is set once a Hologres has shown that it lacks stream mode.
+	copyRefused atomic.Bool
+}
+
+// Open connects to a sink.
+func Open(ctx context.Context, config connector.SinkConfig) (connector.Sink, error) {
+	srv, err := server.Open(ctx, "sink", config.URL)
+	if err != nil {
+		return nil, err
+	}
+	s := &Sink{server: srv, dialect: dialect{
+		schema: srv.Schema, book: config.Bookkeeping, hologres: srv.Hologres, icu: srv.ICU, foreignTypes: new(sync.Map),
+	}}
+	if s.dialect.schema == "" && !config.ManyDatabases {
+		s.dialect.schema = "public"
+	}
+	key := config.Task + "/" + srv.Schema
+	if s.pool, err = newPool(srv, config.Bookkeeping+"/"+key); err != nil {
+		srv.Close()
+		return nil, err
+	}
+	s.Writer = &sqlsink.Writer{Env: config.Env, Dialect: s.dialect, Pool: s.pool, Where: srv.Where, Key: key, CountsSelected: true}
+	if srv.Hologres {
+		return openHologres(ctx, s, config)
+	}
+	s.Sets, s.Cascader = sets{s}, cascader{s}
+	return s, nil
+}
+
+// Close closes the sink's connections.
+func (s *Sink) Close() error {
+	s.pool.db.Close()
+	s.server.Close()
+	return nil
+}
+
+// ForgetLayouts drops all that is cached about tables, the statements prepared for them included.
+func (s *Sink) ForgetLayouts() {
+	s.Writer.ForgetLayouts()
+	s.targets.Clear()
+	s.pool.generation.Add(1)
+}

@@ -1,0 +1,148 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"millrace/internal/connector/postgres/server"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// target holds the statements that write one version of a source table to the table that the sink really has.
+// Each takes one text array for each column that it needs, and casts the elements to the sink's types.
+type target struct {
+	*record.Table
+	generation  int64
+	label, name string
+	types       []string
+	partitioned bool
+	every       []int
+	// uniques lists the columns of the key, and of each other unique index by which a row evicts.
+	uniques        [][]int
+	insert, delete setStatement
+	// upsert runs in order, and its last statement inserts.
+	upsert []setStatement
+	// keyHeld is set when an index refuses a second row with the same key.
+	keyHeld bool
+}
+
+type setStatement struct {
+	sql     string
+	columns []int
+}
+
+// load returns a table's target, and looks at the sink again if a table may have changed.
+func (s *Sink) load(ctx context.Context, table *record.Table) (*target, error) {
+	generation := s.pool.generation.Load()
+	if known, ok := s.targets.Load(table); ok && known.(*target).generation == generation {
+		return known.(*target), nil
+	}
+	theirs, err := s.inspect(ctx, table.TableName)
+	if err != nil {
+		return nil, err
+	}
+	lacks := func(what string) error {
+		return fault.New(s.Where, "the sink lacks %s %s", what, s.dialect.name(table.TableName)).
+			WithFix("restore it, or import the table again with `millrace resync`")
+	}
+	if theirs == nil {
+		return nil, lacks("table")
+	}
+	t := &target{Table: table, generation: generation, label: table.String(), name: s.dialect.Table(table.TableName), partitioned: theirs.partitioned}
+	for c := range table.Columns {
+		column := theirs.column(table.Columns[c].Name)
+		if column == nil {
+			return nil, lacks("column " + table.Columns[c].Name + " of table")
+		}
+		t.every, t.types = append(t.every, c), append(t.types, column.base)
+	}
+	t.spell(theirs.indexes)
+	s.targets.Store(table, t)
+	return t, nil
+}
+
+func (t *target) spell(indexes []heldIndex) {
+	names := make([]string, len(t.Columns))
+	for c := range names {
+		names[c] = t.quoted(c)
+	}
+	t.insert = setStatement{"INSERT INTO " + t.name + " (" + strings.Join(names, ", ") + ") SELECT " + join(t.every, t.given) + " FROM " + unnest(t.every), t.every}
+	key := t.Key()
+	if key == nil {
+		t.upsert = []setStatement{t.insert}
+		return
+	}
+	t.uniques, t.delete = [][]int{key}, setStatement{"DELETE FROM " + t.name + " t USING " + unnest(key) + " WHERE " + t.same(key, nil), key}
+	last := t.insert
+	for _, index := range indexes {
+		columns := t.ColumnIndexes(index.columns)
+		switch {
+		case !index.unique || slices.Contains(columns, -1):
+		case len(columns) == len(key) && covers(columns, key):
+			if !t.keyHeld && !index.partial && !index.deferrable {
+				arbiter := make([]string, len(columns))
+				for i, c := range columns {
+					arbiter[i] = t.indexed(c, names[c], index.digests[i])
+				}
+				t.keyHeld, last.sql = true, last.sql+onConflict(arbiter, names)
+			}
+		case !covers(columns, key) && isUnique(t.Table, columns): // an index that only the sink has must evict nothing
+			both := slices.Compact(slices.Sorted(slices.Values(slices.Concat(columns, key))))
+			t.uniques, t.upsert = append(t.uniques, columns), append(t.upsert, setStatement{
+				"DELETE FROM " + t.name + " t USING " + unnest(both) + " WHERE " + t.same(columns, index.digests) + " AND NOT (" + t.same(key, nil) + ")", both,
+			})
+		}
+	}
+	if !t.keyHeld {
+		t.upsert = append(t.upsert, t.delete)
+	}
+	t.upsert = append(t.upsert, last)
+}
+
+// isUnique reports whether no two of the source's rows are alike in these columns.
+func isUnique(t *record.Table, columns []int) bool {
+	return slices.ContainsFunc(t.UniqueIndexes(), func(index record.Index) bool {
+		return !slices.ContainsFunc(index.Parts, func(part record.IndexPart) bool {
+			c := t.ColumnIndex(part.Column)
+			return c < 0 || !slices.Contains(columns, c) && t.Columns[c].Generated != record.RowEnd
+		})
+	})
+}
+
+func covers(columns, some []int) bool {
+	return !slices.ContainsFunc(some, func(c int) bool { return !slices.Contains(columns, c) })
+}
+
+func (t *target) quoted(c int) string { return server.Quote(t.Columns[c].Name) }
+
+// given returns the value that a statement was given for a column.
+func (t *target) given(c int) string { return fmt.Sprintf("v.c%d::%s", c, t.types[c]) }
+
+func (t *target) indexed(c int, value string, digested bool) string {
+	if digested {
+		return digest(&t.Columns[c], value)
+	}
+	return value
+}
+
+// same returns the condition that row t has the given values in these columns.
+func (t *target) same(columns []int, digests []bool) string {
+	terms := make([]string, len(columns))
+	for i, c := range columns {
+		digested := digests != nil && digests[i]
+		terms[i] = t.indexed(c, "t."+t.quoted(c), digested) + "=" + t.indexed(c, t.given(c), digested)
+	}
+	return strings.Join(terms, " AND ")
+}
+
+// unnest returns the rows v that a statement's arrays make, with a column cN for each number.
+func unnest(columns []int) string {
+	arrays := make([]string, len(columns))
+	for i := range arrays {
+		arrays[i] = fmt.Sprintf("$%d::text[]", i+1)
+	}
+	return "unnest(" + strings.Join(arrays, ", ") + ") v(" + join(columns, func(c int) string { return fmt.Sprint("c", c) }) + ")"
+}

@@ -1,0 +1,159 @@
+package sink
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/postgres/server"
+	"millrace/internal/connector/sqlsink"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+const (
+	// collisionRetries is how often an upsert may lose a unique value to a writer that it could not yet see.
+	collisionRetries = 20
+	// calmAfter is how long upserts that evict take turns after a deadlock. The server needs a second to find each.
+	calmAfter = 30 * time.Second
+)
+
+// Write implements connector.Writer.
+func (s *Sink) Write(ctx context.Context, write *connector.Write) error {
+	c := conversion{sink: s}
+	if write = c.write(write); c.err != nil {
+		return c.err
+	}
+	err := s.evictingWith(write.Upserts, len(write.Upserts)+len(write.Lenient) > 0, func() error { return s.Writer.Write(ctx, write) })
+	if err == nil && !sqlsink.Rehearsing(ctx) {
+		c.report()
+	}
+	return err
+}
+
+// evictingWith runs a write, and runs one that has upserts again after a collision.
+func (s *Sink) evictingWith(upserts []connector.Rows, retry bool, write func() error) error {
+	if time.Since(time.Unix(s.pool.deadlocked.Load(), 0)) < calmAfter &&
+		slices.ContainsFunc(upserts, func(rows connector.Rows) bool { return len(rows.Table.UniqueIndexes()) > 1 }) {
+		s.evicting.Lock()
+		defer s.evicting.Unlock()
+	}
+	for attempt := 0; ; attempt++ {
+		err := write()
+		if _, collided := errors.AsType[collision](err); !collided || !retry || attempt == collisionRetries {
+			return err
+		}
+		if attempt > 0 || server.Is(err, server.NoMatchingKey) {
+			s.pool.generation.Add(1) // an index may have come or gone
+		}
+	}
+}
+
+// Import copies rows straight into their table. If one is there already, all go again as upserts.
+func (s *Sink) Import(ctx context.Context, rows connector.Rows) error {
+	c := conversion{sink: s}
+	if rows = c.rows(rows); c.err != nil {
+		return c.err
+	}
+	err := s.copyRows(ctx, rows)
+	if _, collided := errors.AsType[collision](err); collided || errors.Is(err, errNoCopy) {
+		err = s.evictingWith([]connector.Rows{rows}, true, func() error { return s.Writer.Import(ctx, rows) })
+	}
+	if err == nil {
+		c.report()
+	}
+	return err
+}
+
+var errNoCopy = errors.New("COPY cannot fill this table")
+
+func (s *Sink) copyRows(ctx context.Context, rows connector.Rows) error {
+	t, err := s.load(ctx, rows.Table)
+	if err != nil {
+		return err
+	}
+	statement := "COPY " + t.name + " (" + join(t.every, t.quoted) + ") FROM STDIN"
+	if t.uniques != nil && !t.keyHeld || s.dialect.hologres && t.partitioned || s.copyRefused.Load() {
+		return errNoCopy
+	} else if s.dialect.hologres {
+		statement += streamMode
+	}
+	s.Note(rows.Table)
+	data := copyText(rows)
+	return s.Fenced(ctx, func(tx sqlsink.Tx) error {
+		_, err := tx.(*session).pg.CopyFrom(ctx, bytes.NewReader(data), statement)
+		switch {
+		case s.dialect.hologres && server.Is(err, server.SyntaxError):
+			if !s.copyRefused.Swap(true) {
+				s.Log.Warn("the sink has no COPY in stream mode; the import goes by INSERT, which is slower", "error", err)
+			}
+			return errNoCopy
+		case server.Is(err, server.Unsupported): // as under row-level security
+			return errNoCopy
+		default:
+			return s.pool.explain(t.label, err)
+		}
+	})
+}
+
+var copyEscapes = strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`, "\t", `\t`)
+
+// copyText returns rows in COPY's text format, which a column of any type can read.
+func copyText(rows connector.Rows) []byte {
+	size := 0
+	for _, row := range rows.Rows {
+		size += row.Payload() + 4*len(row)
+	}
+	data := make([]byte, 0, size)
+	for _, row := range rows.Rows {
+		for c, value := range row {
+			if c > 0 {
+				data = append(data, '\t')
+			}
+			start := len(data)
+			if value.Kind() == record.KindNull {
+				data = append(data, `\N`...)
+			} else if data = appendValue(data, &rows.Table.Columns[c], value); needsEscapes(data[start:]) {
+				data = append(data[:start], copyEscapes.Replace(string(data[start:]))...)
+			}
+		}
+		data = append(data, '\n')
+	}
+	return data
+}
+
+// needsEscapes uses IndexByte, which is much faster than IndexAny.
+func needsEscapes(text []byte) bool {
+	return bytes.IndexByte(text, '\\') >= 0 || bytes.IndexByte(text, '\n') >= 0 || bytes.IndexByte(text, '\r') >= 0 || bytes.IndexByte(text, '\t') >= 0
+}
+
+// Holds implements connector.Eraser.
+func (s *Sink) Holds(ctx context.Context, portion connector.Portion) (bool, error) {
+	if err := s.checkPortion(portion); err != nil {
+		return false, err
+	}
+	return s.Writer.Holds(ctx, portion)
+}
+
+// Erase implements connector.Eraser.
+func (s *Sink) Erase(ctx context.Context, portion connector.Portion) error {
+	if err := s.checkPortion(portion); err != nil {
+		return err
+	}
+	return s.Writer.Erase(ctx, portion)
+}
+
+// checkPortion refuses values of which what is left could name another portion.
+func (s *Sink) checkPortion(portion connector.Portion) error {
+	for i := range portion.Columns {
+		if _, loss := held(&portion.Columns[i], portion.Values[i]); loss != "" {
+			return fault.New(s.Where, "rows of %s are told apart by a value of %s that PostgreSQL cannot hold", portion.Table, portion.Columns[i].Name).
+				WithFix("give that column another value")
+		}
+	}
+	return nil
+}
