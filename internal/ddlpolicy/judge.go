@@ -26,23 +26,19 @@ type Verdict struct {
 	inherits bool
 }
 
-// Judge changes nothing. Its error stops the task, or is a connector.RecopyError.
+// Judge is for a statement that Stops has let pass. It changes nothing. Its error may be a connector.RecopyError.
 func (p Policy) Judge(ctx context.Context, sink connector.Sink, checkpoint *connector.Checkpoint, ddl *record.DDL) (*Verdict, error) {
 	before := checkpoint.Tables
 	v := &Verdict{Tables: connector.AfterDDL(before, ddl), ddl: ddl}
 	if len(ddl.Changes) == 0 {
 		return v, nil
 	}
-	choice, kind := p.choose(ddl)
-	if choice == Fail {
-		return nil, stop(kind, ddl)
-	}
 	if err := v.leaveOutUncreated(before); err != nil || len(v.ddl.Changes) == 0 {
 		return v, err
 	}
 	_, queue := connector.As[connector.Queue](sink)
 	j := judgment{Verdict: v, sink: sink, before: before, queue: queue}
-	if choice == Ignore {
+	if choice, kind := p.choose(ddl); choice == Ignore {
 		v.ignored = kind
 		return v, j.ignore(ctx)
 	}

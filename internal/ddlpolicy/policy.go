@@ -73,7 +73,12 @@ func (p Policy) Permits(request *record.Recopy) error {
 		WithFix("set %s to apply, or leave the table out with source.exclude, and run again", Key(request.Cause))
 }
 
-func stop(kind record.DDLKind, ddl *record.DDL) error {
+// Stops returns the error for a statement at which the task must fail.
+func (p Policy) Stops(ddl *record.DDL) error {
+	choice, kind := p.choose(ddl)
+	if choice != Fail || len(ddl.Changes) == 0 {
+		return nil
+	}
 	return fault.New(where(ddl.Names()), "%s is fail, and the source has run: %s", Key(kind), excerpt(ddl)).
 		WithFix("set %s to apply; or set it to ignore, after any change that you want to make in the sink by hand; and run again", Key(kind))
 }

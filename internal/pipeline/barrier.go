@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -94,6 +95,9 @@ func (c *coordinator) recopy(ctx context.Context, request record.Recopy, adjust 
 
 // applyDDL records the intent, runs the statement, and checkpoints the new schemas.
 func (c *coordinator) applyDDL(ctx context.Context, batch *record.Batch) error {
+	if stop := c.DDL.Stops(batch.DDL); stop != nil {
+		return cmp.Or(c.awaitOperator(ctx), stop)
+	}
 	var update connector.Update
 	verdict, err := c.DDL.Judge(ctx, c.Sink, c.checkpoint, batch.DDL)
 	if err == nil {
@@ -119,6 +123,14 @@ func (c *coordinator) applyDDL(ctx context.Context, batch *record.Batch) error {
 		return ErrRecopy
 	}
 	return nil
+}
+
+// awaitOperator saves an intent that no statement matches. Preflight then lets pass a table that has been
+// changed by hand.
+func (c *coordinator) awaitOperator(ctx context.Context) error {
+	head := c.head()
+	head.Intent = cmp.Or(head.Intent, &connector.Intent{})
+	return c.save(ctx, connector.Update{Head: head})
 }
 
 func withoutDefinition(table *record.Table) *record.Table {
