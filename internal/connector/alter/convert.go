@@ -27,7 +27,7 @@ func (k Kept) readsOtherwise() bool {
 func (k Kept) keepsValues(s statement, strict bool) bool {
 	a, b := k.Old, k.New
 	switch {
-	case !k.Retyped():
+	case !k.Retyped(), a.Foreign != "" && a.Foreign == b.Foreign && a.Type == b.Type: // only its fit to MySQL has changed
 		return true
 	case a.Foreign != b.Foreign && !k.foreignKin(), a.Charset != b.Charset && !k.widensCharset():
 		return false
@@ -134,6 +134,6 @@ func (k Kept) keepsLabels(strict bool) bool {
 	for i, label := range old {
 		places[i] = slices.Index(now, label)
 	}
-	return (strict || k.New.Foreign != "") && !slices.Contains(places, -1) &&
+	return strict && !slices.Contains(places, -1) &&
 		(k.New.Type == record.TypeEnum || slices.IsSorted(places) && !slices.Contains(old, ""))
 }

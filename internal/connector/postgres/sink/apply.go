@@ -2,9 +2,8 @@ package sink
 
 import (
 	"context"
-	"fmt"
 
-	"millrace/internal/connector"
+	"millrace/internal/connector/alter"
 	"millrace/internal/connector/postgres/server"
 	"millrace/internal/record"
 )
@@ -12,8 +11,13 @@ import (
 // Apply implements connector.Schemas. All of a statement's steps are one transaction.
 func (s *Sink) Apply(ctx context.Context, change *record.DDL) error {
 	s.ForgetLayouts()
+	plans, err := alter.Plans(change)
+	if err != nil {
+		return err
+	}
 	var statements []string
-	for _, step := range change.Changes {
+	losses := conversion{sink: s, losses: map[lossyColumn]string{}}
+	for i, step := range change.Changes {
 		if step.Before != nil && (step.After == nil || change.Kind == record.CreateTable) {
 			statements = append(statements, "DROP TABLE IF EXISTS "+s.dialect.Table(step.Before.TableName))
 		}
@@ -24,17 +28,23 @@ func (s *Sink) Apply(ctx context.Context, change *record.DDL) error {
 			return err
 		}
 		switch {
-		case change.Kind == record.CreateTable:
-			statements = append(statements, s.dialect.createTable(step.After, false)...)
+		case plans[i] != nil:
+			alters, err := s.alterTable(ctx, change, plans[i], &losses)
+			if err != nil {
+				return err
+			}
+			statements = append(statements, alters...)
 		case change.Kind == record.TruncateTable:
 			statements = append(statements, "TRUNCATE "+s.dialect.Table(step.Before.TableName))
-		case change.Kind == record.RenameTable && step.Before != nil:
-			statements = append(statements, s.dialect.renameTable(step.Before, step.After.TableName)...)
 		default:
-			return connector.Recopy(fmt.Sprintf("PostgreSQL cannot repeat this DDL: %.300s", change.SQL), change.Names()...)
+			statements = append(statements, s.dialect.createTable(step.After, false)...)
 		}
 	}
-	return s.define(ctx, statements...)
+	if err := s.define(ctx, statements...); err != nil {
+		return err
+	}
+	losses.report()
+	return nil
 }
 
 // renameTable renames the table's indexes with it, since their names hold its own.
@@ -55,4 +65,17 @@ func (d dialect) renameTable(table *record.Table, to record.TableName) (statemen
 		statements = append(statements, "ALTER TABLE "+d.Table(at)+" SET SCHEMA "+server.Quote(schema))
 	}
 	return statements
+}
+
+// Outline implements ddlpolicy.Outliner.
+func (s *Sink) Outline(ctx context.Context, name record.TableName) (*record.Table, error) {
+	theirs, err := s.inspect(ctx, name)
+	if theirs == nil {
+		return nil, err
+	}
+	table := &record.Table{TableName: name}
+	for _, column := range theirs.columns {
+		table.Columns = append(table.Columns, record.Column{Name: column.name})
+	}
+	return table, nil
 }

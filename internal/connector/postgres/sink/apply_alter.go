@@ -1,0 +1,182 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"millrace/internal/connector/alter"
+	"millrace/internal/connector/postgres/server"
+	"millrace/internal/record"
+)
+
+// alterTable returns the statements that carry a plan out.
+func (s *Sink) alterTable(ctx context.Context, change *record.DDL, p *alter.Plan, losses *conversion) ([]string, error) {
+	if err := s.learnTypes(ctx, p.Before); err != nil {
+		return nil, err
+	}
+	if err := s.checkGuards(ctx, change, p); err != nil {
+		return nil, err
+	}
+	d := s.dialect
+	var statements []string
+	carried, wanted := d.indexes(underNewNames(p)), d.indexes(p.After)
+	for i, old := range d.indexes(p.Before) {
+		if !slices.Contains(wanted, carried[i]) {
+			statements = append(statements, d.dropIndex(p.Before.TableName, old))
+		}
+	}
+	statements = append(statements, d.renameTable(p.Before, p.After.TableName)...)
+	clauses := d.columnClauses(p)
+	for _, added := range p.Added {
+		value, err := s.heldFill(ctx, change, p, added, losses)
+		if err != nil {
+			return nil, err
+		}
+		clauses = append(clauses, d.addColumn(p.After, added.Column, value)...)
+	}
+	for _, clause := range clauses {
+		statements = append(statements, "ALTER TABLE "+d.Table(p.After.TableName)+" "+clause)
+	}
+	for _, now := range wanted {
+		if !slices.Contains(carried, now) {
+			statements = append(statements, d.createIndex(p.After.TableName, now))
+		}
+	}
+	return statements, nil
+}
+
+func (s *Sink) checkGuards(ctx context.Context, change *record.DDL, p *alter.Plan) error {
+	guards := slices.Clone(p.Guards)
+	for _, k := range p.Kept { // a zero date is NULL here, which a key cannot hold
+		if !k.Old.Nullable && !notNull(p.Before, k.Old) && notNull(p.After, k.New) {
+			guards = append(guards, alter.Guard{Column: k.Old.Name, Test: "IS NULL"})
+		}
+	}
+	for _, guard := range guards {
+		if len(change.Changes) > 1 { // an earlier step may have given the table its name
+			return alter.Recopy(change, "several tables were altered at once")
+		}
+		rows, err := s.pool.Read(ctx, "SELECT 1 FROM "+s.dialect.Table(p.Before.TableName)+" WHERE "+server.Quote(guard.Column)+" "+guard.Test+" LIMIT 1")
+		if err != nil {
+			return err
+		}
+		if len(rows) > 0 {
+			return alter.Recopy(change, guard.Reason())
+		}
+	}
+	return nil
+}
+
+// underNewNames returns the table as it was, but with the names that it and its columns have afterwards.
+// Its indexes are then equal to those that the step leaves alone.
+func underNewNames(p *alter.Plan) *record.Table {
+	rename := func(name string) string {
+		if now := p.Successor(name); now != nil {
+			return now.Name
+		} else if name != "" {
+			return "dropped\x00" + name
+		}
+		return ""
+	}
+	table := *p.Before
+	table.TableName = p.After.TableName
+	table.Columns, table.Indexes, table.ForeignKeys = slices.Clone(table.Columns), slices.Clone(table.Indexes), slices.Clone(table.ForeignKeys)
+	for i := range table.Columns {
+		table.Columns[i].Name = rename(table.Columns[i].Name)
+	}
+	for i := range table.Indexes {
+		parts := slices.Clone(table.Indexes[i].Parts)
+		for j := range parts {
+			parts[j].Column = rename(parts[j].Column)
+		}
+		table.Indexes[i].Parts = parts
+	}
+	for i := range table.ForeignKeys {
+		names := slices.Clone(table.ForeignKeys[i].Columns)
+		for j := range names {
+			names[j] = rename(names[j])
+		}
+		table.ForeignKeys[i].Columns = names
+	}
+	return &table
+}
+
+func (d dialect) columnClauses(p *alter.Plan) (clauses []string) {
+	for _, column := range p.Dropped {
+		clauses = append(clauses, "DROP COLUMN "+quotedName(column))
+	}
+	for _, r := range p.Renames() {
+		clauses = append(clauses, "RENAME COLUMN "+server.Quote(r.From)+" TO "+server.Quote(r.To))
+	}
+	var changes []string
+	for _, k := range p.Kept {
+		changes = append(changes, d.changeColumn(p, k)...)
+	}
+	if changes != nil { // in one statement, they rewrite the table at most once
+		clauses = append(clauses, strings.Join(changes, ", "))
+	}
+	return clauses
+}
+
+func (d dialect) changeColumn(p *alter.Plan, k alter.Kept) (clauses []string) {
+	column, kind := "ALTER COLUMN "+quotedName(k.New), d.columnType(p.After, k.New)
+	retyped := kind != d.columnType(p.Before, k.Old)
+	old, _ := defaultValue(k.Old)
+	now, _ := defaultValue(k.New)
+	if old != "" && (retyped || now != old) {
+		clauses = append(clauses, column+" DROP DEFAULT")
+	}
+	if retyped && k.New.Type == record.TypeBit { // a cast would pad on the right
+		clauses = append(clauses, fmt.Sprintf("%s TYPE %s USING lpad(%s::text, %d, '0')::%[2]s", column, kind, quotedName(k.New), k.New.Length))
+	} else if retyped {
+		clauses = append(clauses, column+" TYPE "+kind)
+	}
+	if now != "" && (retyped || now != old) {
+		clauses = append(clauses, column+" SET DEFAULT "+now)
+	}
+	if was, is := notNull(p.Before, k.Old), notNull(p.After, k.New); is && !was {
+		clauses = append(clauses, column+" SET NOT NULL")
+	} else if was && !is {
+		clauses = append(clauses, column+" DROP NOT NULL")
+	}
+	return clauses
+}
+
+// heldFill returns what PostgreSQL can hold of a new column's value. An import deals with any that it must refuse.
+func (s *Sink) heldFill(ctx context.Context, change *record.DDL, p *alter.Plan, added alter.Added, losses *conversion) (record.Value, error) {
+	value, loss := held(added.Column, added.Value)
+	if loss == "" {
+		return value, nil
+	}
+	if s.Settings.Get().FailOnLossyValue || s.dialect.inUniqueIndex(p.After, added.Column) || len(change.Changes) > 1 {
+		return value, alter.Recopy(change, "the new column "+added.Column.Name+" holds "+loss)
+	}
+	rows, err := s.pool.Read(ctx, "SELECT count(*) FROM "+s.dialect.Table(p.Before.TableName))
+	if err != nil {
+		return value, err
+	}
+	count, err := strconv.ParseInt(rows[0][0], 10, 64)
+	if count > 0 {
+		losses.count += count
+		losses.losses[lossyColumn{p.After.TableName, added.Column.Name}] = loss
+	}
+	return value, err
+}
+
+// addColumn gives the rows their value as a default, which touches none of them, and then sets the real default.
+func (d dialect) addColumn(table *record.Table, column *record.Column, value record.Value) []string {
+	bare := *column
+	bare.Default = nil
+	add := "ADD COLUMN " + d.columnDefinition(table, &bare)
+	if value.Kind() == record.KindNull {
+		return []string{add}
+	}
+	settle := " DROP DEFAULT"
+	if literal, _ := defaultValue(column); literal != "" {
+		settle = " SET DEFAULT " + literal
+	}
+	return []string{add + " DEFAULT " + server.Literal(string(appendValue(nil, column, value))), "ALTER COLUMN " + quotedName(column) + settle}
+}
