@@ -59,7 +59,9 @@ func LaunchPostgres(settings ...string) (*Postgres, error) {
 	// Debian keeps the server's programs off the PATH.
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	if initdb, err := exec.LookPath("initdb"); err == nil {
-		found = append(found, initdb)
+		if initdb, err = filepath.EvalSymlinks(initdb); err == nil {
+			found = append(found, initdb)
+		}
 	}
 	if len(found) == 0 {
 		return nil, fmt.Errorf("%w: no initdb; \"make servers\" installs it", ErrNotInstalled)
