@@ -12,6 +12,7 @@ import (
 	mysqlsink "millrace/internal/connector/mysql/sink"
 	mysqlsource "millrace/internal/connector/mysql/source"
 	postgressink "millrace/internal/connector/postgres/sink"
+	postgressource "millrace/internal/connector/postgres/source"
 	"millrace/internal/connector/rocketmq"
 	"millrace/internal/connector/sqlite"
 	"millrace/internal/task"
@@ -20,9 +21,11 @@ import (
 func main() {
 	os.Exit(cli.Main(os.Args[1:], task.Connectors{
 		Sources: map[string]func(context.Context, connector.SourceConfig) (connector.Source, error){
-			"mysql":     mysqlsource.Open,
-			"oceanbase": mysqlsource.Open,
-			"kafka":     kafkasource.Open,
+			"mysql":      mysqlsource.Open,
+			"oceanbase":  mysqlsource.Open,
+			"postgres":   postgressource.Open,
+			"postgresql": postgressource.Open,
+			"kafka":      kafkasource.Open,
 		},
 		Sinks: map[string]func(context.Context, connector.SinkConfig) (connector.Sink, error){
 			"mysql":      mysqlsink.Open,
@@ -34,6 +37,7 @@ func main() {
 			"kafka":      kafkasink.Open,
 			"rocketmq":   rocketmq.Open,
 		},
-		Store: sqlite.OpenStore,
+		Keepers: []string{"postgres", "postgresql"},
+		Store:   sqlite.OpenStore,
 	}))
 }

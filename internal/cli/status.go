@@ -56,6 +56,7 @@ func formatStatus(status state.Status) string {
 		row("latency", formatLatency(status.Status))
 		row("catch up", formatCatchUp(status.Status))
 		row("retention", formatRetention(status.Status))
+		row("retained WAL", formatRetained(status.Status))
 	}
 	row("rows applied", humanize.Comma(status.RowsApplied))
 	if len(status.Import) > 0 {
@@ -94,6 +95,17 @@ func formatCatchUp(status metrics.Status) string {
 		text += "; " + formatBytes(status.BacklogBytes) + " of log to go"
 	}
 	return text
+}
+
+func formatRetained(status metrics.Status) string {
+	switch {
+	case status.RetainedBytes == 0:
+		return ""
+	case status.RetentionBytes == 0:
+		return formatBytes(status.RetainedBytes)
+	default:
+		return formatBytes(status.RetainedBytes) + "; the slot is lost beyond " + formatBytes(status.RetentionBytes)
+	}
 }
 
 func formatRetention(status metrics.Status) string {

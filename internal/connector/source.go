@@ -99,6 +99,8 @@ type Catalog interface {
 type Plan struct {
 	Selection Selection
 	FirstRun  bool
+	// Position is the oldest that the task may stream from, or zero on a first run.
+	Position record.Position
 	// Tables holds the selected tables whose schemas are known.
 	Tables []*record.Table
 	// Imports holds those that are yet to be copied, and Exact those of them that need an exact snapshot.

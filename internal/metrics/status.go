@@ -49,6 +49,9 @@ type Status struct {
 	Position       string  `json:"position,omitempty"`
 	// BacklogBytes is the source's log after Position.
 	BacklogBytes int64 `json:"backlogBytes"`
+	// RetainedBytes is the log that the source keeps for this task alone, and RetentionBytes its limit, or 0 for none.
+	RetainedBytes  int64 `json:"retainedBytes,omitempty"`
+	RetentionBytes int64 `json:"retentionBytes,omitempty"`
 	// CatchUpSeconds is nil while the task is not gaining on the source.
 	CatchUpSeconds *float64 `json:"catchUpSeconds"`
 	// RetentionSeconds is how long the source keeps its log, or 0 for ever. RetentionLeftSeconds is
@@ -115,6 +118,7 @@ func (t *Task) Status() Status {
 		State: t.state(latency), LatencySeconds: latency.Total, Latency: latency, Position: t.ledger.position.Label,
 		RowsApplied: t.RowsApplied.Load(), RowsRead: t.RowsRead.Load(), LossyValues: t.LossyValues.Load(),
 		BacklogBytes: t.log.BacklogBytes, CatchUpSeconds: t.catchUp(latency), RetentionSeconds: t.log.Retention,
+		RetainedBytes: t.log.RetainedBytes, RetentionBytes: t.log.RetentionBytes,
 		StageSeconds: map[string]float64{},
 		Import: slices.SortedFunc(maps.Values(t.imports), func(a, b TableProgress) int {
 			return strings.Compare(a.Table, b.Table)

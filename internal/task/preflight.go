@@ -104,6 +104,7 @@ func (l *link) plan(ctx context.Context, checkpoint *connector.Checkpoint, note 
 		PartialImages: l.source.PartialImages(),
 	}
 	if checkpoint != nil {
+		plan.Position = checkpoint.Needed()
 		if was := checkpoint.Selection.Database; was != plan.Selection.Database {
 			note("", fault.New("task "+l.Spec.Name, "its checkpoint is of the source database %q, not %q", was, plan.Selection.Database).
 				WithFix("give this task another name, or start over with `millrace reset`"))

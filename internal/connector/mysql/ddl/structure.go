@@ -14,6 +14,9 @@ import (
 // largeObjectPrefix is how much of a TEXT or BLOB a plain index covers, where the table does not say.
 const largeObjectPrefix = 191
 
+// keyCharacters is how many characters of utf8mb4 fit in an index.
+const keyCharacters = 768
+
 // word matches the names of types and collations. They go into SQL unquoted, and may come from a message.
 var word = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
 
@@ -69,6 +72,11 @@ func IndexSQL(table *record.Table, index record.Index) string {
 		text := Quote(part.Column)
 		if !index.Unique && largeObjectBytes(table.Columns[c].Native) > 0 {
 			part.Prefix = cmp.Or(part.Prefix, largeObjectPrefix)
+		}
+		// Another kind of source may index more than MySQL can.
+		if share := keyCharacters / len(index.Parts); !index.Unique && table.Flavor == "postgres" && table.Columns[c].Type != record.TypeDecimal &&
+			cmp.Or(part.Prefix, table.Columns[c].Length) > share {
+			part.Prefix = share
 		}
 		if part.Prefix > 0 {
 			text += "(" + strconv.Itoa(part.Prefix) + ")"

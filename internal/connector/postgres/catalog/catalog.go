@@ -41,8 +41,8 @@ type Missing struct {
 
 // Heap is a table or a leaf partition.
 type Heap struct {
-	OID  uint32
-	File uint32
+	OID uint32
+	File
 	record.TableName
 	Identity        string
 	IdentityColumns []string
@@ -112,7 +112,7 @@ func read(ctx context.Context, on server.Querier, condition string, args ...any)
 
 func (d *described) relation() *Relation {
 	r := &Relation{
-		Storage: Storage{OID: d.OID, Partitioned: d.Partitioned, Width: d.Width, Files: map[uint32]uint32{}, Indexes: map[string]uint32{}},
+		Storage: Storage{OID: d.OID, Partitioned: d.Partitioned, Width: d.Width, Files: map[uint32]File{}, Indexes: map[string]uint32{}},
 		Missing: map[int]Missing{}, Heaps: d.Heaps, Identity: d.Identity, IdentityColumns: d.IdentityColumns,
 	}
 	table := record.Table{TableName: d.TableName}
@@ -162,11 +162,11 @@ const describeSQL = `SELECT json_build_object(
 'oid', c.oid::int8, 'db', n.nspname, 'name', c.relname, 'partitioned', c.relkind = 'p', 'identity', c.relreplident, 'width', c.relnatts,
 'identityColumns', (SELECT ` + identitySQL + ` FROM pg_class h WHERE h.oid = c.oid),
 'heaps', (SELECT json_agg(json_build_object(
-	'oid', h.oid::int8, 'file', h.relfilenode::int8, 'db', hn.nspname, 'name', h.relname, 'identity', h.relreplident,
+	'oid', h.oid::int8, 'node', h.relfilenode::int8, 'db', hn.nspname, 'name', h.relname, 'identity', h.relreplident,
 	'identityColumns', ` + identitySQL + `, 'logged', h.relkind = 'r' AND h.relpersistence = 'p',
-	'born', h.relispartition AND EXISTS (SELECT FROM pg_attribute own, pg_attribute sys WHERE own.attrelid = h.oid AND own.attnum > 0
-		AND sys.attrelid = h.oid AND sys.attnum = -1 AND own.xmin = sys.xmin AND own.cmin = sys.cmin)) ORDER BY h.oid)
-	FROM pg_class h JOIN pg_namespace hn ON hn.oid = h.relnamespace WHERE h.oid = ANY (tree.oids) AND h.relkind <> 'p'),
+	'born', node.born, 'link', node.link) ORDER BY h.oid)
+	FROM unnest(tree.oids, tree.borns, tree.links) node (oid, born, link)
+	JOIN pg_class h ON h.oid = node.oid AND h.relkind <> 'p' JOIN pg_namespace hn ON hn.oid = h.relnamespace),
 'columns', (SELECT json_agg(json_build_object(
 	'name', a.attname, 'number', a.attnum, 'type', a.atttypid::int8, 'modifier', a.atttypmod, 'written', a.xmin::text,
 	'base', base.oid::int8, 'baseModifier', base.modifier, 'foreign', format_type(base.oid, base.modifier),
@@ -189,7 +189,10 @@ const describeSQL = `SELECT json_build_object(
 	FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid JOIN pg_am am ON am.oid = x.relam AND am.amname = 'btree'
 	WHERE i.indrelid = c.oid AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL))::text
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, LATERAL (
-	WITH RECURSIVE below (oid) AS (SELECT c.oid UNION ALL
-		SELECT i.inhrelid FROM below JOIN pg_inherits i ON i.inhparent = below.oid AND c.relkind = 'p')
-	SELECT array_agg(oid) AS oids FROM below) tree
+	WITH RECURSIVE below (oid, born, link) AS (SELECT c.oid, true, '' UNION ALL
+		SELECT i.inhrelid, below.born AND EXISTS (SELECT FROM pg_attribute own, pg_attribute sys WHERE own.attrelid = i.inhrelid
+			AND own.attnum > 0 AND NOT own.attisdropped AND sys.attrelid = i.inhrelid AND sys.attnum = -1
+			AND own.xmin = sys.xmin AND own.cmin = sys.cmin), below.link || '/' || i.xmin::text
+		FROM below JOIN pg_inherits i ON i.inhparent = below.oid AND c.relkind = 'p')
+	SELECT array_agg(oid) AS oids, array_agg(born) AS borns, array_agg(link) AS links FROM below) tree
 WHERE c.relkind IN ('r', 'p') AND `

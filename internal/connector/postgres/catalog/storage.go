@@ -22,9 +22,16 @@ type Storage struct {
 	// Attributes has an entry for each of the table's Columns.
 	Attributes []Attribute `json:"attributes"`
 	// Files holds the file of each heap, by its OID.
-	Files map[uint32]uint32 `json:"files"`
+	Files map[uint32]File `json:"files"`
 	// Indexes holds the OID of each unique index, by its name.
 	Indexes map[string]uint32 `json:"indexes,omitempty"`
+}
+
+// File says where a heap's rows are. A rewrite or a TRUNCATE changes Node.
+type File struct {
+	Node uint32 `json:"node"`
+	// Link lists the transactions that tied a partition to its table.
+	Link string `json:"link,omitempty"`
 }
 
 // Attribute is a column's row in pg_attribute.

@@ -1,0 +1,181 @@
+package source
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/postgres/catalog"
+	"millrace/internal/connector/postgres/server"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// checker collects the problems of one preflight.
+type checker struct {
+	*Source
+	plan     connector.Plan
+	problems []*fault.Problem
+}
+
+// Check implements connector.Catalog.
+func (s *Source) Check(ctx context.Context, plan connector.Plan) []*fault.Problem {
+	c := &checker{Source: s, plan: plan}
+	for _, check := range []func(context.Context) error{c.checkServer, c.checkSlot, c.checkTables, c.checkSelection} {
+		if err := check(ctx); err != nil {
+			c.problems = append(c.problems, fault.From(s.Where, s.Wrap("preflight", err)))
+		}
+	}
+	return c.problems
+}
+
+func (c *checker) report(format string, args ...any) *fault.Problem {
+	problem := fault.New(c.Where, format, args...)
+	c.problems = append(c.problems, problem)
+	return problem
+}
+
+func (c *checker) checkServer(ctx context.Context) error {
+	rows, err := c.Query(ctx, `SELECT current_setting('wal_level'), pg_is_in_recovery(),
+		current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots WHERE slot_name <> $1),
+		current_setting('max_wal_senders')::int - (SELECT count(*) FROM pg_stat_replication
+			WHERE pid NOT IN (SELECT active_pid FROM pg_replication_slots WHERE slot_name = $1 AND active))`, c.name)
+	if err != nil {
+		return err
+	}
+	row := rows[0]
+	if row[0] != "logical" {
+		c.report("wal_level is %s, and millrace needs logical", row[0]).WithFix("ALTER SYSTEM SET wal_level = logical; and restart the server")
+	}
+	if row[1] == "t" {
+		c.report("the server is a standby, on which no publication can be made").WithFix("name the primary in the URL")
+	}
+	for i, setting := range []string{"max_replication_slots", "max_wal_senders"} {
+		if free := wholeNumber(row[2+i]); free < 2 {
+			c.report("%s leaves %d for the task, which needs one, and a second to resume or repeat an import", setting, free).
+				WithFix("raise %s and restart the server, or remove the replication slots that are no longer used", setting).Warning = free == 1
+		}
+	}
+	if wholeNumber(row[3]) < 1 {
+		return nil
+	}
+	conn, err := c.Replication(ctx)
+	if server.Is(err, server.Denied) {
+		c.report("the account may not use replication").WithFix("ALTER ROLE %s REPLICATION;", c.Account)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return conn.Close(ctx)
+}
+
+func (c *checker) checkSlot(ctx context.Context) error {
+	if c.plan.Position != (record.Position{}) {
+		_, err := c.serves(ctx, c.plan.Position)
+		return err
+	}
+	found, err := c.readSlot(ctx)
+	if c.plan.FirstRun && found != nil && found.holder != "" && found.confirmed != 0 {
+		// A first run that was killed may hold it for a moment longer, but has never streamed.
+		rows, err := c.Query(ctx, "SELECT 1 FROM pg_stat_replication WHERE pid = $1::int AND state IS DISTINCT FROM 'startup'", found.holder)
+		if len(rows) > 0 {
+			c.report("process %s is reading the replication slot %s, and this task has no checkpoint", found.holder, c.name).
+				WithFix("another task has the same name and source: give this one another name")
+		}
+		return err
+	}
+	return err
+}
+
+func (c *checker) checkTables(ctx context.Context) error {
+	relations, err := c.relations(ctx, c.DB)
+	if err != nil {
+		return err
+	}
+	p, err := c.readPublication(ctx)
+	if err != nil {
+		return err
+	}
+	if problem := c.publicationProblem(p); problem != nil && (p != nil || c.plan.Position.Origin == c.Instance()) {
+		c.problems = append(c.problems, problem)
+	}
+	rows, err := c.Query(ctx, `SELECT oid, has_table_privilege(oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE'), row_security_active(oid),
+		pg_has_role(relowner, 'USAGE'), has_database_privilege(current_database(), 'CREATE') FROM pg_class WHERE relkind IN ('r', 'p')`)
+	if err != nil {
+		return err
+	}
+	rights := map[uint32][]string{}
+	for _, row := range rows {
+		rights[uint32(wholeNumber(row[0]))] = row[1:]
+	}
+	var absent []string
+	mayPublish := p != nil && p.owned || p == nil && rows[0][4] == "t"
+	for _, r := range relations {
+		right := rights[r.OID]
+		if right == nil {
+			continue // dropped this instant
+		}
+		c.checkTable(r, right[0] == "t", right[1] == "t")
+		if p == nil || !p.tables[r.OID] {
+			absent, mayPublish = append(absent, ownRows(r.Table.TableName, r.Partitioned)), mayPublish && right[2] == "t"
+		}
+	}
+	switch {
+	case mayPublish:
+	case p == nil:
+		c.report("the account may not publish the tables: that takes their owner, with CREATE on the database").
+			WithFix("as their owner: %s", c.createPublicationSQL(absent))
+	case len(absent) > 0:
+		c.report("the publication %s lacks tables that the account may not add", c.name).
+			WithFix("as their owner: ALTER PUBLICATION %s ADD TABLE %s;", c.name, strings.Join(absent, ", "))
+	}
+	return nil
+}
+
+func (c *checker) checkTable(r *catalog.Relation, readable, filtered bool) {
+	table := r.Table
+	if problem := c.unfit(r); problem != nil {
+		// A table that has come since the task began waits until it is fit.
+		problem.Warning = !c.plan.FirstRun && !slices.ContainsFunc(c.plan.Tables, func(t *record.Table) bool { return t.TableName == table.TableName })
+		c.problems = append(c.problems, problem)
+	} else if r.Partitioned && r.Identity != "d" {
+		c.report("a new partition of %s will not inherit its replica identity, and may refuse updates until it has one", table).
+			WithFix("set each new partition's replica identity in the transaction that creates it").AsWarning()
+	}
+	if !readable {
+		c.report("the account may not read %s", table).
+			WithFix("GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT ON %s TO %[2]s;", server.Quote(table.DB), c.Account, quoteName(table.TableName))
+	}
+	if filtered {
+		c.report("row-level security hides rows of %s from the account", table).WithFix("ALTER ROLE %s BYPASSRLS;", c.Account)
+	}
+	if len(r.Generated) > 0 {
+		c.report("the generated columns of %s are not copied, since the log does not carry them: %s", table, strings.Join(r.Generated, ", ")).
+			WithFix("compute them in the sink, or with a transform").AsWarning()
+	}
+}
+
+func (c *checker) checkSelection(ctx context.Context) error {
+	names, err := c.Tables(ctx)
+	if err != nil {
+		return err
+	}
+	if schema := c.selection.Database; schema != "" {
+		rows, err := c.Query(ctx, "SELECT 1 FROM pg_namespace WHERE nspname = $1", schema)
+		if err != nil {
+			return err
+		}
+		if len(rows) == 0 {
+			c.report("the database has no schema %q", schema).WithFix("name one with ?schema= in the URL, or all with ?schema=*")
+		}
+	}
+	for _, pattern := range c.selection.Include {
+		if !slices.ContainsFunc(names, func(name record.TableName) bool { return c.selection.Matches(pattern, name) }) {
+			c.report("source.tables has %q, which matches no table", pattern).
+				WithFix("check the spelling, the URL's schema and source.exclude; for a partition, name its table").
+				Warning = len(names) > 0 || strings.ContainsAny(pattern, "*?[")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,240 @@
+package source
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"millrace/internal/connector/postgres/catalog"
+	"millrace/internal/record"
+)
+
+// Reasons for a new copy.
+const (
+	partitionGone = "a partition was detached or dropped"
+	keyChanged    = "the table's key changed"
+	columnsUnsure = "columns were replaced, or changed more than once, and the log does not say how"
+)
+
+// logged is a column as the log has it.
+type logged struct {
+	name     string
+	typ      uint32
+	modifier int32
+}
+
+func (l logged) is(a catalog.Attribute) bool { return l.typ == a.Type && l.modifier == a.Modifier }
+
+func loggedColumns(r *catalog.Relation) []logged {
+	columns := make([]logged, len(r.Attributes))
+	for i, a := range r.Attributes {
+		columns[i] = logged{name: r.Table.Columns[i].Name, typ: a.Type, modifier: a.Modifier}
+	}
+	return columns
+}
+
+func identical(a, b *record.Table) bool {
+	return a.TableName == b.TableName && a.Definition == b.Definition && a.Storage == b.Storage
+}
+
+func sameColumns(a, b catalog.Storage) bool {
+	return a.OID == b.OID && slices.EqualFunc(a.Attributes, b.Attributes, func(a, b catalog.Attribute) bool { return a.Number == b.Number })
+}
+
+// numbered returns the place of a column's number, or -1.
+func numbered(storage catalog.Storage, number int) int {
+	return slices.IndexFunc(storage.Attributes, func(a catalog.Attribute) bool { return a.Number == number })
+}
+
+// numberOf returns the number of the column with exactly that name, or 0.
+func numberOf(table *record.Table, storage catalog.Storage, name string) int {
+	if i := slices.IndexFunc(table.Columns, func(c record.Column) bool { return c.Name == name }); i >= 0 {
+		return storage.Attributes[i].Number
+	}
+	return 0
+}
+
+func keyNumbers(table *record.Table, storage catalog.Storage) (numbers []int) {
+	for _, c := range table.Key() {
+		numbers = append(numbers, storage.Attributes[c].Number)
+	}
+	return numbers
+}
+
+// newFiles reports whether any heap was rewritten, by whatever statement.
+func newFiles(was, now catalog.Storage) bool {
+	for oid, file := range was.Files {
+		if now.Files[oid].Node != file.Node {
+			return true
+		}
+	}
+	return false
+}
+
+// unlogged says how rows may have changed with nothing in the log, or returns "". A new file alone is a TRUNCATE,
+// which the log has unless it was of one partition, or a VACUUM FULL.
+func unlogged(was catalog.Storage, live *catalog.Relation) string {
+	for oid, file := range was.Files {
+		if now, exists := live.Files[oid]; !exists || now.Link != file.Link {
+			return partitionGone
+		}
+	}
+	if slices.ContainsFunc(live.Heaps, func(h catalog.Heap) bool { return !h.Born && was.Files[h.OID] == catalog.File{} }) {
+		return "a partition was attached"
+	}
+	rewritten := newFiles(was, live.Storage)
+	if rewritten && was.Partitioned {
+		return "a partition was truncated or rewritten"
+	}
+	for _, old := range was.Attributes {
+		i := numbered(live.Storage, old.Number)
+		if i < 0 {
+			continue
+		}
+		if rewritten && live.Attributes[i].Written != old.Written {
+			return "the table was rewritten"
+		}
+		for oid, label := range old.Labels {
+			if live.Attributes[i].Labels[oid] != label {
+				return "a label of an enum was renamed"
+			}
+		}
+	}
+	return ""
+}
+
+// evolve returns the table with the columns that the log has at some point between the table as it was and as it
+// is, or the reason why that cannot be known. Only the constraints of both ends are sure to hold there.
+func evolve(table *record.Table, was catalog.Storage, live *catalog.Relation, columns []logged) (change record.TableChange, reason string) {
+	if reason := unlogged(was, live); reason != "" {
+		return change, reason
+	}
+	if !slices.Equal(keyNumbers(table, was), keyNumbers(live.Table, live.Storage)) {
+		return change, keyChanged
+	}
+	after, storage := record.Table{TableName: table.TableName}, was
+	storage.Attributes, storage.Files = nil, maps.Clone(live.Files)
+	maps.Copy(storage.Files, was.Files)
+	last := 0
+	for _, c := range columns {
+		then, now := numberOf(table, was, c.name), numberOf(live.Table, live.Storage, c.name)
+		number := max(then, now)
+		if number <= last || then != 0 && now != 0 && then != now {
+			return change, columnsUnsure
+		}
+		column, attribute, reason := evolveColumn(table, was, live, c, number)
+		if reason != "" {
+			return change, reason
+		}
+		column.Name, last, storage.Width = c.name, number, max(storage.Width, number)
+		after.Columns, storage.Attributes = append(after.Columns, column), append(storage.Attributes, attribute)
+		change.Lineage = append(change.Lineage, numbered(was, number))
+	}
+	for _, old := range was.Attributes {
+		if numbered(storage, old.Number) < 0 && numbered(live.Storage, old.Number) >= 0 {
+			return change, columnsUnsure
+		}
+	}
+	after.Indexes, storage.Indexes = keptIndexes(table, was, live, &after, change.Lineage)
+	if !slices.Equal(keyNumbers(table, was), keyNumbers(&after, storage)) {
+		return change, keyChanged
+	}
+	change.Before, change.After = table, catalog.Seal(after, storage)
+	return change, ""
+}
+
+func evolveColumn(table *record.Table, was catalog.Storage, live *catalog.Relation, c logged, number int) (record.Column, catalog.Attribute, string) {
+	then, now := numbered(was, number), numbered(live.Storage, number)
+	if then >= 0 && c.is(was.Attributes[then]) {
+		column := table.Columns[then]
+		if now >= 0 {
+			present := live.Table.Columns[now]
+			column.Nullable = column.Nullable || present.Nullable
+			if c.is(live.Attributes[now]) && present.Length == 0 { // it may have been narrowed for a key that is gone
+				column.Native, column.Length = present.Native, 0
+			}
+		}
+		return column, was.Attributes[then], ""
+	}
+	if now < 0 || !c.is(live.Attributes[now]) {
+		return record.Column{}, catalog.Attribute{}, columnsUnsure
+	}
+	column, attribute, missing := live.Table.Columns[now], live.Attributes[now], live.Missing[number]
+	unknown := "column " + c.name + " was added with values that the log does not have"
+	switch {
+	case then >= 0:
+		old := table.Columns[then]
+		if column.Type != old.Type || column.Scale < old.Scale || column.Type == record.TypeText && !(isText(&old) && isText(&column)) {
+			return column, attribute, "the type of column " + c.name + " changed"
+		}
+		column.Nullable, column.Default = column.Nullable || old.Nullable, old.Default
+	case number <= was.Width || missing.Varies || newFiles(was, live.Storage):
+		return column, attribute, unknown
+	case missing.Text == nil:
+		column.Nullable, column.Default = true, nil
+	default:
+		if column.Default = catalog.Constant(&column, *missing.Text); column.Default == nil {
+			return column, attribute, unknown
+		}
+	}
+	return column, attribute, ""
+}
+
+// isText reports whether a column prints what it stores, so that a change to another such type with no rewrite
+// changes no value.
+func isText(c *record.Column) bool {
+	return c.Foreign == "text" || strings.HasPrefix(c.Foreign, "character varying") || strings.HasPrefix(c.Foreign, "numeric")
+}
+
+// keptIndexes returns the indexes that still have their columns, without the unique ones that have been dropped since.
+func keptIndexes(table *record.Table, was catalog.Storage, live *catalog.Relation, after *record.Table, lineage []int) ([]record.Index, map[string]uint32) {
+	var indexes []record.Index
+	oids, present := map[string]uint32{}, slices.Collect(maps.Values(live.Indexes))
+	for i, index := range table.Indexes {
+		kept := !index.Unique || &table.Indexes[i] == table.KeyIndex() || slices.Contains(present, was.Indexes[index.Name])
+		index.Parts = slices.Clone(index.Parts)
+		for p := range index.Parts {
+			c := slices.Index(lineage, table.ColumnIndex(index.Parts[p].Column))
+			if kept = kept && c >= 0; kept {
+				index.Parts[p].Column = after.Columns[c].Name
+			}
+		}
+		if !kept {
+			continue
+		}
+		if indexes = append(indexes, index); index.Unique {
+			oids[index.Name] = was.Indexes[index.Name]
+		}
+	}
+	return indexes, oids
+}
+
+// describeChange words a change for the log and for a queue's consumers. It is a comment, since the statement is unknown.
+func describeChange(change record.TableChange) string {
+	before, after := change.Before, change.After
+	var steps []string
+	kept := map[int]bool{}
+	for i, column := range after.Columns {
+		old := i
+		if change.Lineage != nil {
+			old = change.Lineage[i]
+		}
+		switch kept[old] = true; {
+		case old < 0:
+			steps = append(steps, "add column "+column.Name+" "+column.Foreign)
+		case before.Columns[old].Name != column.Name:
+			steps = append(steps, "rename column "+before.Columns[old].Name+" to "+column.Name)
+		case before.Columns[old].Foreign != column.Foreign:
+			steps = append(steps, "change column "+column.Name+" to "+column.Foreign)
+		}
+	}
+	for i, column := range before.Columns {
+		if !kept[i] {
+			steps = append(steps, "drop column "+column.Name)
+		}
+	}
+	if len(steps) == 0 {
+		steps = append(steps, "change constraints, defaults or indexes")
+	}
+	return "-- " + strings.NewReplacer("\n", " ", "\r", " ").Replace(before.String()+": "+strings.Join(steps, ", "))
+}

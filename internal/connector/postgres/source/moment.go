@@ -1,0 +1,145 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+
+	"millrace/internal/connector/postgres/catalog"
+	"millrace/internal/connector/postgres/server"
+	"millrace/internal/fault"
+)
+
+const (
+	// linger is how long an unused snapshot waits for the next table. It holds back vacuum meanwhile.
+	linger = 10 * time.Second
+	// slowSlot is how long making a slot may take before the log says why.
+	slowSlot = 5 * time.Second
+)
+
+// moment is an exported snapshot, which shows exactly the transactions that committed before an LSN.
+type moment struct {
+	lsn    uint64
+	id     string
+	time   time.Time
+	holder *pgx.Conn
+	// unserved holds the tables that were published before it, and that it has not been given out for.
+	// One that comes again needs a later moment.
+	unserved map[uint32]bool
+	users    int
+}
+
+func joinSQL(snapshot string) string {
+	return "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT " + server.Literal(snapshot) + "; "
+}
+
+// exportMoment makes the task's slot, or else a temporary one, and hands its snapshot to an ordinary connection.
+func (s *Source) exportMoment(ctx context.Context, taskSlot bool, published []*catalog.Relation) (*moment, error) {
+	conn, err := s.Replication(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close(ctx)
+	name := s.name
+	if !taskSlot {
+		name = fmt.Sprintf("millrace_import_%016x", rand.Uint64())
+	}
+	defer time.AfterFunc(slowSlot, func() {
+		s.config.Log.Warn("waiting for the source's open transactions to end, to take a snapshot")
+	}).Stop()
+	made, err := pglogrepl.CreateReplicationSlot(ctx, conn, name, plugin,
+		pglogrepl.CreateReplicationSlotOptions{Temporary: !taskSlot, SnapshotAction: "EXPORT_SNAPSHOT", Mode: pglogrepl.LogicalReplication})
+	if server.Is(err, server.DuplicateObject) {
+		err = fault.Transient(err) // a killed run's statement got there first
+	}
+	if err != nil {
+		return nil, s.Wrap("create the replication slot "+name, err)
+	}
+	m := &moment{lsn: lsnOf(made.ConsistentPoint), time: time.Now().Add(time.Duration(s.clockOffset.Load())), unserved: map[uint32]bool{}}
+	for _, r := range published {
+		m.unserved[r.OID] = true
+	}
+	if m.holder, err = s.Connect(ctx); err != nil {
+		return nil, err
+	}
+	if _, err = m.holder.Exec(ctx, joinSQL(made.SnapshotName)); err == nil {
+		err = m.holder.QueryRow(ctx, "SELECT pg_export_snapshot()").Scan(&m.id)
+	}
+	if err != nil {
+		m.close()
+		return nil, s.Wrap("keep the slot's snapshot", err)
+	}
+	return m, nil
+}
+
+func (m *moment) close() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	m.holder.Close(ctx)
+}
+
+// moments shares one moment among the tables of an import.
+type moments struct {
+	// choosing is held while a snapshot picks its moment, so that those that start together make only one.
+	choosing sync.Mutex
+
+	mu      sync.Mutex // guards the rest, and every moment's users
+	current *moment
+	idle    *time.Timer
+}
+
+// offer makes m, which may be nil, the moment to share.
+func (ms *moments) offer(m *moment) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	old := ms.current
+	ms.current = m
+	ms.settle(old)
+	ms.settle(m)
+}
+
+// retire makes the next snapshot a later one.
+func (ms *moments) retire() { ms.offer(nil) }
+
+// use returns the shared moment, or nil. Release must follow.
+func (ms *moments) use() *moment {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	if ms.current != nil {
+		ms.current.users++
+	}
+	return ms.current
+}
+
+func (ms *moments) release(m *moment) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	m.users--
+	ms.settle(m)
+}
+
+func (ms *moments) settle(m *moment) {
+	if m == nil || m.users > 0 {
+		return
+	}
+	if m != ms.current {
+		m.close()
+		return
+	}
+	if ms.idle != nil {
+		ms.idle.Stop()
+	}
+	ms.idle = time.AfterFunc(linger, func() {
+		ms.mu.Lock()
+		defer ms.mu.Unlock()
+		if m == ms.current && m.users == 0 {
+			ms.current = nil
+			m.close()
+		}
+	})
+}

@@ -1,0 +1,41 @@
+package source
+
+import (
+	"encoding/json"
+
+	"github.com/jackc/pglogrepl"
+
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// An offset's Txn is the LSN at which its transaction's commit record starts. Its Row is rowStep times the
+// ordinal of the message, which leaves room in between for the DDL that the log does not have.
+const rowStep = 1 << 24
+
+const tokenVersion = 1
+
+// token is a position's Resume.
+type token struct {
+	Version int `json:"version"`
+	// DDL follows the offset At. It was worked out from the catalog, which may say otherwise after a restart.
+	DDL *record.DDL   `json:"ddl,omitempty"`
+	At  record.Offset `json:"at,omitzero"`
+}
+
+func (s *Source) position(next record.Offset, t token) record.Position {
+	t.Version = tokenVersion
+	resume, _ := json.Marshal(t) // it holds only numbers, text and times of this age
+	return record.Position{Origin: s.Instance(), Next: next, Resume: string(resume), Label: pglogrepl.LSN(next.Txn).String()}
+}
+
+func (s *Source) readToken(position record.Position) (t token, err error) {
+	if json.Unmarshal([]byte(position.Resume), &t) != nil || t.Version != tokenVersion {
+		return t, fault.New(s.Where, "the checkpoint's position was not written by this version of millrace").
+			WithFix("run the version that wrote it, or %s", startOver)
+	}
+	return t, nil
+}
+
+// logName stands for the WAL in origins and metrics.
+const logName = "wal"

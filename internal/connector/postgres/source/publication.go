@@ -1,0 +1,182 @@
+package source
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"millrace/internal/connector/postgres/catalog"
+	"millrace/internal/connector/postgres/server"
+	"millrace/internal/fault"
+	"millrace/internal/flow"
+	"millrace/internal/record"
+)
+
+const (
+	// ourComment marks a publication that the task made, and may take tables out of.
+	ourComment = "made by millrace"
+	// briefly keeps the user's statements from queueing long behind a lock that the task waits for.
+	briefly   = "SET LOCAL lock_timeout = '500ms'; "
+	lockPause = 2 * time.Second
+)
+
+type publication struct {
+	ours, owned bool
+	// whole is set when it has every operation, row and column, and gives partitions their root's name.
+	whole bool
+	// tables holds all that it publishes.
+	tables map[uint32]bool
+	// listed holds those that were added by name.
+	listed map[uint32]record.TableName
+}
+
+// readPublication returns nil if the task has none.
+func (s *Source) readPublication(ctx context.Context) (*publication, error) {
+	rows, err := s.Query(ctx, `SELECT obj_description(p.oid, 'pg_publication'), pg_has_role(p.pubowner, 'USAGE'),
+		pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot AND coalesce(to_jsonb(p)->>'pubgencols', 'n') = 'n'
+		AND NOT EXISTS (SELECT FROM pg_publication_rel r WHERE r.prpubid = p.oid AND coalesce(to_jsonb(r)->>'prqual', to_jsonb(r)->>'prattrs') <> '')
+		FROM pg_publication p WHERE pubname = $1`, s.name)
+	if len(rows) == 0 {
+		return nil, s.Wrap("look up the publication", err)
+	}
+	p := &publication{
+		ours: rows[0][0] == ourComment, owned: rows[0][1] == "t", whole: rows[0][2] == "t",
+		tables: map[uint32]bool{}, listed: map[uint32]record.TableName{},
+	}
+	rows, err = s.Query(ctx, `SELECT relid, NULL, NULL FROM pg_get_publication_tables($1) UNION ALL
+		SELECT c.oid, n.nspname, c.relname FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
+		JOIN pg_class c ON c.oid = r.prrelid JOIN pg_namespace n ON n.oid = c.relnamespace WHERE p.pubname = $1`, s.name)
+	for _, row := range rows {
+		if oid := uint32(wholeNumber(row[0])); row[1] == "" {
+			p.tables[oid] = true
+		} else {
+			p.listed[oid] = record.TableName{DB: row[1], Name: row[2]}
+		}
+	}
+	return p, s.Wrap("list the publication's tables", err)
+}
+
+// publicationProblem says why the stream cannot rely on a publication that it has been using.
+func (s *Source) publicationProblem(p *publication) *fault.Problem {
+	switch {
+	case p == nil:
+		return fault.New(s.Where, "the publication %s is gone, and the slot cannot be read without it", s.name).WithFix(startOver)
+	case !p.whole:
+		return fault.New(s.Where, "the publication %s leaves out operations, rows or columns, adds generated ones, or lacks "+
+			"publish_via_partition_root", s.name).WithFix("DROP PUBLICATION %s; and if the task has run before, %s", s.name, startOver)
+	default:
+		return nil
+	}
+}
+
+func (s *Source) createPublicationSQL(tables []string) string {
+	sql := "CREATE PUBLICATION " + s.name
+	if len(tables) > 0 {
+		sql += " FOR TABLE " + strings.Join(tables, ", ")
+	}
+	return sql + " WITH (publish_via_partition_root = true);"
+}
+
+// publish makes the publication hold the tables.
+func (s *Source) publish(ctx context.Context, relations []*catalog.Relation) error {
+	p, err := s.readPublication(ctx)
+	if err != nil {
+		return err
+	}
+	if p != nil && !p.whole {
+		return s.publicationProblem(p)
+	}
+	var absent []string
+	for _, r := range relations {
+		if problem := s.unfit(r); problem != nil {
+			return problem
+		}
+		if p == nil || !p.tables[r.OID] {
+			absent = append(absent, ownRows(r.Table.TableName, r.Partitioned))
+		}
+	}
+	if p == nil {
+		_, err := s.DB.Exec(ctx, s.createPublicationSQL(absent)+"COMMENT ON PUBLICATION "+s.name+" IS "+server.Literal(ourComment))
+		if server.Is(err, server.DuplicateObject, server.UniqueViolation) {
+			err = fault.Transient(err) // a killed run's statement got there first
+		}
+		return s.Wrap("create the publication", err)
+	}
+	for _, table := range absent {
+		if err := s.addToPublication(ctx, table); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addToPublication waits out the table's writers: some servers' decoders go on ignoring a table that was
+// added during a transaction that wrote to it.
+func (s *Source) addToPublication(ctx context.Context, table string) error {
+	add := "ALTER PUBLICATION " + s.name + " ADD TABLE " + table
+	for warned := false; ; warned = true {
+		_, err := s.DB.Exec(ctx, briefly+"LOCK TABLE "+table+" IN SHARE ROW EXCLUSIVE MODE; "+add)
+		switch {
+		case server.Is(err, server.Denied):
+			return fault.New(s.Where, "the account may not add %s to the publication", table).WithFix("as its owner: %s;", add)
+		case server.Is(err, server.DuplicateObject):
+			return nil
+		case !server.Is(err, server.LockNotAvailable, server.Deadlock):
+			return s.Wrap("publish "+table, err)
+		case !warned:
+			s.config.Log.Warn("waiting for the transactions that write to a table, to publish it", "table", table)
+		}
+		if err := flow.Sleep(ctx, lockPause); err != nil {
+			return err
+		}
+	}
+}
+
+// unpublish takes a table out of the task's own publication. A table that is busy stays, for the next try.
+func (s *Source) unpublish(ctx context.Context, p *publication, oid uint32) error {
+	name, listed := p.listed[oid]
+	if !listed || !p.ours || !p.owned {
+		return nil
+	}
+	_, err := s.DB.Exec(ctx, briefly+"ALTER PUBLICATION "+s.name+" DROP TABLE ONLY "+quoteName(name))
+	if server.Is(err, server.LockNotAvailable, server.NoSuchTable, server.NoSuchSchema, server.NoSuchObject) {
+		return nil
+	}
+	return s.Wrap("take "+name.String()+" out of the publication", err)
+}
+
+// unfit says why a table cannot be followed. Publishing one with no replica identity would make
+// the user's own updates and deletes fail.
+func (s *Source) unfit(r *catalog.Relation) *fault.Problem {
+	const full = "f"
+	table := r.Table
+	if len(table.Columns) == 0 {
+		return fault.New(s.Where, "%s has no columns", table).WithFix("put it in source.exclude")
+	}
+	for i, column := range table.Columns {
+		if first := table.ColumnIndex(column.Name); first != i {
+			return fault.New(s.Where, "%s has the columns %q and %q, which differ only in case", table, table.Columns[first].Name, column.Name).
+				WithFix("rename one, or put the table in source.exclude")
+		}
+	}
+	keyed := len(r.IdentityColumns) > 0 && !slices.ContainsFunc(r.IdentityColumns, func(name string) bool { return slices.Contains(r.Generated, name) })
+	var fixes []string
+	if r.Identity != full && !keyed {
+		fixes = append(fixes, "ALTER TABLE "+quoteName(table.TableName)+" REPLICA IDENTITY FULL;")
+	}
+	for _, heap := range r.Heaps {
+		if !heap.Logged {
+			return fault.New(s.Where, "%s is unlogged or foreign, so the log does not have its changes", heap.TableName).
+				WithFix("ALTER TABLE %s SET LOGGED; or put %s in source.exclude", quoteName(heap.TableName), table.Name)
+		}
+		if heap.OID != r.OID && heap.Identity != full && (!keyed || !slices.Equal(heap.IdentityColumns, r.IdentityColumns)) {
+			fixes = append(fixes, "ALTER TABLE "+quoteName(heap.TableName)+" REPLICA IDENTITY FULL;")
+		}
+	}
+	if len(fixes) == 0 {
+		return nil
+	}
+	return fault.New(s.Where, "%s has no replica identity that tells which row an update or a delete is of", table).
+		WithFix("give it a primary key, put it in source.exclude, or run %s", strings.Join(fixes, " "))
+}

@@ -1,0 +1,177 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"regexp"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/postgres/server"
+	"millrace/internal/fault"
+	"millrace/internal/flow"
+	"millrace/internal/record"
+)
+
+const (
+	plugin = "pgoutput"
+	// takeOverWait is how long the holder of the slot has to go.
+	takeOverWait = 10 * time.Second
+	startOver    = "start over with `millrace reset`, then run with sink.onNotEmpty: truncate"
+)
+
+var unfitForSlot = regexp.MustCompile(`[^a-z0-9_]`)
+
+// slotName holds the database too, since all databases of a server share the names of slots.
+func slotName(task, database string) string {
+	name := "millrace_" + task + "_" + database
+	plain := unfitForSlot.ReplaceAllString(name, "_")
+	if plain == name && len(name) <= server.MaxName {
+		return name
+	}
+	suffix := fmt.Sprintf("_%08x", crc32.ChecksumIEEE([]byte(name)))
+	return plain[:min(len(plain), server.MaxName-len(suffix))] + suffix
+}
+
+type slot struct {
+	// confirmed is 0 while the slot is being made.
+	confirmed uint64
+	lost      bool
+	holder    string // a process id, or empty
+}
+
+// readSlot returns nil if the task has no slot.
+func (s *Source) readSlot(ctx context.Context) (*slot, error) {
+	rows, err := s.Query(ctx, "SELECT confirmed_flush_lsn, wal_status, active_pid, plugin, database FROM pg_replication_slots WHERE slot_name = $1", s.name)
+	if len(rows) == 0 {
+		return nil, s.Wrap("look up the replication slot", err)
+	}
+	row := rows[0]
+	if row[3] != plugin && row[0] != "" || row[4] != s.Database {
+		return nil, fault.New(s.Where, "the replication slot %s is not a %s slot of the database %s", s.name, plugin, s.Database).
+			WithFix("give this task another name, or SELECT pg_drop_replication_slot('%s');", s.name)
+	}
+	return &slot{confirmed: lsnOf(row[0]), lost: row[1] == "lost", holder: row[2]}, nil
+}
+
+// serves returns the slot if the server can send all that follows the position. It would not say so itself:
+// asked for less than a slot has passed, it goes on from there.
+func (s *Source) serves(ctx context.Context, position record.Position) (*slot, error) {
+	if position.Origin != s.Instance() {
+		return nil, fault.New(s.Where, "the task's checkpoint is of another database, %s, and this is %s", position.Origin, s.Instance()).
+			WithFix("correct the URL, give this task another name, or %s", startOver)
+	}
+	found, err := s.readSlot(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case found == nil:
+		return nil, fault.New(s.Where, "the replication slot %s is gone, and with it the changes after %s", s.name, position.Label).WithFix(startOver)
+	case found.lost:
+		return nil, fault.New(s.Where, "the server has invalidated the replication slot %s, and removed the changes after %s", s.name, position.Label).
+			WithFix("raise max_slot_wal_keep_size; %s", startOver)
+	case found.confirmed > position.Next.Txn:
+		return nil, fault.New(s.Where, "the replication slot %s is at %s, past the task's checkpoint at %s: it was made anew, something else "+
+			"has read it, or the sink was restored", s.name, pglogrepl.LSN(found.confirmed), position.Label).WithFix(startOver)
+	default:
+		return found, nil
+	}
+}
+
+// Relocate never moves a position: a standby that takes over has the same LSNs, though perhaps not the slot.
+func (s *Source) Relocate(ctx context.Context, position record.Position) (record.Position, bool, error) {
+	_, err := s.serves(ctx, position)
+	return position, true, err
+}
+
+// takeOver repeats an action that needs the slot, and ends the process that holds it.
+func (s *Source) takeOver(ctx context.Context, action func() error) error {
+	for deadline := time.Now().Add(takeOverWait); ; {
+		err := action()
+		if !server.Is(err, server.InUse) || time.Now().After(deadline) {
+			return err
+		}
+		if _, err := s.Query(ctx, "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = $1", s.name); err != nil {
+			return s.Wrap("end the process that holds the slot "+s.name, err)
+		}
+		if err := flow.Sleep(ctx, 20*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Source) dropSlot(ctx context.Context) error {
+	return s.Wrap("drop the replication slot", s.takeOver(ctx, func() error {
+		_, err := s.Query(ctx, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots "+
+			"WHERE slot_name = $1 AND database = current_database()", s.name)
+		if server.Is(err, server.NoSuchObject) {
+			return nil // a slot that was still being made ends with its process
+		}
+		return err
+	}))
+}
+
+// Forget implements connector.Keeper.
+func (s *Source) Forget(ctx context.Context) error {
+	s.closeFeed()
+	if err := s.dropSlot(ctx); err != nil {
+		return err
+	}
+	p, err := s.readPublication(ctx)
+	if err == nil && p != nil && p.ours {
+		_, err = s.DB.Exec(ctx, "DROP PUBLICATION IF EXISTS "+s.name)
+	}
+	return s.Wrap("drop the publication", err)
+}
+
+// Begin implements connector.Log. It keeps a slot that is there: an administrator's, or a killed first run's.
+func (s *Source) Begin(ctx context.Context, start string) (*connector.Checkpoint, error) {
+	if start != "" && start != connector.StartNow {
+		return nil, fault.New(s.Where, "source.start is %q, and PostgreSQL keeps no changes from before a slot was made", start).
+			WithFix("leave source.start out, or write now")
+	}
+	found, err := s.readSlot(ctx)
+	if found != nil && (found.lost || found.confirmed == 0) {
+		found, err = nil, s.dropSlot(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	relations, err := s.relations(ctx, s.DB)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.publish(ctx, relations); err != nil {
+		return nil, err
+	}
+	m, err := s.exportMoment(ctx, found == nil, relations)
+	if err != nil {
+		return nil, err
+	}
+	s.moments.offer(m)
+
+	checkpoint := &connector.Checkpoint{
+		Head:   connector.Head{Position: s.position(record.Offset{Txn: m.lsn}, token{}), Selection: s.selection},
+		Tables: map[record.TableName]*connector.TableState{},
+	}
+	for _, r := range relations {
+		state := &connector.TableState{Name: r.Table.TableName, Stage: connector.Pending}
+		if start != "" {
+			state.Stage, state.Table = connector.Ready, r.Table
+		}
+		checkpoint.Tables[state.Name] = state
+	}
+	return checkpoint, nil
+}
+
+// Checkpointed implements connector.Confirmer.
+func (s *Source) Checkpointed(position record.Position) {
+	for {
+		if old := s.confirmed.Load(); old >= position.Next.Txn || s.confirmed.CompareAndSwap(old, position.Next.Txn) {
+			return
+		}
+	}
+}

@@ -1,0 +1,160 @@
+// Package source reads PostgreSQL: its tables in full, and their changes through pgoutput.
+//
+// The log carries no DDL, and the catalog shows only the present. So a schema is followed by the numbers that
+// the server gives tables and columns, and whatever those cannot explain sends the table back to the import.
+package source
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/postgres/catalog"
+	"millrace/internal/connector/postgres/server"
+	"millrace/internal/fault"
+	"millrace/internal/record"
+)
+
+// oldestVersion is the first that can publish a partitioned table.
+const oldestVersion = 130000
+
+// Source is one open database.
+type Source struct {
+	*server.Server
+	config    connector.SourceConfig
+	selection connector.Selection
+	// name is that of the task's slot and publication. It needs no quotes.
+	name string
+	// readers fail, where row-level security would hide rows.
+	readers *pgxpool.Pool
+	moments moments
+	// expected holds the OIDs of the tables that are about to be copied.
+	expected sync.Map
+	// feed outlives a stream, to confirm the checkpoint that follows it.
+	feed *feed
+
+	// confirmed is the LSN before which the task needs nothing, and flushed the end of the log at the last probe.
+	confirmed, flushed atomic.Uint64
+	// clockOffset is how many nanoseconds the server's clock is ahead of this machine's.
+	clockOffset atomic.Int64
+	lastReading logReading
+}
+
+// Open connects to a source.
+func Open(ctx context.Context, config connector.SourceConfig) (connector.Source, error) {
+	srv, err := server.Open(ctx, "source", config.URL)
+	if err != nil {
+		return nil, err
+	}
+	s := &Source{Server: srv, config: config, name: slotName(config.Task, srv.Database), selection: connector.Selection{
+		Database: srv.Schema, Include: config.Include, Exclude: config.Exclude, Reserved: []string{"information_schema", config.Bookkeeping},
+	}}
+	qualified := slices.ContainsFunc(config.Include, func(pattern string) bool { return strings.Contains(pattern, ".") })
+	if srv.Schema == "*" {
+		s.selection.Database = ""
+	} else if srv.Schema == "" && !qualified {
+		s.selection.Database = "public"
+	}
+	if srv.Version < oldestVersion {
+		err = fault.New(s.Where, "the server is PostgreSQL %d, and millrace reads 13 or later", srv.Version/10000).WithFix("upgrade it")
+	} else {
+		s.readers, err = srv.Pool(map[string]string{"row_security": "off", "jit": "off", "max_parallel_workers_per_gather": "0"})
+	}
+	if err != nil {
+		srv.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close closes the source's connections.
+func (s *Source) Close() error {
+	s.closeFeed()
+	s.moments.retire()
+	s.readers.Close()
+	s.Server.Close()
+	return nil
+}
+
+// Selection returns the task's tables as patterns.
+func (s *Source) Selection() connector.Selection { return s.selection }
+
+// PartialImages is false: only an update that leaves a TOASTed value alone has a partial image.
+func (s *Source) PartialImages() bool { return false }
+
+// Tables lists the selected tables. A partitioned table stands for its partitions.
+func (s *Source) Tables(ctx context.Context) ([]record.TableName, error) {
+	names, _, err := s.selected(ctx, s.DB)
+	return names, err
+}
+
+func (s *Source) selected(ctx context.Context, on server.Querier) (names []record.TableName, oids []uint32, err error) {
+	rows, err := server.Query(ctx, on, `SELECT n.nspname, c.relname, c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+		WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND n.nspname !~ '^pg_' ORDER BY 1, 2`)
+	for _, row := range rows {
+		if name := (record.TableName{DB: row[0], Name: row[1]}); s.selection.Has(name) {
+			names, oids = append(names, name), append(oids, uint32(wholeNumber(row[2])))
+		}
+	}
+	return names, oids, s.Wrap("list tables", err)
+}
+
+// relations describes the selected tables.
+func (s *Source) relations(ctx context.Context, on server.Querier) ([]*catalog.Relation, error) {
+	_, oids, err := s.selected(ctx, on)
+	if err != nil {
+		return nil, err
+	}
+	found, err := catalog.Relations(ctx, on, oids...)
+	// One may have been renamed between the two statements.
+	return slices.DeleteFunc(found, func(r *catalog.Relation) bool { return !s.selection.Has(r.Table.TableName) }), s.Wrap("describe tables", err)
+}
+
+// Describe implements connector.Catalog.
+func (s *Source) Describe(ctx context.Context, name record.TableName) (*record.Table, error) {
+	return catalog.Describe(ctx, s.Server, name.DB, name.Name)
+}
+
+// Now returns the end of the log.
+func (s *Source) Now(ctx context.Context) (record.Offset, error) {
+	// The server sends only what it has flushed, and a commit makes it flush.
+	rows, err := s.Query(ctx, "SELECT lsn, CASE WHEN pg_current_wal_flush_lsn() < lsn THEN txid_current() END FROM pg_current_wal_insert_lsn() lsn")
+	if err != nil {
+		return record.Offset{}, s.Wrap("read the end of the log", err)
+	}
+	return record.Offset{Txn: lsnOf(rows[0][0])}, nil
+}
+
+// wholeNumber reads an integer that the server printed. NULL is 0.
+func wholeNumber(text string) int64 {
+	n, _ := strconv.ParseInt(text, 10, 64)
+	return n
+}
+
+// lsnOf reads an LSN that the server printed. NULL is 0.
+func lsnOf(text string) uint64 {
+	lsn, _ := pglogrepl.ParseLSN(text)
+	return uint64(lsn)
+}
+
+func quoteName(name record.TableName) string { return server.Quote(name.DB, name.Name) }
+
+// ownRows names a table with its partitions, but without the tables that inherit from it.
+func ownRows(name record.TableName, partitioned bool) string {
+	if partitioned {
+		return quoteName(name)
+	}
+	return "ONLY " + quoteName(name)
+}
+
+func schemaMoved(name record.TableName) error {
+	return fmt.Errorf("%s: %w", name, connector.ErrSchemaMoved)
+}

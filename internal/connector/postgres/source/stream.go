@@ -1,0 +1,250 @@
+package source
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+
+	"millrace/internal/connector"
+	"millrace/internal/metrics"
+	"millrace/internal/record"
+)
+
+const (
+	batchRows  = 1024
+	batchBytes = 1 << 20
+	// largeBytes is the size from which a transaction is shown by itself.
+	largeBytes = 1 << 20
+	// emptyEvery spaces the batches that only move the position.
+	emptyEvery = 100 * time.Millisecond
+	// xLogDataHeader is a message's kind, two LSNs and a time.
+	xLogDataHeader = 25
+)
+
+var errTruncated = errors.New("a message of the server is cut short")
+
+// stream turns pgoutput's messages into batches, and follows the schemas as it goes.
+type stream struct {
+	*Source
+	emit  func(*record.Batch) error
+	until *record.Offset
+	start record.Position
+	schemas
+	watch
+
+	// sent is the end of the last batch, and next the first offset that has not been put in one.
+	sent, next record.Offset
+	sentAt     time.Time
+	batch      record.Batch
+	// open is the transaction being read. The server sends one only once it has committed.
+	open *transaction
+
+	// For the metrics: what has been read since the last batch, and when the last transaction was committed.
+	bytes, transactions int64
+	latest              time.Time
+	dated               bool
+}
+
+type transaction struct {
+	origin *record.Origin
+	id     uint32
+	// committed is on this machine's clock.
+	committed time.Time
+	at        record.Offset // of the last change
+	table     string
+	bytes     int64
+	visible   bool
+}
+
+// Stream implements connector.Log.
+func (s *Source) Stream(ctx context.Context, from *connector.Checkpoint, until *record.Offset, emit func(*record.Batch) error) error {
+	// A table that is imported after this stream must start no earlier than the stream ends.
+	defer s.moments.retire()
+	if until != nil && !from.Position.Next.Before(*until) {
+		return nil
+	}
+	resume, err := s.readToken(from.Position)
+	if err != nil {
+		return err
+	}
+	if _, err := s.readClock(ctx); err != nil {
+		return err
+	}
+	s.Checkpointed(from.Needed())
+	if err := s.openFeed(ctx, from.Position); err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, s.feed.interrupt)()
+	s.config.Metrics.SourceBusy.Start()
+	defer s.config.Metrics.SourceBusy.Stop()
+
+	st := &stream{Source: s, emit: emit, until: until, start: from.Position, sent: from.Position.Next, next: from.Position.Next}
+	if err = st.follow(from.Tables); err == nil {
+		err = st.repeatDDL(resume)
+	}
+	if err == nil {
+		err = st.run(ctx)
+	}
+	recopy, wantsCopy := errors.AsType[*connector.RecopyError](err)
+	if ctx.Err() == nil || err == nil || wantsCopy {
+		// What came before a fault is good, and the checkpoint should stand just before it.
+		if err := st.flush(); err != nil {
+			return err
+		}
+	}
+	if wantsCopy {
+		return emit(&record.Batch{Recopy: &recopy.Recopy})
+	}
+	return err
+}
+
+func (st *stream) run(ctx context.Context) error {
+	for {
+		if st.open == nil {
+			if done, err := st.keepWatch(ctx); done || err != nil {
+				return err
+			}
+		}
+		idle := !st.feed.buffered()
+		if st.full() || idle && (len(st.batch.Changes) > 0 || time.Since(st.sentAt) >= emptyEvery) {
+			if err := st.flush(); err != nil {
+				return err
+			}
+		}
+		if idle {
+			st.config.Metrics.Listening()
+			st.feed.waiting.Store(true)
+		}
+		kind, body, err := st.feed.receive(ctx)
+		if idle {
+			st.feed.waiting.Store(false)
+			st.config.Metrics.Heard(err == nil)
+		}
+		switch {
+		case err != nil:
+			return st.explainFeed(ctx, st.position(st.next, token{}), err)
+		case kind == 'c' || kind == 'C': // the server is shutting down
+			return st.Wrap("read the log", io.EOF)
+		case kind != 'd':
+		case len(body) > 8 && body[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
+			err = st.keepalive(binary.BigEndian.Uint64(body[1:]))
+		case len(body) > xLogDataHeader && body[0] == pglogrepl.XLogDataByteID:
+			err = st.handle(ctx, body[xLogDataHeader:])
+		default:
+			err = errTruncated
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// keepalive notes that the server has sent every transaction that committed before lsn.
+func (st *stream) keepalive(lsn uint64) error {
+	if st.open != nil {
+		return nil
+	}
+	if lsn >= st.flushed.Load() {
+		st.latest, st.dated = time.Time{}, true
+	}
+	return st.reach(lsn)
+}
+
+// reach moves on to a boundary.
+func (st *stream) reach(lsn uint64) error {
+	if lsn <= st.next.Txn {
+		return nil
+	}
+	if err := st.applyLook(lsn); err != nil {
+		return err
+	}
+	st.next = record.Offset{Txn: lsn}
+	return nil
+}
+
+func (st *stream) handle(ctx context.Context, data []byte) error {
+	st.bytes += int64(len(data))
+	kind := pglogrepl.MessageType(data[0])
+	if st.open == nil && kind != pglogrepl.MessageTypeBegin {
+		return fmt.Errorf("%s: the server sent a message of kind %s outside a transaction", st.Where, kind)
+	}
+	if kind == pglogrepl.MessageTypeInsert || kind == pglogrepl.MessageTypeUpdate || kind == pglogrepl.MessageTypeDelete {
+		return st.addChange(ctx, data)
+	}
+	message, err := pglogrepl.Parse(data)
+	if err != nil {
+		return st.Wrap("decode the log", err)
+	}
+	switch m := message.(type) {
+	case *pglogrepl.BeginMessage:
+		lsn := uint64(m.FinalLSN)
+		st.open = &transaction{
+			origin: &record.Origin{Server: st.start.Origin, Log: logName, Pos: lsn, Time: m.CommitTime.UTC()},
+			id:     m.Xid, at: record.Offset{Txn: lsn}, committed: m.CommitTime.Add(-time.Duration(st.clockOffset.Load())),
+		}
+		st.latest, st.dated = st.open.committed, true
+		st.next = st.next.Max(st.open.at)
+	case *pglogrepl.CommitMessage:
+		st.reportLarge()
+		st.open = nil
+		st.transactions++
+		return st.reach(uint64(m.TransactionEndLSN))
+	case *pglogrepl.RelationMessage:
+		st.noteRelation(m)
+	case *pglogrepl.TruncateMessage:
+		return st.truncate(m.RelationIDs)
+	}
+	return nil
+}
+
+// step returns the offset of the open transaction's next change.
+func (st *stream) step() record.Offset {
+	st.open.at.Row += rowStep
+	st.lastRoot = nil
+	return st.open.at
+}
+
+func (st *stream) full() bool {
+	if len(st.batch.Changes) == 0 {
+		return false
+	}
+	values := st.config.Settings.Get()
+	return len(st.batch.Changes) >= min(batchRows, values.ReadQueueSize) || int64(st.batch.Bytes) >= min(batchBytes, values.MemoryBound/8)
+}
+
+func (st *stream) flush() error { return st.flushWith(token{}) }
+
+func (st *stream) flushWith(resume token) error {
+	figures := st.config.Metrics
+	if st.bytes > 0 {
+		figures.AddRead(logName, st.bytes)
+	}
+	figures.Transactions.Add(st.transactions)
+	if st.dated {
+		figures.Reached(st.latest)
+	}
+	st.reportLarge()
+	st.bytes, st.transactions, st.sentAt = 0, 0, time.Now()
+	if st.next == st.sent {
+		return nil
+	}
+	batch := st.batch
+	batch.End = st.position(st.next, resume)
+	st.batch, st.sent = record.Batch{}, st.next
+	figures.SourceBusy.Stop()
+	defer figures.SourceBusy.Start()
+	return st.emit(&batch)
+}
+
+func (st *stream) reportLarge() {
+	if t := st.open; t != nil && t.bytes >= largeBytes {
+		st.config.Metrics.SetTransaction(t.at.Txn, metrics.Transaction{
+			Position: pglogrepl.LSN(t.at.Txn).String(), Table: t.table, Bytes: t.bytes, Rows: int64(t.at.Row / rowStep),
+		})
+	}
+}
