@@ -1,6 +1,10 @@
 package transform
 
-import "millrace/internal/record"
+import (
+	"slices"
+
+	"millrace/internal/record"
+)
 
 // Mapping is what the rules make of one table, for whoever checks the result.
 type Mapping struct {
@@ -22,6 +26,10 @@ func (s *Set) Mapping(table *record.Table) (*Mapping, error) {
 	if err != nil {
 		return nil, err
 	}
+	return p.mapping(), nil
+}
+
+func (p *plan) mapping() *Mapping {
 	// A skipped update may have changed a key, or what a filter reads.
 	stale := p.skips&skipUpdate != 0
 	m := &Mapping{
@@ -33,7 +41,23 @@ func (s *Set) Mapping(table *record.Table) (*Mapping, error) {
 			m.Tags[c] = t.value
 		}
 	}
-	return m, nil
+	return m
+}
+
+// Without returns the mapping with no such columns in the sink's table, unless they are of its key.
+func (m *Mapping) Without(names []string) *Mapping {
+	p := *m.plan
+	p.out, p.columns, p.reshaped = &record.Table{TableName: m.Table.TableName, Flavor: m.Table.Flavor}, nil, true
+	for i, c := range m.plan.columns {
+		if !slices.Contains(names, c.Name) || slices.Contains(m.plan.key, i) {
+			p.columns, p.out.Columns = append(p.columns, c), append(p.out.Columns, m.Table.Columns[i])
+		}
+	}
+	if key := m.Table.KeyIndex(); key != nil {
+		p.out.Indexes = []record.Index{*key}
+	}
+	p.key = p.out.Key()
+	return p.mapping()
 }
 
 // Apply returns a source row as the sink takes it, and whether it passes the filters.

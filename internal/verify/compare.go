@@ -2,6 +2,7 @@ package verify
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -80,15 +81,13 @@ func (c *comparison) prepare(ctx context.Context) (err error) {
 	c.caughtUp = checkpoint == nil || streams(checkpoint, c.names) && !checkpoint.Position.Next.Before(c.logEnd)
 	c.starts, c.expected = starts(checkpoint, c.names), map[Kind]bool{}
 	for _, name := range c.names {
-		m, err := c.describe(ctx, name)
-		if m == nil || c.members != nil && len(m.Table.Columns) != len(c.table.Columns) {
-			c.result = unjudged(c.group, "it was dropped or altered meanwhile")
+		state := new(connector.TableState)
+		if checkpoint != nil && checkpoint.Tables[name] != nil {
+			state = checkpoint.Tables[name]
+		}
+		if err := c.join(ctx, name, state); err != nil || c.result.Skipped != "" {
 			return err
 		}
-		c.members, c.table = append(c.members, m), m.Table
-		shared := checkpoint != nil && checkpoint.Tables[name] != nil && checkpoint.Tables[name].Tenure == connector.Shared
-		c.expected[Extra] = c.expected[Extra] || m.MayRetain || shared || c.crowded && len(m.Tags) == 0
-		c.expected[Missing], c.expected[Changed] = c.expected[Missing] || m.MayLack, c.expected[Changed] || m.MayBeStale
 	}
 	c.result.Damage.KeepExtra = c.expected[Extra]
 	for i := range c.table.Columns {
@@ -97,29 +96,49 @@ func (c *comparison) prepare(ctx context.Context) (err error) {
 	if c.identity, c.keyed = c.table.Key(), c.table.Key() != nil; !c.keyed {
 		c.identity = c.all
 	}
-	if c.fingerprint, err = c.definition(ctx); err != nil {
+	return nil
+}
+
+// join adds a member, and finds its copy.
+func (c *comparison) join(ctx context.Context, name record.TableName, state *connector.TableState) error {
+	m, err := c.describe(ctx, name)
+	if m == nil {
+		c.result = unjudged(c.group, "it was dropped meanwhile")
 		return err
 	}
-	for _, m := range c.members {
-		var lacks []string
-		switch m.held, lacks, err = c.Sink.(connector.Auditor).Audit(ctx, m.Table); {
-		case err != nil:
+	if c.members = append(c.members, m); c.table == nil {
+		if c.fingerprint, err = c.definition(ctx); err != nil {
 			return err
-		case m.held == nil:
-			c.result.Problem = "the sink has no such table"
-		case lacks != nil:
-			c.result.Problem = "the sink's table lacks the column " + strings.Join(lacks, ", ")
 		}
 	}
-	return nil
+	var lacks []string
+	auditor := c.Sink.(connector.Auditor)
+	if m.held, lacks, err = auditor.Audit(ctx, m.Table); lacks != nil && state.Drift == connector.Stayed {
+		m.Mapping = m.Without(lacks)
+		m.held, lacks, err = auditor.Audit(ctx, m.Table)
+	}
+	switch c.table = cmp.Or(c.table, m.Table); {
+	case len(m.Table.Columns) != len(c.table.Columns):
+		c.result = unjudged(c.group, "it was altered meanwhile")
+	case m.held == nil && state.Drift == connector.Uncreated:
+		c.result = unjudged(c.group, "the task ignored its creation")
+	case m.held == nil:
+		c.result.Problem = "the sink has no such table"
+	case lacks != nil:
+		c.result.Problem = "the sink's table lacks the column " + strings.Join(lacks, ", ")
+	}
+	c.expected[Extra] = c.expected[Extra] || m.MayRetain || state.Tenure == connector.Shared || c.crowded && len(m.Tags) == 0
+	c.expected[Missing], c.expected[Changed] = c.expected[Missing] || m.MayLack, c.expected[Changed] || m.MayBeStale
+	return err
 }
 
 // definition stands for that of the sink's table, even where the sink itself has yet to be made.
 func (c *comparison) definition(ctx context.Context) (string, error) {
-	if content, err := c.Sink.Content(ctx, c.table.TableName); err != nil || content == connector.NoTable {
+	name := c.members[0].Table.TableName
+	if content, err := c.Sink.Content(ctx, name); err != nil || content == connector.NoTable {
 		return "none", err
 	}
-	return c.Sink.Fingerprint(ctx, []record.TableName{c.table.TableName})
+	return c.Sink.Fingerprint(ctx, []record.TableName{name})
 }
 
 // starts returns offsets that change when a table is imported again.

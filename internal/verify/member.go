@@ -4,7 +4,9 @@ import (
 	"context"
 	"reflect"
 	"slices"
+	"strings"
 
+	"millrace/internal/charset"
 	"millrace/internal/connector"
 	"millrace/internal/format"
 	"millrace/internal/record"
@@ -32,9 +34,12 @@ func (v *Verifier) describe(ctx context.Context, name record.TableName) (*member
 	return &member{Mapping: mapping, from: table, key: table.Key()}, nil
 }
 
-// SameRows reports whether two versions of a table have the same columns and the same key.
+// SameRows reports whether two versions of a table have the same columns, key and storage.
 func SameRows(a, b *record.Table) bool {
-	return a != nil && b != nil && slices.Equal(a.Key(), b.Key()) && slices.EqualFunc(a.Columns, b.Columns, func(a, b record.Column) bool {
+	if a == nil || b == nil || a.Storage != b.Storage || !slices.Equal(a.Key(), b.Key()) {
+		return false
+	}
+	return slices.EqualFunc(a.Columns, b.Columns, func(a, b record.Column) bool {
 		a.Default, b.Default = nil, nil
 		return reflect.DeepEqual(a, b)
 	})
@@ -63,24 +68,48 @@ func (m *member) owns(held record.Row) bool {
 func (m *member) traceBack(held record.Row) []byte {
 	row := make(record.Row, len(m.from.Columns))
 	for _, c := range m.key {
-		column, value := &m.from.Columns[c], held[m.Showing(c)]
-		text := value.String()
-		if value.Kind() == record.KindBytes {
-			text = value.Text()
+		shown := m.Showing(c)
+		guesses := readings(held[shown], &m.from.Columns[c])
+		i := slices.IndexFunc(guesses, func(guess record.Value) bool { return m.held.Hold(shown, guess) == held[shown] })
+		if i < 0 {
+			return nil
 		}
-		guess, err := format.FromText(text, column)
-		if err != nil || m.held.Hold(m.Showing(c), guess) != value {
-			// An ENUM's number, or text that is in the column's character set already.
-			ordinal := value.Kind() == record.KindUint && (column.Type == record.TypeEnum || column.Type == record.TypeSet)
-			if guess = value; !ordinal && (value.Kind() != record.KindBytes || column.Type != record.TypeText || column.Foreign != "") {
-				return nil
-			}
-		}
-		row[c] = guess
+		row[c] = guesses[i]
 	}
 	out, err := m.Locate(row)
 	if err != nil || slices.ContainsFunc(m.Table.Key(), func(c int) bool { return m.held.Hold(c, out[c]) != held[c] }) {
 		return nil
 	}
 	return encode(nil, row, m.key)
+}
+
+// readings returns the values of a source's column that a sink might hold as the given one.
+func readings(held record.Value, column *record.Column) (values []record.Value) {
+	text := held.String()
+	if held.Kind() == record.KindBytes {
+		text = held.Text()
+	}
+	if held.Kind() == record.KindUint && (column.Type == record.TypeEnum || column.Type == record.TypeSet) {
+		return []record.Value{held}
+	}
+	if value, err := format.FromText(text, column); err == nil {
+		values = append(values, value)
+	}
+	if column.Type == record.TypeText && !strings.HasPrefix(column.Charset, "utf") {
+		values = append(values, record.String(singleBytes(text, column.Charset)))
+	}
+	return values
+}
+
+// singleBytes spells UTF-8 text in a character set, and leaves out what takes more than a byte there.
+func singleBytes(text, set string) string {
+	var spelled []byte
+	for _, r := range text {
+		for b := range 256 {
+			if read, ok := charset.ToUTF8(set, string([]byte{byte(b)})); ok && read == string(r) {
+				spelled = append(spelled, byte(b))
+			}
+		}
+	}
+	return string(spelled)
 }

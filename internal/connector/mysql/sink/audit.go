@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/internal/charset"
 	"millrace/internal/connector"
 	"millrace/internal/connector/mysql/server"
 	"millrace/internal/connector/mysql/source"
@@ -20,8 +21,8 @@ type heldTable struct {
 	// theirs has the sink's columns in the source's order, and keyed also has the source's key.
 	theirs, keyed *record.Table
 	recast        []bool
-	// computed lists the columns that are never written.
-	computed []int
+	// computed lists the columns that are never written, and recoded those that are compared in UTF-8.
+	computed, recoded []int
 }
 
 // Audit implements connector.Auditor.
@@ -46,6 +47,12 @@ func (s *Sink) Audit(ctx context.Context, table *record.Table) (_ connector.Copy
 		h.recast = append(h.recast, !storedAlike(ours, &theirs, s.server.Flavor))
 	}
 	h.keyed = new(*h.theirs)
+	h.keyed.Columns = slices.Clone(h.theirs.Columns)
+	for i, column := range h.theirs.Columns {
+		if h.recast[i] && column.Type == record.TypeText && column.Charset != "utf8mb4" {
+			h.recoded, h.keyed.Columns[i].Charset = append(h.recoded, i), "utf8mb4"
+		}
+	}
 	h.keyed.Indexes = []record.Index{{Primary: true}}
 	for _, c := range table.Key() {
 		h.keyed.Indexes[0].Parts = append(h.keyed.Indexes[0].Parts, record.IndexPart{Column: table.Columns[c].Name})
@@ -97,7 +104,7 @@ func (h *heldTable) Split(ctx context.Context, _ *record.Table, after string, n 
 }
 
 func (h *heldTable) Read(ctx context.Context, _ *record.Table, after, upTo string, emit func([]record.Row, int) error) error {
-	return h.browser.Read(ctx, h.theirs, after, upTo, h.withoutComputed(emit))
+	return h.browser.Read(ctx, h.theirs, after, upTo, h.asHeld(emit))
 }
 
 func (h *heldTable) Lookup(ctx context.Context, _ *record.Table, keys []record.Row, emit func([]record.Row, int) error) error {
@@ -108,14 +115,21 @@ func (h *heldTable) Lookup(ctx context.Context, _ *record.Table, keys []record.R
 			held[i][c] = h.Hold(c, row[c])
 		}
 	}
-	return h.browser.Lookup(ctx, h.keyed, held, h.withoutComputed(emit))
+	return h.browser.Lookup(ctx, h.keyed, held, h.asHeld(emit))
 }
 
-func (h *heldTable) withoutComputed(emit func([]record.Row, int) error) func([]record.Row, int) error {
+func (h *heldTable) asHeld(emit func([]record.Row, int) error) func([]record.Row, int) error {
 	return func(rows []record.Row, bytes int) error {
 		for _, c := range h.computed {
 			for _, row := range rows {
 				row[c] = record.Value{}
+			}
+		}
+		for _, c := range h.recoded {
+			for _, row := range rows {
+				if text, ok := charset.ToUTF8(h.theirs.Columns[c].Charset, row[c].Text()); ok && row[c] != record.Null() {
+					row[c] = record.String(text)
+				}
 			}
 		}
 		return emit(rows, bytes)
