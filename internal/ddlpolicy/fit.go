@@ -73,16 +73,16 @@ func (v *view) fit(ctx context.Context, table *record.Table) (*fit, error) {
 }
 
 func (v *view) measure(ctx context.Context, table *record.Table) (*fit, error) {
-	_, queue := connector.As[connector.Queue](v.sink)
+	shaper, shapes := connector.As[connector.Shaper](v.sink)
 	drift, where := v.drifts[table.TableName], "sink table "+table.Name
-	if drift == "" || queue {
+	if drift == "" || !shapes { // a queue takes rows of any shape
 		return &fit{table: table}, nil
 	}
 	if drift == connector.Uncreated {
 		return &fit{warning: fault.New(where, "its CREATE was ignored, so its rows are not copied").
 			WithFix("to copy them, run `millrace resync` for it; to be rid of this warning, put it in source.exclude").AsWarning()}, nil
 	}
-	theirs, err := v.outline(ctx, table.TableName)
+	theirs, err := shaper.Shape(ctx, table.TableName)
 	if err != nil {
 		return nil, err
 	}
@@ -119,22 +119,6 @@ func (v *view) measure(ctx context.Context, table *record.Table) (*fit, error) {
 	f.warning = fault.New(where, "after an ignored DDL it lacks %s, whose values are not copied", list).
 		WithFix("add the columns and restart the task, to have them in the rows that are written from then on").AsWarning()
 	return f, nil
-}
-
-// Outliner is a sink that is no connector.Shaper, but can name a table's columns.
-type Outliner interface {
-	// Outline returns a table with only the names of its columns, or nil if there is no such table.
-	Outline(ctx context.Context, name record.TableName) (*record.Table, error)
-}
-
-func (v *view) outline(ctx context.Context, name record.TableName) (*record.Table, error) {
-	if shaper, ok := connector.As[connector.Shaper](v.sink); ok {
-		return shaper.Shape(ctx, name)
-	}
-	if outliner, ok := connector.As[Outliner](v.sink); ok {
-		return outliner.Outline(ctx, name)
-	}
-	return nil, fault.New("sink table "+name.Name, "this sink cannot go on after an ignored DDL").WithFix("leave the table out with source.exclude")
 }
 
 func (v *view) fitCascades(ctx context.Context, cascades references) (references, error) {

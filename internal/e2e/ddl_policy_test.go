@@ -25,7 +25,8 @@ const ordinaryDDL = `
 	ALTER TABLE t RENAME COLUMN id TO pk, MODIFY s VARCHAR(40) FIRST, COMMENT 'note', ADD CHECK (c > 0), ADD UNIQUE KEY by_s (s);
 	UPDATE t SET a = a + 10;
 	ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (a, c), DROP pk, DROP KEY by_n, ADD KEY by_n (n);
-	ALTER TABLE t DROP f, DROP KEY by_s;
+	ALTER TABLE t DROP f, DROP KEY by_s, MODIFY bits BIT(9) DEFAULT b'11', ADD r FLOAT DEFAULT 0.1;
+	ALTER TABLE t MODIFY r DOUBLE;
 	ALTER TABLE u MODIFY d DECIMAL(6,3), ALTER v SET DEFAULT 5;
 	DELETE FROM u WHERE v = 1;
 	RENAME TABLE t TO spare, u TO t, spare TO u;
@@ -39,33 +40,45 @@ const ordinaryTables = `
 	CREATE TABLE u (v INT, d DECIMAL(4,1), KEY by_n (v));
 	INSERT INTO u VALUES (1, 1.5), (2, 2.5);`
 
+// eachSink runs a test with a task on each of the routes, and with one into PostgreSQL.
+func eachSink(t *testing.T, routes []route, flavor, script string, test func(t *testing.T, source database, k *task)) {
+	for _, r := range routes {
+		t.Run(r.name, func(t *testing.T) {
+			t.Parallel()
+			source := newSource(t, flavor, script)
+			test(t, source, r.newTask(t, source))
+		})
+	}
+	t.Run("postgres", func(t *testing.T) {
+		t.Parallel()
+		source := newSource(t, flavor, script)
+		test(t, source, newTask(t, source, newPostgresSink(t, testserver.SharedPostgres(t))))
+	})
+}
+
 func TestOrdinaryDDLNeedsNoImport(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, flavor string) {
-		source := newSource(t, flavor, ordinaryTables)
-		task := route{sqlite: true, merge: true}.newTask(t, source)
-		task.sync(t)
-		source.exec(t, ordinaryDDL)
-		if run := task.sync(t); strings.Contains(run.output(), importsAgain) {
-			t.Fatal(run.output())
-		}
-		source.exec(t, "INSERT INTO t VALUES (NULL, 0); SET sql_mode = ''; ALTER TABLE t MODIFY v INT NOT NULL")
-		task.sync(t).expectExit(t, 0, importsAgain, "v IS NULL")
+		eachSink(t, []route{{name: "sqlite", sqlite: true, merge: true}}, flavor, ordinaryTables, func(t *testing.T, source database, k *task) {
+			k.sync(t)
+			source.exec(t, ordinaryDDL)
+			if run := k.sync(t); strings.Contains(run.output(), importsAgain) {
+				t.Fatal(run.output())
+			}
+			source.exec(t, "INSERT INTO t VALUES (NULL, 0); SET sql_mode = ''; ALTER TABLE t MODIFY v INT NOT NULL")
+			k.sync(t).expectExit(t, 0, importsAgain, "v IS NULL")
+		})
 	})
 }
 
 // eachPolicyRoute starts a task that has copied t, which has a key, and bare, which has none.
 func eachPolicyRoute(t *testing.T, test func(t *testing.T, source database, k *task)) {
 	t.Parallel()
-	for _, r := range routes {
-		t.Run(r.name, func(t *testing.T) {
-			t.Parallel()
-			source := newSource(t, "mariadb", `CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 10), (2, 20);
-				CREATE TABLE bare (v INT); INSERT INTO bare VALUES (1);`)
-			k := r.newTask(t, source)
-			k.sync(t)
-			test(t, source, k)
-		})
-	}
+	const tables = `CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 10), (2, 20);
+		CREATE TABLE bare (v INT); INSERT INTO bare VALUES (1);`
+	eachSink(t, routes, "mariadb", tables, func(t *testing.T, source database, k *task) {
+		k.catchUp(t)
+		test(t, source, k)
+	})
 }
 
 // onSink runs a statement, and returns its rows as database.answers spells them.
@@ -73,10 +86,13 @@ func (k *task) onSink(t *testing.T, statement string) (string, error) {
 	t.Helper()
 	var db *sql.DB
 	var err error
-	if d, ok := k.sink.(database); ok {
-		db, err = d.Server.Open(d.Name)
-	} else {
-		db, err = sql.Open("sqlite", string(k.sink.(sqliteFile)))
+	switch sink := k.sink.(type) {
+	case database:
+		db, err = sink.Server.Open(sink.Name)
+	case postgresSink:
+		db, err = sink.server.Open(sink.name)
+	case sqliteFile:
+		db, err = sql.Open("sqlite", string(sink))
 	}
 	if err != nil {
 		t.Fatal(err)

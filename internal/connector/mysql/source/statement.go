@@ -101,7 +101,7 @@ func (st *stream) addStatement(ctx context.Context, t *transaction, e entry, at 
 	}
 	change, err := s.Apply(catalog)
 	if unknown, ok := errors.AsType[*ddl.UnknownError](err); ok {
-		return connector.Recopy(unknown.Reason+": "+excerpt(s.text), behind...)
+		return connector.RecopyFor(unknown.Kind, unknown.Reason+": "+excerpt(s.text), behind...)
 	}
 	if err = errors.Join(s.garbled, err); err != nil {
 		problem := fault.New(st.Where, "at %s, this DDL cannot be followed (%v): %s", t.start, err, excerpt(s.text))

@@ -66,16 +66,3 @@ func (d dialect) renameTable(table *record.Table, to record.TableName) (statemen
 	}
 	return statements
 }
-
-// Outline implements ddlpolicy.Outliner.
-func (s *Sink) Outline(ctx context.Context, name record.TableName) (*record.Table, error) {
-	theirs, err := s.inspect(ctx, name)
-	if theirs == nil {
-		return nil, err
-	}
-	table := &record.Table{TableName: name}
-	for _, column := range theirs.columns {
-		table.Columns = append(table.Columns, record.Column{Name: column.name})
-	}
-	return table, nil
-}
