@@ -1,0 +1,36 @@
+package source
+
+import (
+	"context"
+
+	"millrace/internal/connector"
+	"millrace/internal/connector/postgres/browse"
+	"millrace/internal/connector/postgres/catalog"
+	"millrace/internal/record"
+)
+
+// browser needs no snapshot, and so no slot.
+type browser struct{ source *Source }
+
+// Browse implements connector.Browsable.
+func (s *Source) Browse() connector.Browser { return browser{s} }
+
+func (b browser) of(table *record.Table) *browse.Table {
+	storage, _ := catalog.StorageOf(table) // every table that this source describes has one
+	return &browse.Table{
+		Server: b.source.Server, DB: b.source.readers, Name: quoteName(table.TableName), Partitioned: storage.Partitioned,
+		Converters: catalog.Converters(table), Spell: catalog.Text,
+	}
+}
+
+func (b browser) Split(ctx context.Context, table *record.Table, after string, n int) (string, error) {
+	return b.of(table).Split(ctx, table, after, n)
+}
+
+func (b browser) Read(ctx context.Context, table *record.Table, after, upTo string, emit func([]record.Row, int) error) error {
+	return b.of(table).Read(ctx, table, after, upTo, emit)
+}
+
+func (b browser) Lookup(ctx context.Context, table *record.Table, keys []record.Row, emit func([]record.Row, int) error) error {
+	return b.of(table).Lookup(ctx, table, keys, emit)
+}
