@@ -37,6 +37,12 @@ func TestDrills(t *testing.T) {
 		{"sink-lock-wait", heldLock},
 		{"sink-missing-index", droppedKey},
 		{"sink-ddl", longAlter},
+		{"postgres/healthy", healthyPostgres},
+		{"postgres/sink-lock-wait", postgresLock},
+		{"postgres/sink-missing-index", postgresDroppedKey},
+		{"postgres/sink-ddl", postgresAlter},
+		{"postgres/log-retention", postgresSlotLimit},
+		{"postgres/unprivileged/sink-lock-wait", postgresHiddenLock},
 	} {
 		t.Run(drill.name, drill.run)
 	}

@@ -82,7 +82,10 @@ func repeat(t *testing.T, server *testserver.Server, db, statement string, times
 
 // write commits a statement on the source once every interval, until stop is called or the drill ends.
 func (k *task) write(statement string, interval time.Duration) (stop func()) {
-	db := k.session(k.source)
+	return k.writeOn(k.session(k.source), statement, interval)
+}
+
+func (k *task) writeOn(db *sql.DB, statement string, interval time.Duration) (stop func()) {
 	stopping := make(chan struct{})
 	var writer sync.WaitGroup
 	writer.Go(func() {

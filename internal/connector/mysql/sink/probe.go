@@ -10,6 +10,7 @@ import (
 
 	"millrace/internal/connector/mysql/ddl"
 	"millrace/internal/connector/mysql/server"
+	"millrace/internal/connector/sqlsink"
 	"millrace/internal/metrics"
 	"millrace/internal/record"
 )
@@ -94,13 +95,7 @@ func (s *Sink) runningDDL(threads []thread) metrics.DDL {
 	return metrics.DDL{}
 }
 
-// outline cuts a statement before its first string, which could be someone's secret.
-func outline(statement string) string {
-	if i := strings.IndexAny(statement, `'"`); i >= 0 {
-		statement = statement[:i] + "..."
-	}
-	return fmt.Sprintf("%.200s", strings.Join(strings.Fields(statement), " "))
-}
+func outline(statement string) string { return sqlsink.Outline(statement, `'"`) }
 
 // lockWait finds who holds the task's writes up. Each query may be refused, and then the next one knows less.
 func (s *Sink) lockWait(ctx context.Context, threads []thread, running metrics.DDL) (lock metrics.Lock) {
