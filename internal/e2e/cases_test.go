@@ -117,6 +117,16 @@ func (s scenario) run(t *testing.T, flavor string) {
 	}
 }
 
+// play runs the scenario's phases, and calls check after each.
+func (s scenario) play(t *testing.T, source database, check func()) {
+	for _, phase := range s.phases {
+		for _, script := range reconnectMark.Split(phase, -1) {
+			source.execAndLeave(t, script)
+		}
+		check()
+	}
+}
+
 func TestCases(t *testing.T) {
 	t.Parallel()
 	for _, s := range loadScenarios(t) {

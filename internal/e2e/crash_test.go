@@ -17,26 +17,29 @@ var (
 
 func TestKillsUnderLoad(t *testing.T) {
 	eachRoute(t, func(t *testing.T, flavor string, r route) {
-		source := newSource(t, flavor, theatre)
-		task := r.newTask(t, source).set("source.sliceBatchSize", 200)
-		stopLoad := startLoad(t, source, *seed)
-		random := rand.New(rand.NewPCG(*seed, 1))
-		for kill := range *kills {
-			// The first kills aim at the import, and the others are sure to come after it.
-			longest := 600
-			if kill == *kills/2 {
-				task.catchUp(t)
-			} else if kill > *kills/2 {
-				longest = 1200
-			}
-			run := task.start(t, "run")
-			time.Sleep(time.Duration(100+random.IntN(longest)) * time.Millisecond)
-			run.expectRunning(t)
-			run.kill()
-		}
-		stopLoad()
-		task.sync(t)
+		killUnderLoad(t, r.newTask(t, newSource(t, flavor, theatre)))
 	})
+}
+
+func killUnderLoad(t *testing.T, task *task) {
+	task.set("source.sliceBatchSize", 200)
+	stopLoad := startLoad(t, task.source, *seed)
+	random := rand.New(rand.NewPCG(*seed, 1))
+	for kill := range *kills {
+		// The first kills aim at the import, and the others are sure to come after it.
+		longest := 600
+		if kill == *kills/2 {
+			task.catchUp(t)
+		} else if kill > *kills/2 {
+			longest = 1200
+		}
+		run := task.start(t, "run")
+		time.Sleep(time.Duration(100+random.IntN(longest)) * time.Millisecond)
+		run.expectRunning(t)
+		run.kill()
+	}
+	stopLoad()
+	task.sync(t)
 }
 
 func TestDispatcherChangesBetweenKills(t *testing.T) {

@@ -123,12 +123,7 @@ func TestKafkaCases(t *testing.T) {
 			broker, source := testserver.SharedKafka(t), s.newSource(t, s.flavors[0])
 			r := newRelay(t, source, newSink(t, s.flavors[0], ""), broker.URL(broker.NewTopic(t, 2, "max.message.bytes=30000000")), format)
 			maps.Copy(r.producer.keys, s.keys)
-			for _, phase := range s.phases {
-				for _, script := range reconnectMark.Split(phase, -1) {
-					source.execAndLeave(t, script)
-				}
-				r.sync(t)
-			}
+			s.play(t, source, func() { r.sync(t) })
 		})
 	}
 }
