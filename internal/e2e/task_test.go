@@ -244,6 +244,8 @@ func (p *process) expectExit(t *testing.T, code int, words ...string) *process {
 
 func (p *process) output() string { return p.stdout.String() + p.stderr.String() }
 
+func (p *process) says(text string) bool { return strings.Contains(p.output(), text) }
+
 func (p *process) tail() string {
 	output := p.output()
 	return fmt.Sprintf("millrace %s said:\n%s", p.command.Args[1], output[max(0, len(output)-2500):])
