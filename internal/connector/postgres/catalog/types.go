@@ -79,12 +79,12 @@ func text(native string, length int) record.Column {
 
 // mysqlBytes returns the most that a column takes in a key. A large object takes more than a key has.
 func mysqlBytes(c *record.Column) int {
-	switch {
-	case c.Type == record.TypeUUID:
+	switch c.Type {
+	case record.TypeUUID:
 		return uuidBytes
-	case c.Type == record.TypeText:
+	case record.TypeText:
 		return 4 * cmp.Or(c.Length, maxKeyBytes)
-	case c.Type == record.TypeBinary:
+	case record.TypeBinary:
 		return cmp.Or(c.Length, 4*maxKeyBytes)
 	default:
 		return fixedBytes

@@ -24,17 +24,13 @@ func (s *Source) Check(ctx context.Context, plan connector.Plan) []*fault.Proble
 	c := &checker{Source: s, plan: plan}
 	for _, check := range []func(context.Context) error{c.checkServer, c.checkSlot, c.checkTables, c.checkSelection} {
 		if err := check(ctx); err != nil {
-			c.problems = append(c.problems, fault.From(s.Where, s.Wrap("preflight", err)))
+			c.add(fault.From(s.Where, s.Wrap("preflight", err)))
 		}
 	}
 	return c.problems
 }
 
-func (c *checker) report(format string, args ...any) *fault.Problem {
-	problem := fault.New(c.Where, format, args...)
-	c.problems = append(c.problems, problem)
-	return problem
-}
+func (c *checker) add(problem *fault.Problem) { c.problems = append(c.problems, problem) }
 
 func (c *checker) checkServer(ctx context.Context) error {
 	rows, err := c.Query(ctx, `SELECT current_setting('wal_level'), pg_is_in_recovery(),
@@ -46,15 +42,17 @@ func (c *checker) checkServer(ctx context.Context) error {
 	}
 	row := rows[0]
 	if row[0] != "logical" {
-		c.report("wal_level is %s, and millrace needs logical", row[0]).WithFix("ALTER SYSTEM SET wal_level = logical; and restart the server")
+		c.add(fault.New(c.Where, "wal_level is %s, and millrace needs logical", row[0]).WithFix("ALTER SYSTEM SET wal_level = logical; and restart the server"))
 	}
 	if row[1] == "t" {
-		c.report("the server is a standby, on which no publication can be made").WithFix("name the primary in the URL")
+		c.add(fault.New(c.Where, "the server is a standby, on which no publication can be made").WithFix("name the primary in the URL"))
 	}
 	for i, setting := range []string{"max_replication_slots", "max_wal_senders"} {
 		if free := wholeNumber(row[2+i]); free < 2 {
-			c.report("%s leaves %d for the task, which needs one, and a second to resume or repeat an import", setting, free).
-				WithFix("raise %s and restart the server, or remove the replication slots that are no longer used", setting).Warning = free == 1
+			problem := fault.New(c.Where, "%s leaves %d for the task, which needs one, and a second to resume or repeat an import", setting, free).
+				WithFix("raise %s and restart the server, or remove the replication slots that are no longer used", setting)
+			problem.Warning = free == 1
+			c.add(problem)
 		}
 	}
 	if wholeNumber(row[3]) < 1 {
@@ -62,7 +60,7 @@ func (c *checker) checkServer(ctx context.Context) error {
 	}
 	conn, err := c.Replication(ctx)
 	if server.Is(err, server.Denied) {
-		c.report("the account may not use replication").WithFix("ALTER ROLE %s REPLICATION;", c.Account)
+		c.add(fault.New(c.Where, "the account may not use replication").WithFix("ALTER ROLE %s REPLICATION;", c.Account))
 		return nil
 	} else if err != nil {
 		return err
@@ -80,8 +78,8 @@ func (c *checker) checkSlot(ctx context.Context) error {
 		// A first run that was killed may hold it for a moment longer, but has never streamed.
 		rows, err := c.Query(ctx, "SELECT 1 FROM pg_stat_replication WHERE pid = $1::int AND state IS DISTINCT FROM 'startup'", found.holder)
 		if len(rows) > 0 {
-			c.report("process %s is reading the replication slot %s, and this task has no checkpoint", found.holder, c.name).
-				WithFix("another task has the same name and source: give this one another name")
+			c.add(fault.New(c.Where, "process %s is reading the replication slot %s, and this task has no checkpoint", found.holder, c.name).
+				WithFix("another task has the same name and source: give this one another name"))
 		}
 		return err
 	}
@@ -98,7 +96,7 @@ func (c *checker) checkTables(ctx context.Context) error {
 		return err
 	}
 	if problem := c.publicationProblem(p); problem != nil && (p != nil || c.plan.Position.Origin == c.Instance()) {
-		c.problems = append(c.problems, problem)
+		c.add(problem)
 	}
 	rows, err := c.Query(ctx, `SELECT oid, has_table_privilege(oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE'), row_security_active(oid),
 		pg_has_role(relowner, 'USAGE'), has_database_privilege(current_database(), 'CREATE') FROM pg_class WHERE relkind IN ('r', 'p')`)
@@ -124,11 +122,11 @@ func (c *checker) checkTables(ctx context.Context) error {
 	switch {
 	case mayPublish:
 	case p == nil:
-		c.report("the account may not publish the tables: that takes their owner, with CREATE on the database").
-			WithFix("as their owner: %s", c.createPublicationSQL(absent))
+		c.add(fault.New(c.Where, "the account may not publish the tables: that takes their owner, with CREATE on the database").
+			WithFix("as their owner: %s", c.createPublicationSQL(absent)))
 	case len(absent) > 0:
-		c.report("the publication %s lacks tables that the account may not add", c.name).
-			WithFix("as their owner: ALTER PUBLICATION %s ADD TABLE %s;", c.name, strings.Join(absent, ", "))
+		c.add(fault.New(c.Where, "the publication %s lacks tables that the account may not add", c.name).
+			WithFix("as their owner: ALTER PUBLICATION %s ADD TABLE %s;", c.name, strings.Join(absent, ", ")))
 	}
 	return nil
 }
@@ -138,21 +136,21 @@ func (c *checker) checkTable(r *catalog.Relation, readable, filtered bool) {
 	if problem := c.unfit(r); problem != nil {
 		// A table that has come since the task began waits until it is fit.
 		problem.Warning = !c.plan.FirstRun && !slices.ContainsFunc(c.plan.Tables, func(t *record.Table) bool { return t.TableName == table.TableName })
-		c.problems = append(c.problems, problem)
+		c.add(problem)
 	} else if r.Partitioned && r.Identity != "d" {
-		c.report("a new partition of %s will not inherit its replica identity, and may refuse updates until it has one", table).
-			WithFix("set each new partition's replica identity in the transaction that creates it").AsWarning()
+		c.add(fault.New(c.Where, "a new partition of %s will not inherit its replica identity, and may refuse updates until it has one", table).
+			WithFix("set each new partition's replica identity in the transaction that creates it").AsWarning())
 	}
 	if !readable {
-		c.report("the account may not read %s", table).
-			WithFix("GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT ON %s TO %[2]s;", server.Quote(table.DB), c.Account, quoteName(table.TableName))
+		c.add(fault.New(c.Where, "the account may not read %s", table).
+			WithFix("GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT ON %s TO %[2]s;", server.Quote(table.DB), c.Account, quoteName(table.TableName)))
 	}
 	if filtered {
-		c.report("row-level security hides rows of %s from the account", table).WithFix("ALTER ROLE %s BYPASSRLS;", c.Account)
+		c.add(fault.New(c.Where, "row-level security hides rows of %s from the account", table).WithFix("ALTER ROLE %s BYPASSRLS;", c.Account))
 	}
 	if len(r.Generated) > 0 {
-		c.report("the generated columns of %s are not copied, since the log does not carry them: %s", table, strings.Join(r.Generated, ", ")).
-			WithFix("compute them in the sink, or with a transform").AsWarning()
+		c.add(fault.New(c.Where, "the generated columns of %s are not copied, since the log does not carry them: %s", table, strings.Join(r.Generated, ", ")).
+			WithFix("compute them in the sink, or with a transform").AsWarning())
 	}
 }
 
@@ -167,14 +165,15 @@ func (c *checker) checkSelection(ctx context.Context) error {
 			return err
 		}
 		if len(rows) == 0 {
-			c.report("the database has no schema %q", schema).WithFix("name one with ?schema= in the URL, or all with ?schema=*")
+			c.add(fault.New(c.Where, "the database has no schema %q", schema).WithFix("name one with ?schema= in the URL, or all with ?schema=*"))
 		}
 	}
 	for _, pattern := range c.selection.Include {
 		if !slices.ContainsFunc(names, func(name record.TableName) bool { return c.selection.Matches(pattern, name) }) {
-			c.report("source.tables has %q, which matches no table", pattern).
-				WithFix("check the spelling, the URL's schema and source.exclude; for a partition, name its table").
-				Warning = len(names) > 0 || strings.ContainsAny(pattern, "*?[")
+			problem := fault.New(c.Where, "source.tables has %q, which matches no table", pattern).
+				WithFix("check the spelling, the URL's schema and source.exclude; for a partition, name its table")
+			problem.Warning = len(names) > 0 || strings.ContainsAny(pattern, "*?[")
+			c.add(problem)
 		}
 	}
 	return nil

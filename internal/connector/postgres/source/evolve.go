@@ -164,7 +164,7 @@ func evolveColumn(table *record.Table, was catalog.Storage, live *catalog.Relati
 	switch {
 	case then >= 0:
 		old := table.Columns[then]
-		if column.Type != old.Type || column.Scale < old.Scale || column.Type == record.TypeText && !(isText(&old) && isText(&column)) {
+		if column.Type != old.Type || column.Scale < old.Scale || column.Type == record.TypeText && (!isText(&old) || !isText(&column)) {
 			return column, attribute, "the type of column " + c.name + " changed"
 		}
 		column.Nullable, column.Default = column.Nullable || old.Nullable, old.Default
