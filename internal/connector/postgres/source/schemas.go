@@ -98,7 +98,7 @@ func (st *stream) followRelation(ctx context.Context, t *followed) error {
 	}
 	st.distrustLook(live)
 	if slices.ContainsFunc(partitions, func(oid uint32) bool { return live.Files[oid] == catalog.File{} }) {
-		return connector.Recopy(partitionGone, t.table.TableName)
+		return connector.RecopyFor(record.TruncateTable, partitionGone, t.table.TableName)
 	}
 	columns := make([]logged, len(message.Columns))
 	for i, c := range message.Columns {
@@ -117,8 +117,10 @@ func (st *stream) followRelation(ctx context.Context, t *followed) error {
 
 func (st *stream) evolve(t *followed, live *catalog.Relation, columns []logged) error {
 	change, reason := evolve(t.table, t.Storage, live, columns)
-	if reason != "" {
-		return connector.Recopy(reason, t.table.TableName)
+	if reason == partitionGone {
+		return connector.RecopyFor(record.TruncateTable, reason, t.table.TableName)
+	} else if reason != "" {
+		return connector.RecopyFor(record.AlterTable, reason, t.table.TableName)
 	}
 	return st.alter(change)
 }
@@ -130,7 +132,7 @@ func (st *stream) allowNulls(t *followed, row record.Row) error {
 			continue
 		}
 		if t.inKey[c] {
-			return connector.Recopy(keyChanged, t.table.TableName)
+			return connector.RecopyFor(record.AlterTable, keyChanged, t.table.TableName)
 		}
 		after := *t.table
 		after.Columns = slices.Clone(after.Columns)

@@ -163,6 +163,10 @@ func (st *stream) applyLook(lsn uint64) error {
 			again = append(again, t.table.TableName)
 		}
 	}
+	cause := record.CreateTable
+	if again != nil { // the import will remove rows
+		cause = record.DropTable
+	}
 	for _, r := range relations {
 		if t := st.byOID[r.OID]; !st.leftOut(r) && (t == nil || t.table.TableName != r.Table.TableName) {
 			again = append(again, r.Table.TableName)
@@ -170,7 +174,7 @@ func (st *stream) applyLook(lsn uint64) error {
 	}
 	if len(again) > 0 {
 		slices.SortFunc(again, record.TableName.Compare)
-		return connector.Recopy("the table is new, or has taken another's name", slices.Compact(again)...)
+		return connector.RecopyFor(cause, "the table is new, or has taken another's name", slices.Compact(again)...)
 	}
 	for _, t := range tables {
 		if r := l.relations[t.OID]; r != nil {
