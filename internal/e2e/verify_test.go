@@ -12,12 +12,36 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
+
+	"millrace/internal/testserver"
 )
 
 var verifyAll = flag.Bool("verify-all", false, "verify every scenario, on every flavor")
 
 var quickScenarios = []string{
 	"charset-many", "float-negative-zero", "generated-columns", "json-opaque-values", "no-key-odd-values", "unsigned-int-limits", "zero-dates",
+}
+
+// PostgreSQL refuses the keys of these scenarios.
+var keyedByOddDates = []string{"ancient-dates", "chunk-invalid-date-key"}
+
+func (k *task) syncAndVerify(t *testing.T) {
+	t.Helper()
+	k.sync(t)
+	k.start(t, "verify").expectExit(t, 0, "identical")
+}
+
+// verifiedSinks makes a task for each kind of sink.
+func verifiedSinks() map[string]func(*testing.T, database) *task {
+	makers := map[string]func(*testing.T, database) *task{
+		"postgres": func(t *testing.T, source database) *task {
+			return newTask(t, source, newPostgresSink(t, testserver.SharedPostgres(t)))
+		},
+	}
+	for _, r := range routes[:3] {
+		makers[r.name] = r.newTask
+	}
+	return makers
 }
 
 // tamper changes the sink behind the task's back.
@@ -33,8 +57,10 @@ func (k *task) tamper(t *testing.T, script string) {
 		if _, err := db.Exec(script); err != nil {
 			t.Fatal(err)
 		}
-	case interface{ exec(*testing.T, string) }:
+	case database:
 		sink.exec(t, script)
+	case postgresSink:
+		sink.server.Exec(t, sink.name, script)
 	default:
 		t.Fatalf("cannot write to %T", sink)
 	}
@@ -71,10 +97,10 @@ func (k *task) expectDifferences(t *testing.T, want ...string) {
 // eachVerifiedRoute runs a test on one flavor of source, into every kind of sink.
 func eachVerifiedRoute(t *testing.T, flavor, script string, test func(t *testing.T, k *task)) {
 	t.Parallel()
-	for _, r := range routes {
-		t.Run(r.name, func(t *testing.T) {
+	for name, newTask := range verifiedSinks() {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, r.newTask(t, newSource(t, flavor, script)))
+			test(t, newTask(t, newSource(t, flavor, script)))
 		})
 	}
 }
@@ -94,12 +120,12 @@ func TestVerifyFindsAndRepairsEachDifference(t *testing.T) {
 		k.start(t, "verify", "--tables", "word", "--repair").expectExit(t, 0, `missing w="a"`, `extra w="A"`, "1 row written, 2 deleted")
 		k.expectDifferences(t, "big changed id=54321 c", "item changed id=1 name", "item missing id=2", "item extra id=9", "heap extra n=1")
 		k.start(t, "verify", "--repair").expectExit(t, 0, "2 rows written, 1 deleted", "imported again, since it has no key")
-		k.sync(t)
+		k.syncAndVerify(t)
 
 		k.tamper(t, "DROP TABLE heap; ALTER TABLE item DROP COLUMN name; DELETE FROM big WHERE id > 25000")
 		k.start(t, "verify").expectExit(t, 1, "heap: the sink has no such table", "lacks the column name", "35000 missing", "at most 100")
 		k.start(t, "verify", "--repair").expectExit(t, 0, "very many rows")
-		k.sync(t)
+		k.syncAndVerify(t)
 	})
 }
 
@@ -108,7 +134,7 @@ func TestVerifyAndRepairUnderLoad(t *testing.T) {
 	const script = `INSERT INTO seat VALUES (-1, 'kept', 1), (-2, 'lost', 1);
 		CREATE TABLE flag (id INT PRIMARY KEY, up INT); INSERT INTO flag VALUES (1, 0), (2, 0), (3, 0);`
 	eachVerifiedRoute(t, "mysql", theatre+script, func(t *testing.T, k *task) {
-		k.sync(t)
+		k.syncAndVerify(t)
 		run := k.start(t, "run")
 		k.awaitState(t, run, "idle")
 		stopLoad := startLoad(t, k.source, *seed)
@@ -126,8 +152,9 @@ func TestVerifyAndRepairUnderLoad(t *testing.T) {
 		run.kill()
 		run = k.start(t, "run")
 		stopLoad()
-		k.awaitSame(t, run)
+		k.awaitState(t, run, "idle")
 		run.stop(t, syscall.SIGTERM)
+		k.syncAndVerify(t)
 	})
 }
 
@@ -135,12 +162,43 @@ func TestVerifyAndRepairUnderLoad(t *testing.T) {
 func TestRepairAheadOfTheStream(t *testing.T) {
 	eachVerifiedRoute(t, "mysql", `CREATE TABLE a (id INT PRIMARY KEY, u INT UNIQUE); INSERT INTO a VALUES (1, 1), (2, 2);
 		CREATE TABLE b LIKE a; CREATE TABLE c LIKE a; INSERT INTO b VALUES (1, 1); INSERT INTO c VALUES (2, 2)`, func(t *testing.T, k *task) {
-		k.sync(t)
+		k.syncAndVerify(t)
 		k.source.exec(t, `INSERT INTO a VALUES (3, 3); UPDATE a SET u = 4 WHERE id = 1; UPDATE a SET u = 1 WHERE id = 3; DELETE FROM a WHERE id = 2;
 			RENAME TABLE b TO swap, c TO b, swap TO c`)
 		k.start(t, "verify").expectExit(t, 1, "stopped and behind", "missing id=3")
 		k.start(t, "verify", "--repair", "--exclude", "c").expectExit(t, 0, "2 rows written, 1 deleted")
-		k.sync(t)
+		k.syncAndVerify(t)
+	})
+}
+
+func TestVerifyFromPostgres(t *testing.T) {
+	eachSinkOfPostgres(t, "postgres mysql sqlite", `
+		CREATE TABLE item (id int PRIMARY KEY, name text, n int) PARTITION BY HASH (id);
+		CREATE TABLE item0 PARTITION OF item FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+		INSERT INTO item SELECT n, 'one', 0 FROM generate_series(1, 500) n;
+		CREATE TABLE kinds (id uuid PRIMARY KEY, b bool, r real, d float8, x numeric, y numeric(9,2), c char(5), raw bytea, day date,
+			at timestamp(3), tz timestamptz, tod time, span interval, j json, jb jsonb, list int[], ip inet);
+		INSERT INTO kinds VALUES (gen_random_uuid(), true, 0.1, '-0', 1.50, 1.5, 'é', '\x00ff', '2020-01-02', '2020-01-02 03:04:05.5',
+			now(), '01:02:03', '1 day', '{"b":1,  "a":2}', '{"b":1.0}', '{1,2}', '::1');
+		INSERT INTO kinds (id) VALUES (gen_random_uuid());
+		CREATE TABLE heap (n int, pad text); ALTER TABLE heap REPLICA IDENTITY FULL;
+		INSERT INTO heap SELECT n % 7, repeat('x', 1500) FROM generate_series(1, 9000) n`, func(t *testing.T, _ string, p *fromPostgres) {
+		p.catchUp(t)
+		p.start(t, "verify").expectExit(t, 0, "identical: 9502 rows")
+		run := p.start(t, "run")
+		p.awaitState(t, run, "idle")
+		if _, err := p.into.Exec(`UPDATE item SET name = 'One' WHERE id = 1; DELETE FROM item WHERE id = 2; INSERT INTO item VALUES (0, '', 0);
+			INSERT INTO kinds (id) VALUES ('00000000-0000-0000-0000-000000000001')`); err != nil {
+			t.Fatal(err)
+		}
+		verify := p.start(t, "verify", "--repair")
+		for verify.running() {
+			p.exec(t, "UPDATE item SET n = n + 1 WHERE id > 2 AND random() < 0.02; SELECT pg_sleep(0.01)")
+		}
+		verify.expectExit(t, 0, "changed id=1 (name)", "1 changed, 1 missing, 2 extra", "2 rows written, 1 deleted", "0 rows written, 1 deleted")
+		run.stop(t, syscall.SIGTERM)
+		p.catchUp(t)
+		p.start(t, "verify").expectExit(t, 0, "identical: 9502 rows")
 	})
 }
 
@@ -205,6 +263,16 @@ func TestVerifyOfAUsersOwnTable(t *testing.T) {
 	sink.expect(t, "SELECT id, note FROM t ORDER BY 1", "1 1, 7 1")
 }
 
+func TestVerifyAfterIgnoredDDL(t *testing.T) {
+	t.Parallel()
+	k := newTask(t, newSource(t, "mysql", items), newSink(t, "mysql", "")).set("ddl.alter", "ignore").set("ddl.create", "ignore")
+	k.sync(t)
+	k.source.exec(t, "ALTER TABLE item ADD n INT DEFAULT 1 FIRST; CREATE TABLE late (n INT)")
+	k.catchUp(t)
+	k.tamper(t, "UPDATE item SET name = 'One' WHERE id = 1")
+	k.start(t, "verify", "--repair").expectExit(t, 0, "changed id=1 (name)", "ignored its creation", "identical: 3 rows")
+}
+
 func TestVerifyRefusesAQueue(t *testing.T) {
 	t.Parallel()
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "changes"))
@@ -227,10 +295,10 @@ func TestVerifyFindsScenariosIdentical(t *testing.T) {
 			t.Run(s.name+"/"+flavor, func(t *testing.T) {
 				t.Parallel()
 				source, tasks := s.newSource(t, flavor), map[string]*task{}
-				for _, r := range routes {
-					if r.merge {
-						tasks[r.name] = r.newTask(t, source)
-						maps.Copy(tasks[r.name].keys, s.keys)
+				for name, newTask := range verifiedSinks() {
+					if (name != "ordered" || *verifyAll) && (name != "postgres" || !slices.Contains(keyedByOddDates, s.name)) {
+						tasks[name] = newTask(t, source)
+						maps.Copy(tasks[name].keys, s.keys)
 					}
 				}
 				for number, phase := range s.phases {
