@@ -89,7 +89,9 @@ func valueOf(cell any) record.Value {
 }
 
 // Split gives no chunks, since one reader keeps up with the source.
-func (h *heldTable) Split(context.Context, *record.Table, string, int) (string, error) { return "", nil }
+func (h *heldTable) Split(context.Context, *record.Table, string, int) (string, error) {
+	return "", nil
+}
 
 func (h *heldTable) Read(ctx context.Context, _ *record.Table, _, _ string, emit func([]record.Row, int) error) error {
 	return h.query(ctx, sqlsink.Statement{}, emit)
