@@ -1,18 +1,25 @@
 .PHONY: build test drills servers lint demo-mysql
 
+export CGO_ENABLED = 0
+
+SERVERS := mariadb mysql postgres kafka debezium rocketmq kcat
+LINTERS := golangci-lint shellcheck checkstyle rocketmq
+
 # The concurrent core. The race detector needs cgo, which the product does not.
-CORE := dispatch pipeline importer task
+CORE := dispatch flow pipeline importer
 RACE := $(addprefix ./internal/,$(addsuffix /...,$(CORE)))
-REST  = $(filter-out $(shell go list $(RACE)),$(shell go list ./...))
+REST  = $(filter-out millrace/internal/e2e $(shell go list $(RACE)),$(shell go list ./...))
 
 build:
-	CGO_ENABLED=0 go build -trimpath -o millrace ./cmd/millrace
+	go build -trimpath -o millrace ./cmd/millrace
 
-# CI=true turns a skip for want of a server into a failure. Tests mostly wait on servers, hence -parallel.
-test: servers lint
-	CGO_ENABLED=0 go build ./...
-	CI=true go test -count=1 -race $(RACE)
-	CI=true go test -count=1 -timeout 18m -parallel 4 $(REST)
+# It compiles while it downloads, and starts the longest package first. CI=true turns a skip for want of a server
+# into a failure. Tests mostly wait on servers, hence -parallel.
+test:
+	go build ./... & scripts/install.sh $(SERVERS) $(LINTERS) && wait $$!
+	$(MAKE) lint
+	CI=true CGO_ENABLED=1 go test -count=1 -race $(RACE)
+	CI=true go test -count=1 -timeout 18m -parallel 4 ./internal/e2e $(REST)
 
 # Makes each cause of delay for real, and checks the diagnosis. Drills measure time: leave the machine to them.
 RUNS ?= 3
@@ -22,10 +29,10 @@ drills: servers
 		./internal/drills -flavor $(FLAVOR) $(if $(RECORD),-record)
 
 servers:
-	@scripts/install.sh mariadb mysql postgres kafka debezium rocketmq kcat
+	@scripts/install.sh $(SERVERS)
 
 lint:
-	@scripts/install.sh golangci-lint shellcheck checkstyle rocketmq
+	@scripts/install.sh $(LINTERS)
 	go vet ./...
 	scripts/lint.sh
 

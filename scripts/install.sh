@@ -5,7 +5,6 @@ set -eu
 cd "$(dirname "$0")/.."
 . scripts/paths.sh
 
-lint_version=2.15.0
 dependency_plugin=org.apache.maven.plugins:maven-dependency-plugin:3.8.1
 mysql_prefix=${MYSQL_PREFIX:-$cache/mysql-8.4}
 
@@ -55,10 +54,15 @@ from_maven() {
 	mv "$scratch" "$jars"
 }
 
-linter_from_source() {
-	golangci-lint version 2>/dev/null | grep -qF "version $lint_version " && return
-	echo "installing golangci-lint $lint_version in $cache/bin" >&2
-	GOBIN=$cache/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version"
+# A ready build saves minutes of compiling.
+linter() {
+	have "$lint_prefix/bin/golangci-lint" && return
+	echo "installing golangci-lint $lint_version in $lint_prefix" >&2
+	if have micromamba; then
+		micromamba create -y -q -p "$lint_prefix" -c conda-forge "golangci-lint=$lint_version"
+	else
+		GOBIN=$lint_prefix/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version"
+	fi
 }
 
 any_server() {
@@ -79,7 +83,7 @@ for tool; do
 	kafka | debezium | rocketmq) from_maven "$tool" ;;
 	postgres) from_debian pg_ctlcluster postgresql ;;
 	kcat) from_debian kcat kcat ;;
-	golangci-lint) linter_from_source ;;
+	golangci-lint) linter ;;
 	checkstyle) from_debian checkstyle checkstyle ;;
 	shellcheck) from_debian shellcheck shellcheck ;;
 	*) fail "unknown tool $tool" "name mariadb, mysql, postgres, any-server, kafka, debezium, rocketmq, kcat, golangci-lint, checkstyle or shellcheck" ;;

@@ -4,4 +4,6 @@ case $(uname) in
 Darwin) cache=$HOME/Library/Caches/millrace ;;
 *) cache=${XDG_CACHE_HOME:-$HOME/.cache}/millrace ;;
 esac
-PATH=$cache/bin:$PATH:/usr/sbin
+lint_version=2.12.2
+lint_prefix=$cache/golangci-lint-$lint_version
+PATH=$lint_prefix/bin:$PATH:/usr/sbin

@@ -74,8 +74,11 @@ func (p *fromPostgres) differs(t *testing.T, queries ...string) error {
 	t.Helper()
 	for _, query := range queries {
 		got, err := testserver.Query(p.into, query)
-		if want := p.server.Rows(t, p.db, query); err != nil || !reflect.DeepEqual(got, want) {
-			return fmt.Errorf("%s: the sink has %d rows, %.600s (%v), want %d, %.600s", query, len(got), fmt.Sprint(got), err, len(want), fmt.Sprint(want))
+		if err != nil {
+			return fmt.Errorf("%s: %w", query, err)
+		}
+		if want := p.server.Rows(t, p.db, query); !reflect.DeepEqual(got, want) {
+			return fmt.Errorf("%s: the sink has %d rows, %.600s, want %d, %.600s", query, len(got), fmt.Sprint(got), len(want), fmt.Sprint(want))
 		}
 	}
 	return nil

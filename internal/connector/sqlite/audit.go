@@ -55,10 +55,12 @@ func (a affinity) convert(cell any) any {
 	}
 	switch n := cell.(type) {
 	case int64:
-		if a == textAffinity {
+		switch a {
+		case textAffinity:
 			return strconv.FormatInt(n, 10)
-		} else if a == realAffinity {
+		case realAffinity:
 			return float64(n)
+		default:
 		}
 	case float64:
 		switch {
