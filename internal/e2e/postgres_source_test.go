@@ -208,6 +208,7 @@ func TestPostgresSourceFollowsPartitions(t *testing.T) {
 			{"CREATE TABLE old (LIKE item); INSERT INTO old VALUES (-1); ALTER TABLE item ATTACH PARTITION old FOR VALUES FROM (-9) TO (0)", true, allItems},
 			{"CREATE TABLE brief PARTITION OF item DEFAULT; INSERT INTO item VALUES (999); DROP TABLE brief", true, allItems},
 			{"TRUNCATE low", true, allItems},
+			{"CREATE TABLE late PARTITION OF item DEFAULT; INSERT INTO item VALUES (998); COMMIT; TRUNCATE late", true, allItems},
 			{"ALTER TABLE item DETACH PARTITION high", true, allItems},
 			{"INSERT INTO high VALUES ('alone', 1)", false, "SELECT * FROM high ORDER BY id"},
 		})

@@ -83,7 +83,9 @@ func unlogged(was catalog.Storage, live *catalog.Relation) string {
 		return "a partition was attached"
 	}
 	rewritten := newFiles(was, live.Storage)
-	if rewritten && was.Partitioned {
+	// A heap's first file is named after it, so a new partition with another file has lost that one.
+	renewed := func(h catalog.Heap) bool { return was.Files[h.OID] == catalog.File{} && h.Node != h.OID }
+	if was.Partitioned && (rewritten || slices.ContainsFunc(live.Heaps, renewed)) {
 		return "a partition was truncated or rewritten"
 	}
 	for _, old := range was.Attributes {
