@@ -40,6 +40,9 @@ func TestOnlyEqualUniqueValuesConflict(t *testing.T) {
 	collated := func(charset, collation string) record.Column {
 		return record.Column{Type: record.TypeText, Charset: charset, Collation: collation}
 	}
+	foreign := func(name string) record.Column {
+		return record.Column{Type: record.TypeText, Charset: "utf8mb4", Collation: "utf8mb4_0900_bin", Foreign: name}
+	}
 	for name, test := range map[string]struct {
 		column      record.Column
 		prefix      int
@@ -55,6 +58,9 @@ func TestOnlyEqualUniqueValuesConflict(t *testing.T) {
 		"trailing spaces":   {collated("utf8mb4", "utf8mb4_bin"), 0, text("a"), text("a  "), true},
 		"wide spaces":       {collated("utf16", "utf16_bin"), 0, text("\x00a"), text("\x00a\x00 "), true},
 		"text prefix":       {collated("utf8mb4", "utf8mb4_bin"), 1, text("éa"), text("éb"), true},
+		"varchar":           {foreign("character varying(9)"), 0, text("a"), text("A"), false},
+		"citext":            {foreign("citext"), 0, text("a"), text("A"), true},
+		"numeric":           {foreign("numeric"), 0, text("1.0"), text("1.00"), true},
 		"same prefix":       {record.Column{Type: record.TypeBinary}, 2, text("abc"), text("abd"), true},
 		"different prefix":  {record.Column{Type: record.TypeBinary}, 2, text("abc"), text("acc"), false},
 		"virtual, unlogged": {record.Column{Type: record.TypeInt, Generated: record.Virtual}, 0, record.Value{}, record.Value{}, true},

@@ -69,7 +69,7 @@ func (u *uniqueKey) addPart(table *record.Table, part record.IndexPart) {
 	}
 	// In UTF-16 and UTF-32 a space is more than one byte, and a prefix counts characters.
 	wide := strings.HasPrefix(column.Charset, "utf16") || column.Charset == "ucs2" || column.Charset == "utf32"
-	if strings.HasSuffix(column.Collation, "_bin") && !wide && part.Prefix == 0 {
+	if strings.HasSuffix(column.Collation, "_bin") && !wide && part.Prefix == 0 && !column.HasSynonyms() {
 		u.parts = append(u.parts, keyPart{column: c, padded: true})
 	}
 }

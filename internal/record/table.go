@@ -71,6 +71,12 @@ func (c *Column) PadsSpaces() bool {
 	return !strings.Contains(c.Collation, "_0900_") && !strings.Contains(c.Collation, "_nopad_")
 }
 
+// HasSynonyms reports whether the source may find two texts equal for a reason that the collation does not tell,
+// as with PostgreSQL's 1.0 and 1.00, its 1 day and 24 hours, or a type of an extension.
+func (c *Column) HasSynonyms() bool {
+	return c.Type == TypeText && c.Foreign != "" && c.Foreign != "text" && !strings.HasPrefix(c.Foreign, "character")
+}
+
 // Default is a column's default: a constant's text with no quotes, or an expression.
 type Default struct {
 	Text       string `json:"text"`
