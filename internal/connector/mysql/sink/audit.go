@@ -17,6 +17,7 @@ import (
 // heldTable reads a table by the sink's own definition, which a user may have made otherwise than the source's.
 type heldTable struct {
 	browser connector.Browser
+	flavor  string
 	ours    *record.Table
 	// theirs has the sink's columns in the source's order, and keyed also has the source's key.
 	theirs, keyed *record.Table
@@ -31,7 +32,10 @@ func (s *Sink) Audit(ctx context.Context, table *record.Table) (_ connector.Copy
 	if found == nil {
 		return nil, nil, err
 	}
-	h := &heldTable{browser: source.Browse(s.server, s.Env), ours: table, theirs: &record.Table{TableName: found.TableName, Engine: found.Engine}}
+	h := &heldTable{
+		browser: source.Browse(s.server, s.Env), flavor: s.server.Flavor,
+		ours: table, theirs: &record.Table{TableName: found.TableName, Engine: found.Engine},
+	}
 	for i := range table.Columns {
 		ours := &table.Columns[i]
 		theirs := record.Column{Name: ours.Name}
@@ -78,6 +82,9 @@ func storedAlike(ours, theirs *record.Column, flavor string) bool {
 func (h *heldTable) Hold(column int, value record.Value) record.Value {
 	if slices.Contains(h.computed, column) {
 		return record.Value{}
+	}
+	if isZero(value) && !keepsSignOfZero(h.flavor) {
+		value = record.Float(0)
 	}
 	if !h.recast[column] || value == record.Null() {
 		return value

@@ -103,7 +103,7 @@ func (d dialect) Identical(s *sqlsink.Statement, column *record.Column, value re
 		s.Text(name, "=")
 		d.Value(s, column, value)
 	}
-	if value.Kind() == record.KindFloat && value.Float() == 0 {
+	if isZero(value) && keepsSignOfZero(d.flavor) {
 		// 0 equals -0, but their angles differ.
 		sign := ">0"
 		if math.Signbit(value.Float()) {
@@ -112,3 +112,8 @@ func (d dialect) Identical(s *sqlsink.Statement, column *record.Column, value re
 		s.Text(" AND ATAN2(", name, ",-1)", sign)
 	}
 }
+
+func isZero(value record.Value) bool { return value.Kind() == record.KindFloat && value.Float() == 0 }
+
+// keepsSignOfZero is false for a server that stores 0 when it is given -0.
+func keepsSignOfZero(flavor string) bool { return flavor != server.MariaDB }
