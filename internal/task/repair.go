@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"time"
 
 	"millrace/internal/connector"
 	"millrace/internal/dispatch"
@@ -17,7 +18,14 @@ import (
 // Repair is the kind of request that mends tables. Its body lists verify.Damage, and its result a Mending for each.
 const Repair = "repair"
 
-const rowsPerRepair = 200
+const (
+	rowsPerRepair = 200
+	// longestRepairWait is how long a table's repair may keep the stream waiting for the source.
+	longestRepairWait = 5 * time.Second
+)
+
+var errSourceBusy = fault.New("source", "it gave no snapshot within %v, as when a transaction stays open, and the stream had to go on", longestRepairWait).
+	WithFix("repair again once that transaction has ended, or run `millrace resync`, which waits beside the stream")
 
 // Mending is what a repair did to one sink table.
 type Mending struct {
@@ -114,12 +122,8 @@ func (l *link) whyNotRows(checkpoint *connector.Checkpoint, name record.TableNam
 
 func (l *link) mendRows(ctx context.Context, checkpoint *connector.Checkpoint, damage verify.Damage, tables []*record.Table, done *Mending) error {
 	// From here on, every read shows all that the stream has written.
-	snapshot, err := l.source.Snapshot(ctx, tables, false)
+	origin, err := l.awaitVisible(ctx, tables)
 	if err != nil {
-		return err
-	}
-	origin := snapshot.Origin()
-	if err := snapshot.Close(); err != nil {
 		return err
 	}
 	for rows := range slices.Chunk(damage.Rows, rowsPerRepair) {
@@ -142,6 +146,23 @@ func (l *link) mendRows(ctx context.Context, checkpoint *connector.Checkpoint, d
 	}
 	l.Env.Log.Info("rows repaired", "table", damage.Tables[0].String(), "written", done.Written, "deleted", done.Deleted)
 	return nil
+}
+
+// awaitVisible takes a snapshot and lets it go. That may wait for any open transaction, which a stream must not.
+func (l *link) awaitVisible(ctx context.Context, tables []*record.Table) (*record.Origin, error) {
+	waiting := ctx
+	if l.Requests != nil {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, longestRepairWait)
+		defer cancel()
+	}
+	snapshot, err := l.source.Snapshot(waiting, tables, false)
+	if err != nil && waiting.Err() != nil && ctx.Err() == nil {
+		return nil, errSourceBusy
+	} else if err != nil {
+		return nil, err
+	}
+	return snapshot.Origin(), snapshot.Close()
 }
 
 // reread returns the write that gives the sink what the source now has under the keys. It also writes the rows
