@@ -20,6 +20,8 @@ const (
 	linger = 10 * time.Second
 	// slowSlot is how long making a slot may take before the log says why.
 	slowSlot = 5 * time.Second
+	// noFreeSlot is the SQLSTATE for reaching max_replication_slots.
+	noFreeSlot = "53400"
 )
 
 // moment is an exported snapshot, which shows exactly the transactions that committed before an LSN.
@@ -56,6 +58,9 @@ func (s *Source) exportMoment(ctx context.Context, taskSlot bool, published []*c
 		pglogrepl.CreateReplicationSlotOptions{Temporary: !taskSlot, SnapshotAction: "EXPORT_SNAPSHOT", Mode: pglogrepl.LogicalReplication})
 	if server.Is(err, server.DuplicateObject) {
 		err = fault.Transient(err) // a killed run's statement got there first
+	} else if server.Is(err, noFreeSlot) {
+		err = fault.Transient(fault.New(s.Where, "no replication slot is free, and a snapshot takes one for a moment").
+			WithFix("drop a slot that is no longer used, or raise max_replication_slots"))
 	}
 	if err != nil {
 		return nil, s.Wrap("create the replication slot "+name, err)

@@ -98,8 +98,8 @@ func (s *Source) publish(ctx context.Context, relations []*catalog.Relation) err
 	}
 	if p == nil {
 		_, err := s.DB.Exec(ctx, s.createPublicationSQL(absent)+"COMMENT ON PUBLICATION "+s.name+" IS "+server.Literal(ourComment))
-		if server.Is(err, server.DuplicateObject, server.UniqueViolation) {
-			err = fault.Transient(err) // a killed run's statement got there first
+		if server.Is(err, server.DuplicateObject, server.UniqueViolation, server.NoSuchTable, server.NoSuchSchema) {
+			err = fault.Transient(err) // a killed run's statement got there first, or a table has just gone
 		}
 		return s.Wrap("create the publication", err)
 	}
@@ -122,6 +122,8 @@ func (s *Source) addToPublication(ctx context.Context, table string) error {
 			return fault.New(s.Where, "the account may not add %s to the publication", table).WithFix("as its owner: %s;", add)
 		case server.Is(err, server.DuplicateObject):
 			return nil
+		case server.Is(err, server.NoSuchTable, server.NoSuchSchema):
+			return s.Wrap("publish "+table, fault.Transient(err)) // it has been dropped or renamed since it was described
 		case !server.Is(err, server.LockNotAvailable, server.Deadlock):
 			return s.Wrap("publish "+table, err)
 		case !warned:
