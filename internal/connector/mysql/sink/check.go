@@ -25,6 +25,7 @@ func (s *Sink) Check(ctx context.Context, plan connector.Plan) (problems []*faul
 	problems = append(problems, s.checkPrivileges(ctx, plan)...)
 	var absent []*record.Table
 	for _, table := range plan.Tables {
+		problems = append(problems, s.checkNames(table)...)
 		theirs, err := s.server.Describe(ctx, s.dialect.name(table.TableName))
 		switch {
 		case fault.IsTransient(err):
@@ -39,7 +40,7 @@ func (s *Sink) Check(ctx context.Context, plan connector.Plan) (problems []*faul
 			}
 		case err == nil && !plan.FirstRun && !slices.Contains(plan.Imports, table):
 			problems = append(problems, fault.New(s.Where, "table %s is gone, though the task has filled it", s.dialect.name(table.TableName)).
-				WithFix("restore it, or start over: `millrace reset`, then run with sink.onNotEmpty: truncate"))
+				WithFix("restore it, or import it again with `millrace resync`"))
 		case err == nil:
 			absent = append(absent, table)
 		}
@@ -48,6 +49,25 @@ func (s *Sink) Check(ctx context.Context, plan connector.Plan) (problems []*faul
 		problems = slices.Concat(problems, s.checkOceanBase(ctx, absent), s.checkPacket(plan.Tables))
 	}
 	return append(problems, s.checkTriggers(ctx, plan)...)
+}
+
+// checkNames reports the names that another kind of source allows, and MySQL does not.
+func (s *Sink) checkNames(table *record.Table) (problems []*fault.Problem) {
+	check := func(kind, name string) {
+		if unfitName(name) {
+			problems = append(problems, fault.New(s.Where, "the %s name %q of %s ends in a space or has a character beyond U+FFFF, which the sink refuses",
+				kind, name, table).WithFix("rename it with a transform, or exclude the table"))
+		}
+	}
+	check("table", table.Name)
+	for _, column := range table.Columns {
+		check("column", column.Name)
+	}
+	return problems
+}
+
+func unfitName(name string) bool {
+	return strings.HasSuffix(name, " ") || strings.ContainsFunc(name, func(r rune) bool { return r > 0xFFFF })
 }
 
 // SinkName implements connector.Namer.

@@ -282,6 +282,9 @@ func (s *Sink) replaySession(session record.Session) string {
 
 // Content implements connector.Inspector.
 func (s *Sink) Content(ctx context.Context, name record.TableName) (connector.Content, error) {
+	if unfitName(name.Name) {
+		return connector.NoTable, nil
+	}
 	rows, err := s.server.Query(ctx, "SELECT 1 FROM "+s.dialect.Table(name)+" LIMIT 1")
 	switch {
 	case server.Is(err, server.NoSuchTable, server.NoSuchDatabase):

@@ -29,7 +29,7 @@ func (s *Sink) checkTable(ctx context.Context, plan connector.Plan, table *recor
 	if theirs == nil {
 		if err == nil && filled {
 			problems = append(problems, fault.New(s.Where, "table %s is gone, though the task has filled it", name).
-				WithFix("restore it, or start over: `millrace reset`, then run with sink.onNotEmpty: truncate"))
+				WithFix("restore it, or import it again with `millrace resync`"))
 		}
 		return problems, err
 	}

@@ -121,7 +121,7 @@ func (p *pool) explain(table string, err error) error {
 		return collision{fault.New(p.server.Where, "%s: %v", operation, err).
 			WithFix("remove the row or the unique key that the source lacks, or import the table again with `millrace resync`"), err}
 	case server.Is(err, server.NoSuchTable, server.NoSuchColumn):
-		return fault.New(p.server.Where, "%s: %v", operation, err).WithFix("restore it, or import the table again with `millrace resync`")
+		return fault.New(p.server.Where, "%s: %v", operation, err).WithFix(restoreOrRebuild)
 	}
 	return p.server.Wrap(operation, err)
 }

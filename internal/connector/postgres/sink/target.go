@@ -11,6 +11,9 @@ import (
 	"millrace/internal/record"
 )
 
+// restoreOrRebuild says to drop the table, since a resync only empties one that is there.
+const restoreOrRebuild = "restore it; or drop what is left of the sink's table, and import it again with `millrace resync`"
+
 // target holds the statements that write one version of a source table to the table that the sink really has.
 // Each takes one text array for each column that it needs, and casts the elements to the sink's types.
 type target struct {
@@ -46,7 +49,7 @@ func (s *Sink) load(ctx context.Context, table *record.Table) (*target, error) {
 	}
 	lacks := func(what string) error {
 		return fault.New(s.Where, "the sink lacks %s %s", what, s.dialect.name(table.TableName)).
-			WithFix("restore it, or import the table again with `millrace resync`")
+			WithFix(restoreOrRebuild)
 	}
 	if theirs == nil {
 		return nil, lacks("table")
