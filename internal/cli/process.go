@@ -46,10 +46,11 @@ func interruptible(stderr io.Writer, echo time.Duration, exit func(status int)) 
 	}
 }
 
-// limitMemory gives the Go runtime three quarters of the limit. The rest is for what the runtime does
-// not count, such as the program's code and SQLite's pages, and for overshoot between collections.
+// limitMemory keeps a quarter of the limit and a little more from the Go runtime. That is for what the runtime
+// does not count, such as the program's code and SQLite's pages, and for overshoot between collections.
 func limitMemory(limit int64) {
-	debug.SetMemoryLimit(limit / 4 * 3)
+	const code = 16 << 20
+	debug.SetMemoryLimit(max(limit/2, limit/4*3-code))
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}

@@ -61,7 +61,8 @@ func startLoad(t *testing.T, source database, seed uint64) (stop func()) {
 		defer db.Close()
 		random := rand.New(rand.NewPCG(seed, 0))
 		for step := 0; ; step++ {
-			if _, err := db.Exec(theatreStep(random, step)); err != nil {
+			// The lock for a cascade group's snapshot may roll a step back, as the manual says.
+			if _, err := db.Exec(theatreStep(random, step)); err != nil && !strings.Contains(err.Error(), "Deadlock found") {
 				t.Errorf("step %d of the load: %v", step, err)
 				return
 			}

@@ -49,7 +49,7 @@ func ParseAssignments(pairs []string) (map[string]string, error) {
 		setting, known := settings.Lookup(key)
 		pins := settings.Pins{}
 		switch {
-		case !paired || !showable.MatchString(key):
+		case !paired || !showable(key):
 			l.fail(at, "", "takes KEY=VALUE").suggest("write it as in sink.workerNum=8")
 		case !known && slices.Contains(Keys(), canonical(key)):
 			l.fail(at, key, "is part of what the task is, and not a setting").suggest("change the task file, and run the task again")

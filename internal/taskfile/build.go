@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"millrace/internal/connector"
 	"millrace/internal/endpoint"
@@ -22,12 +23,14 @@ const (
 )
 
 var (
-	namePattern        = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.-]{0,63}$`)
+	namePattern        = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.-]*$`)
 	bookkeepingPattern = regexp.MustCompile(`^[A-Za-z_]\w{0,47}$`)
 )
 
 // ValidName reports whether a task may have the name, which is also that of its folder.
-func ValidName(name string) bool { return namePattern.MatchString(name) }
+func ValidName(name string) bool {
+	return utf8.RuneCountInString(name) <= 64 && namePattern.MatchString(name)
+}
 
 func (l *loader) build() *Spec {
 	spec := &Spec{Name: l.name(), Mode: choose(l, KeyMode, FullIncremental, Full, Incremental)}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 
@@ -93,14 +94,18 @@ func canonical(key string) string {
 
 func lastPart(path string) string { return path[strings.LastIndex(path, ".")+1:] }
 
-// showable matches what a mistyped key looks like. Anything else may be a piece of a URL.
-var showable = regexp.MustCompile(`^[\pL\pN\pZ\p{Cf}_.-]{1,100}$`)
+var keyPattern = regexp.MustCompile(`^[\pL\pN\pZ\p{Cf}_.-]+$`)
+
+// showable reports whether text looks like a mistyped key. Anything else may be a piece of a URL.
+func showable(text string) bool {
+	return utf8.RuneCountInString(text) <= 100 && keyPattern.MatchString(text)
+}
 
 // urlParts are keys under which other tools take what a URL holds here.
 var urlParts = []string{"host", "port", "user", "username", "password", "database", "db"}
 
 func (l *loader) unknownKey(at place, path string) {
-	if !showable.MatchString(path) {
+	if !showable(path) {
 		l.strayText(at)
 		return
 	}

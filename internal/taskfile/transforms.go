@@ -193,7 +193,7 @@ func (l *loader) items(parent item, known ...string) (items []item) {
 			l.reject(it.entry, "is given twice").suggest("merge it with line %d", items[first].line)
 		case known != nil && !slices.Contains(known, name):
 			closest, distance := nearest(name, known)
-			if distance > len(closest)/2 && slices.Contains(known, "secret") || !showable.MatchString(name) {
+			if distance > len(closest)/2 && slices.Contains(known, "secret") || !showable(name) {
 				l.fail(it.place, parent.key, "has an unknown key").suggest("it takes %s", strings.Join(known, ", "))
 			} else {
 				l.fail(it.place, "", "unknown key %q", it.key).suggest("did you mean %s? It takes %s", closest, strings.Join(known, ", "))
