@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -61,7 +62,8 @@ func (k *task) writeFile(t *testing.T) string {
 		t.Fatal(err)
 	}
 	path := filepath.Join(k.dir, "task.yaml")
-	if err := os.WriteFile(path, text.Bytes(), 0o600); err != nil {
+	// A command that has just been started may be reading it.
+	if err := errors.Join(os.WriteFile(path+".next", text.Bytes(), 0o600), os.Rename(path+".next", path)); err != nil {
 		t.Fatal(err)
 	}
 	return path
