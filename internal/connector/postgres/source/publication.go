@@ -180,5 +180,5 @@ func (s *Source) unfit(r *catalog.Relation) *fault.Problem {
 		return nil
 	}
 	return fault.New(s.Where, "%s has no replica identity that tells which row an update or a delete is of", table).
-		WithFix("give it a primary key, put it in source.exclude, or run %s", strings.Join(fixes, " "))
+		WithFix("run %s or put it in source.exclude; a primary key also serves, under the default identity", strings.Join(fixes, " "))
 }
