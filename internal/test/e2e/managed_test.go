@@ -96,7 +96,7 @@ func TestABadByteInSQLASCIIIsFound(t *testing.T) {
 		p.set("source.url", p.server.URL(p.db))
 		const recode = `UPDATE item SET name = convert_from(convert(convert_to(name, 'SQL_ASCII'), 'LATIN1', 'UTF8'), 'UTF8') WHERE id = `
 		p.exec(t, postgresItems+`UPDATE item SET name = E'caf\xe9' WHERE id = 7; UPDATE item SET name = 'naïve' WHERE id = 6`)
-		p.refuses(t, `column name of public.item is not valid UTF-8 in the row with id = "7"`, "will stop at any text")
+		p.start(t, "check").expectExit(t, 1, `column name of public.item is not valid UTF-8 in the row with id = "7"`, "will stop at any text")
 		p.follows(t, recode+"7", allItems)
 
 		p.exec(t, `INSERT INTO item VALUES (98, 'déjà'), (99, E'\xfcber')`)

@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
 
+	"millrace/internal/connector/postgres/catalog"
 	"millrace/internal/connector/postgres/conn"
 	"millrace/internal/fault"
 	"millrace/internal/record"
@@ -26,10 +27,26 @@ const (
 	recodeFix   = "convert the value to UTF-8 at the source (docs/postgres-source.md has a statement for it)"
 )
 
-func (c *checker) checkEncoding(context.Context) error {
-	if c.UncheckedText && c.plan.FirstRun {
+// checkEncoding has the server read the tables that are to be imported, so that no import stops halfway at a bad byte.
+func (c *checker) checkEncoding(ctx context.Context) error {
+	if !c.UncheckedText {
+		return nil
+	}
+	if c.plan.FirstRun {
 		c.add(fault.New(c.Where, "the database has the encoding SQL_ASCII, and the task will stop at any text that is not UTF-8").
 			WithFix("docs/postgres-source.md shows how to convert such text").AsWarning())
+	}
+	for _, table := range c.plan.Imports {
+		storage, err := catalog.StorageOf(table)
+		if err != nil {
+			return err
+		}
+		rows := ownRows(table.TableName, storage.Partitioned)
+		_, err = c.Query(ctx, "SELECT count(convert_to(ROW("+columnList(table, allColumns(table))+")::text, 'UTF8')) FROM "+rows)
+		// Other checks report a table that cannot be read, and the stream explains one that has changed.
+		if problem, found := errors.AsType[*fault.Problem](c.explainBadText(ctx, table, rows, err)); found {
+			c.add(problem)
+		}
 	}
 	return nil
 }
@@ -55,23 +72,23 @@ func (s *Source) badText(table *record.Table, columns []int, cells [][]byte, unk
 		table.Columns[columns[bad]].Name, table, row)
 }
 
-// explainBadText finds the row behind the server's error for an import's query with these clauses. It passes any other error on.
-func (s *Source) explainBadText(ctx context.Context, t *copied, clauses string, cause error) error {
+// explainBadText finds the row behind the server's error for a query of a table's rows. It passes any other error on. from is
+// the query's text after FROM.
+func (s *Source) explainBadText(ctx context.Context, table *record.Table, from string, cause error) error {
 	if !s.UncheckedText || !conn.Is(cause, badEncoding) {
 		return cause
 	}
-	columns := allColumns(t.Table)
+	columns := allColumns(table)
 	err := pgx.BeginFunc(ctx, s.readers, func(tx pgx.Tx) error {
 		pg := tx.Conn().PgConn()
 		if err := pg.Exec(ctx, "SET LOCAL "+rawText).Close(); err != nil {
 			return err
 		}
-		query := "SELECT ctid, " + strings.TrimPrefix(t.selectSQL(columns, clauses), "SELECT ")
-		rows := pg.ExecParams(ctx, query, nil, nil, nil, nil)
+		rows := pg.ExecParams(ctx, "SELECT ctid, "+columnList(table, columns)+" FROM "+from, nil, nil, nil, nil)
 		defer rows.Close()
 		for rows.NextRow() {
 			cells := rows.Values()
-			if problem := s.badText(t.Table, columns, cells[1:], "the row with ctid = '"+string(cells[0])+"'"); problem != nil {
+			if problem := s.badText(table, columns, cells[1:], "the row with ctid = '"+string(cells[0])+"'"); problem != nil {
 				return problem.WithFix("%s, and run again; or leave the table out with source.exclude", recodeFix)
 			}
 		}

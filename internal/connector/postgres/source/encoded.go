@@ -47,7 +47,7 @@ func (s *Source) ReadEncoded(ctx context.Context, from connector.Snapshot, table
 		return err
 	})
 	if err != nil {
-		return s.explainBadText(ctx, t, clauses, err)
+		return s.explainBadText(ctx, t.Table, t.from(clauses), err)
 	}
 	return out.flush()
 }

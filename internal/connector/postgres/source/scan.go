@@ -20,11 +20,15 @@ func (s *snapshot) scan(ctx context.Context, t *copied, columns []int, clauses s
 	err := s.inSnapshot(ctx, t, func(pg *pgconn.PgConn) error {
 		return s.checkedQuery(ctx, pg, t, columns, t.selectSQL(columns, clauses)+"; COMMIT", visit)
 	})
-	return s.source.explainBadText(ctx, t, clauses, err)
+	return s.source.explainBadText(ctx, t.Table, t.from(clauses), err)
 }
 
 func (t *copied) selectSQL(columns []int, clauses string) string {
-	return "SELECT " + columnList(t.Table, columns) + " FROM " + ownRows(t.Table.TableName, t.Partitioned) + clauses
+	return "SELECT " + columnList(t.Table, columns) + " FROM " + t.from(clauses)
+}
+
+func (t *copied) from(clauses string) string {
+	return ownRows(t.Table.TableName, t.Partitioned) + clauses
 }
 
 // abandoned is an error that is not the server's, and that left its answer unread.
