@@ -11,6 +11,8 @@ PACKAGES    = $(filter-out millrace/internal/test/e2e,$(shell go list ./...))
 CONCURRENT  = $(shell grep -rlE --include='*.go' '^\s*go \w|\.(Go|TryGo|AfterFunc)\b' cmd internal tools)
 RACE        = $(filter $(patsubst %/,millrace/%,$(dir $(CONCURRENT))),$(PACKAGES))
 RACE_BINARY = millrace-race
+# SQLite is C that was translated to Go, and runs many times slower when the detector watches it.
+DETECTOR    = -race -gcflags='modernc.org/...=-race=false'
 
 # CI=true turns a skip for want of a server into a failure. The lint has run vet.
 TEST = CI=true go test -count=1 -vet=off
@@ -31,14 +33,14 @@ test:
 
 race-binary:
 	@scripts/install.sh cc
-	CGO_ENABLED=1 go build -race -o $(RACE_BINARY) ./cmd/millrace
+	CGO_ENABLED=1 go build $(DETECTOR) -o $(RACE_BINARY) ./cmd/millrace
 
 # These tests mostly wait, so it takes several to keep a core busy.
 test-e2e: race-binary
 	$(E2E) -timeout 40m -parallel 8
 
 test-race:
-	CGO_ENABLED=1 $(TEST) -race -timeout 20m -parallel 4 $(RACE)
+	CGO_ENABLED=1 $(TEST) $(DETECTOR) -timeout 20m -parallel 4 $(RACE)
 
 test-rest:
 	$(TEST) -timeout 20m -parallel 4 $(filter-out $(RACE),$(PACKAGES))
