@@ -14,6 +14,9 @@ type Divisible interface {
 	// the partitions that this process now has, and with the total number of partitions. A revoked partition goes to
 	// another process only after assign returns.
 	Attend(ctx context.Context, assign func(partitions []string, total int)) error
+	// Entangled reports whether keys may move between partitions in the messages after a position, so that those must be
+	// read together. If so, a Stream with an end point stops just after the last such move.
+	Entangled(ctx context.Context, parent record.Position) (bool, error)
 	// Part extracts one partition's position from the parent checkpoint's position.
 	Part(parent record.Position, partition string) (record.Position, error)
 	// Merge puts one partition's position back into the parent's. It is the inverse of Part.

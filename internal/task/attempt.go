@@ -57,7 +57,7 @@ func (t *Task) attempt(ctx context.Context, run *progress) (err error) {
 	if t.Env.Partition == "" {
 		if t.Cluster != nil && t.Cluster.Lock != nil {
 			t.adoptedSelection()
-			return o.distribute(ctx)
+			return o.distribute(ctx, run)
 		}
 		t.Env.Metrics.Divisible.Store(len(o.indivisible()) == 0)
 	}

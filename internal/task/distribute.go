@@ -15,6 +15,7 @@ import (
 	"millrace/internal/fault"
 	"millrace/internal/lib/limit"
 	"millrace/internal/metrics"
+	"millrace/internal/record"
 	"millrace/internal/settings"
 	"millrace/internal/task/taskfile"
 )
@@ -60,9 +61,12 @@ func (o *openTask) indivisible() (problems []*fault.Problem) {
 }
 
 // distribute runs a partition worker for each partition that the source's consumer group assigns to this node.
-func (o *openTask) distribute(ctx context.Context) error {
+func (o *openTask) distribute(ctx context.Context, run *progress) error {
 	if problems := o.indivisible(); len(problems) > 0 {
 		return &PreflightError{Problems: problems}
+	}
+	if err := o.readEntangled(ctx, run); err != nil {
+		return err
 	}
 	working, stop := context.WithCancel(ctx)
 	defer stop()
@@ -89,6 +93,34 @@ func (o *openTask) distribute(ctx context.Context) error {
 	c.assign(nil, 0)
 	sharing.Wait()
 	return cmp.Or(c.failure, err)
+}
+
+// readEntangled runs the task undistributed until it has passed the messages in which keys move between partitions, and then
+// returns errAgain. Partition workers could not keep those in order. The other nodes wait for the lock meanwhile.
+func (o *openTask) readEntangled(ctx context.Context, run *progress) error {
+	unlock, err := o.Cluster.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	checkpoint, err := o.sink.Load(ctx)
+	if err != nil || checkpoint != nil && checkpoint.PartitionAssignment != nil {
+		return err
+	}
+	if _, err := o.sink.Acquire(ctx, 0); err != nil {
+		return err
+	}
+	if checkpoint, err = o.resume(ctx); err != nil {
+		return err
+	}
+	if entangled, err := o.source.Divisible.Entangled(ctx, checkpoint.Position); !entangled {
+		return err
+	}
+	o.Env.Log.Info("reading the partitions together until the last of them has come into use, since keys may have moved")
+	o.reportTables(checkpoint)
+	err = o.stream(ctx, checkpoint, new(record.Offset))
+	run.saved = markOf(checkpoint)
+	return cmp.Or(err, errAgain)
 }
 
 // workerGroup is the partition workers of one task on this node.

@@ -174,6 +174,26 @@ func TestLanesNeverNarrowEachOthersColumns(t *testing.T) {
 	sink.await(t, "SELECT v FROM clicks WHERE n = 12", "apart")
 }
 
+func TestKeysThatMovedBeforeADistributedTaskBeganKeepTheirOrder(t *testing.T) {
+	t.Parallel()
+	broker, sink := testserver.SharedKafka(t), newSink(t, "mariadb", "")
+	asked, topic := startCluster(t, 2).nodes[0], broker.NewTopic(t, 3)
+	// Keys 1 and 2 swap the old partitions just before the third comes into use, so no order of whole partitions is right.
+	for _, messages := range []map[int32][]string{
+		{0: {`{"n": 1, "v": "old"}`}, 1: {`{"n": 2, "v": "old"}`}},
+		{0: {`{"n": 2, "v": "new"}`}, 1: {`{"n": 1, "v": "new"}`}},
+		{2: {`{"n": 3, "v": "new"}`}},
+		{0: {`{"n": 4, "v": "apart"}`}},
+	} {
+		sendTo(t, broker, topic, messages)
+		time.Sleep(2 * time.Millisecond) // a message's time counts whole milliseconds
+	}
+	k := queueTask(t, "moved", broker.URL(topic), sink.url()).set("source.key", "n")
+	asked.submit(t, k).expectExit(t, 0)
+	asked.awaitSpread(t, k.name, 1, 2)
+	sink.await(t, "SELECT GROUP_CONCAT(v ORDER BY n) FROM clicks", "new,new,new,apart")
+}
+
 func TestWhatCannotBeSplitIsRefused(t *testing.T) {
 	t.Parallel()
 	broker, asked := testserver.SharedKafka(t), startCluster(t, 1, "--allow-dir", t.TempDir()).nodes[0]

@@ -10,6 +10,35 @@ import (
 	"millrace/internal/record"
 )
 
+// Entangled implements connector.Divisible.
+func (s *Source) Entangled(ctx context.Context, whole record.Position) (bool, error) {
+	cursors, err := Cursors(whole)
+	if err != nil {
+		return false, err
+	}
+	goal, err := s.list(ctx)
+	if err != nil {
+		return false, err
+	}
+	arrivals, err := s.arrivals(ctx, goal.Shards, cursors)
+	if len(arrivals) == 0 {
+		return false, err
+	}
+	cuts, err := s.seek(ctx, goal.Shards, arrivals[len(arrivals)-1].at.Add(time.Millisecond))
+	if err != nil {
+		return false, err
+	}
+	for i, shard := range goal.Shards {
+		if cut := cuts[shard.ID]; cut.Offset < shard.End.Offset {
+			goal.Shards[i].End = cut
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.goal = goal
+	return true, nil
+}
+
 // Part implements connector.Divisible.
 func (s *Source) Part(whole record.Position, partition string) (record.Position, error) {
 	return s.rewrite(whole, whole, func(t, _ *token) error {

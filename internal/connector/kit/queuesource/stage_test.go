@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -145,6 +146,37 @@ func TestLanesWaitOrStopForKeysThatMovedBeforeTheDivision(t *testing.T) {
 		_, err = p.Older(t.Context(), p.checkpoint.Position, "0")
 		expectProblem(t, err, "keys have moved", "coordinator.distributed=false")
 	})
+}
+
+func TestKeysThatMovedAreReadTogetherBeforeTheDivision(t *testing.T) {
+	for name, counts := range map[string][]int{"once": {2, 3}, "to a multiple in two steps": {2, 3, 6}} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, r *rig) {
+				p := newProducer(r, 1)
+				for _, count := range counts {
+					p.grow(count)
+					p.send(20, count)
+				}
+				p.send(100, len(p.all))
+				p.begin()
+				if entangled, err := p.Entangled(t.Context(), p.checkpoint.Position); !entangled {
+					t.Fatal("the partitions may be read apart at once:", err)
+				}
+				rows := p.catchUp()
+				if entangled, err := p.Entangled(t.Context(), p.checkpoint.Position); entangled || err != nil || len(rows) > len(p.keyOf)-100 {
+					t.Fatalf("after %d of %d rows, entangled is %t: %v", len(rows), len(p.keyOf), entangled, err)
+				}
+				// Partition workers may run in any order, so each partition is read to its end, the newest first.
+				cursors, _ := Cursors(p.checkpoint.Position)
+				for _, shard := range slices.Backward(p.all) {
+					for offset := cursors[shard.ID].Offset; offset < shard.End.Offset; offset++ {
+						rows = append(rows, fmt.Sprintf("%s:%d.0", shard.ID, offset))
+					}
+				}
+				p.expectOrder(rows)
+			})
+		})
+	}
 }
 
 func TestALaneBeginsAllPartitionsAtTheStart(t *testing.T) {
