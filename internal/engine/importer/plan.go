@@ -24,6 +24,9 @@ func NeedsExact(table *record.Table, groups dispatch.Groups, source connector.Sn
 
 // plan clears the sink's tables that start over, creates the missing ones, and returns the work.
 func (im *Importer) plan(ctx context.Context) ([]unit, error) {
+	if err := im.restartDropped(ctx); err != nil {
+		return nil, err
+	}
 	partials, err := im.planPartials(ctx)
 	if err != nil {
 		return nil, err
@@ -90,6 +93,28 @@ func (im *Importer) plan(ctx context.Context) ([]unit, error) {
 	// The largest go first, so that none of them is left to run alone at the end.
 	slices.SortStableFunc(units, func(a, b unit) int { return cmp.Compare(b.tables[0].estimate, a.tables[0].estimate) })
 	return units, nil
+}
+
+// restartDropped starts an unfinished import over if someone has dropped the sink's table. Resuming it would leave out the rows
+// that were copied before.
+func (im *Importer) restartDropped(ctx context.Context) error {
+	if im.Sink.Reloader == nil {
+		return nil
+	}
+	var restarts []*connector.TableState
+	for _, state := range im.checkpoint.States() {
+		if state.Stage == connector.Pending || state.Stage == connector.Ready || state.Partial != nil || state.Ownership == connector.Shared {
+			continue
+		}
+		content, err := im.Sink.Content(ctx, state.Name)
+		if err != nil {
+			return err
+		}
+		if content == connector.NoTable {
+			restarts = append(restarts, im.checkpoint.Restart(state.Name))
+		}
+	}
+	return im.save(ctx, restarts...)
 }
 
 // describeRestarts returns the current schema of each table that starts over, or nil for a table that has been dropped.
