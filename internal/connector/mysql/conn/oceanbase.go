@@ -68,6 +68,15 @@ func (s *Server) adoptOceanBase(ctx context.Context) error {
 	return nil
 }
 
+// QueryViews reads OceanBase's dynamic views, whose prefix is {} in the query. A cluster's span its nodes; the single-node engine lacks those.
+func (s *Server) QueryViews(ctx context.Context, query string) ([][]string, error) {
+	rows, err := s.Query(ctx, strings.ReplaceAll(query, "{}", "oceanbase.GV$OB_"))
+	if Is(err, NoSuchTable) {
+		return s.Query(ctx, strings.ReplaceAll(query, "{}", "oceanbase.V$OB_"))
+	}
+	return rows, err
+}
+
 // ownClauses matches the clauses of OceanBase's SHOW CREATE TABLE that MySQL would not print or would read differently.
 // It also matches quoted text, so that it can be skipped.
 var ownClauses = regexp.MustCompile(`'(?:[^'\\]|\\.)*'|` + "`[^`]*`" +

@@ -35,20 +35,11 @@ func (g waitGraph) behind(waiter string) []string {
 // transactions returns the connection and the state of each open transaction, as far as the account may see them.
 func (s *Sink) transactions(ctx context.Context) (rows [][]string) {
 	if s.server.OceanBase {
-		rows, _ = s.queryViews(ctx, "SELECT DISTINCT p.id, IF(l.block = 1, 'LOCK WAIT', 'RUNNING') FROM {}LOCKS l JOIN {}PROCESSLIST p USING (trans_id)")
+		rows, _ = s.server.QueryViews(ctx, "SELECT DISTINCT p.id, IF(l.block = 1, 'LOCK WAIT', 'RUNNING') FROM {}LOCKS l JOIN {}PROCESSLIST p USING (trans_id)")
 	} else {
 		rows, _ = s.server.Query(ctx, "SELECT trx_mysql_thread_id, trx_state FROM information_schema.innodb_trx")
 	}
 	return rows
-}
-
-// queryViews reads OceanBase's dynamic views, whose prefix is {} in the query. A cluster's span its nodes; the single-node engine lacks those.
-func (s *Sink) queryViews(ctx context.Context, query string) ([][]string, error) {
-	rows, err := s.server.Query(ctx, strings.ReplaceAll(query, "{}", "oceanbase.GV$OB_"))
-	if conn.Is(err, conn.NoSuchTable) {
-		return s.server.Query(ctx, strings.ReplaceAll(query, "{}", "oceanbase.V$OB_"))
-	}
-	return rows, err
 }
 
 // addRowWaits adds the waits for row locks to the graph. It returns false if the server does not show them.
@@ -63,7 +54,7 @@ func (s *Sink) addRowWaits(ctx context.Context, graph waitGraph) bool {
 // rowWaits returns pairs of a waiting connection and the one that it waits for.
 func (s *Sink) rowWaits(ctx context.Context) ([][]string, error) {
 	if s.server.OceanBase { // id1 is the holder's transaction, in a wait for a row or for a whole transaction
-		return s.queryViews(ctx, "SELECT DISTINCT w.id, COALESCE(h.id, 0) FROM {}LOCKS l JOIN {}PROCESSLIST w USING (trans_id) "+
+		return s.server.QueryViews(ctx, "SELECT DISTINCT w.id, COALESCE(h.id, 0) FROM {}LOCKS l JOIN {}PROCESSLIST w USING (trans_id) "+
 			"LEFT JOIN {}PROCESSLIST h ON h.trans_id = l.id1 WHERE l.block = 1 AND (l.type = 'TX' OR l.type = 'TR' AND h.id IS NOT NULL)")
 	}
 	waits, waiter, holder := "information_schema.innodb_lock_waits", "requesting_trx_id", "blocking_trx_id"

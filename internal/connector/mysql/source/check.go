@@ -186,6 +186,7 @@ func (s *Source) checkSelection(ctx context.Context, plan connector.Plan) (probl
 // checkLeftBehind warns about the triggers, views, sequences, routines and events, which are not copied. The binlog
 // already contains the rows that triggers and routines wrote.
 func (s *Source) checkLeftBehind(ctx context.Context) []*fault.Problem {
+	const unknownTable = 1109
 	var objects []string
 	for _, kind := range []struct{ label, table, db, name, where string }{
 		{"triggers on", "triggers", "event_object_schema", "event_object_table", ""},
@@ -195,7 +196,7 @@ func (s *Source) checkLeftBehind(ctx context.Context) []*fault.Problem {
 		{"events", "events", "event_schema", "event_name", ""},
 	} {
 		names, err := s.list(ctx, "SELECT DISTINCT "+kind.db+", "+kind.name+" FROM information_schema."+kind.table+" WHERE "+kind.where, kind.db)
-		if err != nil {
+		if err != nil && !conn.Is(err, unknownTable) { // not every OceanBase has events
 			return []*fault.Problem{fault.From(s.Where, err).AsWarning()}
 		}
 		var texts []string
