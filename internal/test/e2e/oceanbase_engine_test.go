@@ -23,7 +23,6 @@ var lackedByOceanBase = func() map[string]string {
 		"no spatial reference systems":       "geometry-srid-column geometry-values no-key-odd-values",
 		"in its primary key":                 "chunk-prefix-key generated-in-key",
 		"a collation that this server lacks": "foreign-key-cascade-shapes",
-		"Data too long":                      "generated-lax-values",
 	} {
 		for name := range strings.FieldsSeq(names) {
 			lacked[name] = words
@@ -33,8 +32,8 @@ var lackedByOceanBase = func() map[string]string {
 }()
 
 // printedOtherwise lists the scenarios that only verify can compare: the engine prints a small number with no exponent, and a table's
-// name in lower case.
-var printedOtherwise = []string{"float-precision", "odd-identifiers"}
+// name in lower case, and it computes a lax virtual value only for a lax session.
+var printedOtherwise = []string{"float-precision", "odd-identifiers", "generated-lax-values"}
 
 // TestCasesIntoOceanBase plays every fourth scenario, or with -all each.
 func TestCasesIntoOceanBase(t *testing.T) {
@@ -110,6 +109,50 @@ func TestOceanBaseNamesAHolderCutsOverAndIsRead(t *testing.T) {
 	back := newTask(t, sink, copied).set("mode", "full")
 	back.start(t, "run").expectExit(t, 0)
 	back.start(t, "verify", "--strict").expectExit(t, 0, "identical")
-	back.start(t, "cutover", "--apply").expectExit(t, 1, "has a transaction open")
 	copied.expect(t, "SELECT COUNT(*), (SELECT COUNT(*) FROM visit) FROM item", "3 2")
+}
+
+func TestCutoverFromOceanBaseSeesOpenWriters(t *testing.T) {
+	t.Parallel()
+	engine := testserver.SharedOceanBase(t)
+	source := newDatabase(t, engine, `CREATE TABLE item (id INT AUTO_INCREMENT PRIMARY KEY, n INT); INSERT INTO item VALUES (40, 1);
+		CREATE TABLE part (id INT PRIMARY KEY) PARTITION BY HASH (id) PARTITIONS 2; INSERT INTO part VALUES (1)`)
+	other, sink := newDatabase(t, engine, "CREATE TABLE item (id INT)"), newSink(t, "mysql", "")
+	task := newTask(t, source, sink).set("mode", "full")
+	task.start(t, "run").expectExit(t, 0)
+	for _, write := range []string{"UPDATE item SET n = 2", "INSERT INTO " + other.Name + ".item VALUES (1); DELETE FROM part"} {
+		holder, release := source.hold(t, "BEGIN; "+write)
+		task.start(t, "cutover", "--apply").expectExit(t, 1, "connection "+holder+" has written in a transaction that is still open")
+		release()
+	}
+	source.hold(t, "BEGIN; SELECT * FROM item; INSERT INTO "+other.Name+".item VALUES (1)")
+	task.start(t, "cutover", "--apply").expectExit(t, 0, "2 rows are verified")
+	sink.exec(t, "INSERT INTO item (n) VALUES (3)")
+	sink.expect(t, "SELECT MAX(id) > 40, COUNT(*) FROM item", "1 2")
+}
+
+func TestOceanBaseIndexesLaxValuesLater(t *testing.T) {
+	t.Parallel()
+	source := newSource(t, "mysql", `SET sql_mode = ''; CREATE TABLE t (id INT PRIMARY KEY, s VARCHAR(20), head VARCHAR(3) AS (s) VIRTUAL);
+		INSERT INTO t (id, s) VALUES (1, '12 apples')`)
+	sink := newOceanBaseSink(t, "")
+	task := newTask(t, source, sink)
+	task.catchUp(t)
+	source.exec(t, "SET sql_mode = ''; ALTER TABLE t ADD KEY (head); INSERT INTO t (id, s) VALUES (2, 'none at all')")
+	task.refuses(t, "drop the sink's table")
+	sink.exec(t, "DROP TABLE t")
+	task.catchUp(t)
+	task.start(t, "verify", "--strict").expectExit(t, 0, "identical")
+}
+
+// Bare zero bytes in a long string would keep the engine's parser busy for longer than the test waits.
+func TestOceanBaseTakesLargeTextThatNeedsEscaping(t *testing.T) {
+	t.Parallel()
+	source := newSource(t, "mysql", `CREATE TABLE t (id INT PRIMARY KEY, x LONGTEXT, j JSON); CREATE TABLE bare (n INT, x MEDIUMTEXT);
+		INSERT INTO t VALUES (1, REPEAT(X'C3A90030', 500000), NULL), (2, REPEAT(X'5C270A22003B', 200000), JSON_ARRAY(REPEAT(_utf8mb4 X'5C270A2200', 50000)));
+		INSERT INTO bare VALUES (1, REPEAT(X'6100', 500000))`)
+	task := newTask(t, source, newOceanBaseSink(t, ""))
+	task.catchUp(t)
+	source.exec(t, "UPDATE t SET x = CONCAT(x, 'more') WHERE id = 1; UPDATE bare SET n = 2")
+	task.sync(t)
 }

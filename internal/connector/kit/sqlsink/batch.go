@@ -3,6 +3,7 @@ package sqlsink
 import (
 	"cmp"
 	"context"
+	"math/bits"
 	"slices"
 
 	"millrace/internal/connector"
@@ -84,6 +85,16 @@ func (b *batch) flush() {
 	b.statements, b.checks, b.verdicts, b.bytes = nil, nil, nil, 0
 }
 
+// listLength returns how many of the rows that are left go into the next upsert or delete. For a server that caches plans, it keeps
+// to a few lengths: the short ones, and powers of two.
+func (w *Writer) listLength(left int) int {
+	const short, longest = 16, 256
+	if !w.CachesPlans || left <= short {
+		return left
+	}
+	return min(longest, 1<<(bits.Len(uint(left))-1))
+}
+
 // insertRows adds as few statements as the dialect allows. Each consists of before, a list of rows, and after.
 func (b *batch) insertRows(l *layout, before, after string, rows []record.Row) {
 	last := Statement{Rows: len(rows)}
@@ -119,7 +130,13 @@ func (b *batch) upsert(l *layout, rows []record.Row) {
 	if unheld || !b.guard(l) {
 		b.deleteByKey(l, rows)
 	}
-	upsert := func(rows []record.Row) { b.insertRows(l, l.upsert, l.upsertEnd, rows) }
+	upsert := func(rows []record.Row) {
+		for len(rows) > 0 {
+			n := b.listLength(len(rows))
+			b.insertRows(l, l.upsert, l.upsertEnd, rows[:n])
+			rows = rows[n:]
+		}
+	}
 	if b.Evictor == nil {
 		upsert(rows)
 	} else if err := b.Evictor.Evict(b, l.Table, rows, upsert); b.err == nil {
@@ -172,7 +189,7 @@ func (b *batch) deleteByKey(l *layout, rows []record.Row) {
 	for len(rows) > 0 && b.err == nil {
 		s := Statement{Table: l.label}
 		s.Text("DELETE FROM ", b.ownRows(l), " WHERE ")
-		rows = rows[AppendKeys(&s, b.Dialect, l.Table, l.key, rows):]
+		rows = rows[AppendKeys(&s, b.Dialect, l.Table, l.key, rows[:b.listLength(len(rows))]):]
 		b.add(s, nil)
 	}
 }

@@ -35,6 +35,8 @@ type Writer struct {
 	// InsertsFaster is set if an insert costs the server less than an upsert of a new row. PatchesSingly is set if Shortcuts
 	// patch each row with a statement of its own, so that nothing is gained by grouping them.
 	InsertsFaster, PatchesSingly bool
+	// CachesPlans is set if the server plans an upsert or a delete anew for each number of rows. See listLength.
+	CachesPlans bool
 	// Autocommit is set when each statement of a Tx commits by itself. It requires CountsSelected. Writes then leave no
 	// marks, the fence is checked before the other statements are sent, and no upsert names a key twice.
 	Autocommit bool
@@ -106,6 +108,30 @@ func (w *Writer) Import(ctx context.Context, rows connector.Rows) error {
 		b.upsert(w.layout(rows.Table), rows.Rows)
 		return nil
 	})
+}
+
+// ImportNew is Import for rows that the sink probably lacks. It inserts them, and upserts them only if that fails.
+func (w *Writer) ImportNew(ctx context.Context, rows connector.Rows) error {
+	l := w.layout(rows.Table)
+	if l.key == nil || l.KeyIndex().Unheld || w.caution.allowed() < optimistic {
+		return w.Import(ctx, rows)
+	}
+	err := w.transact(ctx, nil, func(b *batch) error {
+		if !b.guard(l) {
+			b.upsert(l, rows.Rows)
+			return nil
+		}
+		b.taken = optimistic
+		b.insert(l, rows.Rows)
+		b.flush()
+		b.blameShortcut()
+		return nil
+	})
+	if failure, failed := errors.AsType[shortcutFailure](err); failed {
+		w.learnFrom(failure)
+		return w.Import(ctx, rows)
+	}
+	return err
 }
 
 // Refused returns the error for a statement that failed because of the values in one of its rows.

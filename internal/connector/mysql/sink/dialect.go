@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"bytes"
 	"encoding/hex"
 	"math"
 	"strings"
@@ -25,8 +26,8 @@ type dialect struct {
 	// database is the database that the URL names; when it is empty, tables keep their source database's name.
 	database    string
 	bookkeeping string
-	// hexBytes is set for OceanBase, which can take minutes to parse a large value that has escapes. It misses an empty key in that form.
-	hexBytes bool
+	// escapesZeros is set for OceanBase, whose time to parse a string with bare zero bytes grows with the square of its length.
+	escapesZeros bool
 	// styles maps a record.TableName to its upsertStyle.
 	styles *sync.Map
 }
@@ -74,17 +75,26 @@ func (d dialect) Value(s *sqlsink.Statement, column *record.Column, value record
 	case column.Type == record.TypeJSON && value.Kind() == record.KindBytes && d.Flavor == conn.MySQL:
 		s.SQL = mysqljson.AppendSQL(s.SQL, value.Text(), conn.AppendString)
 		return
-	case d.hexBytes && column.Type == record.TypeBinary && value.Kind() == record.KindBytes && len(value.Text()) > maxKeyBytes:
+	case d.escapesZeros && column.Type == record.TypeBinary && value.Kind() == record.KindBytes && len(value.Text()) > maxKeyBytes:
+		// A short value stays a string, since the server misses an empty key in hexadecimal.
 		s.SQL = append(hex.AppendEncode(append(s.SQL, "x'"...), []byte(value.Text())), '\'')
 		return
 	case isEnumError(column, value), isRoundedLimit(column, value):
 		s.Lax = true
 	}
 	column, value = d.readable(column, value)
-	s.SQL = conn.AppendLiteral(s.SQL, column, value)
+	s.SQL = d.escapeZeros(conn.AppendLiteral(s.SQL, column, value), len(s.SQL))
 	if column.Collation == exactCollation && value.Kind() == record.KindBytes {
 		s.Text(" COLLATE ", d.Collation(binaryCollation))
 	}
+}
+
+// escapeZeros escapes the zero bytes of the literal that begins at start, if the server needs that.
+func (d dialect) escapeZeros(sql []byte, start int) []byte {
+	if !d.escapesZeros || bytes.IndexByte(sql[start:], 0) < 0 {
+		return sql
+	}
+	return append(sql[:start], bytes.ReplaceAll(sql[start:], []byte{0}, []byte(`\0`))...)
 }
 
 // readable converts text to UTF-8 if the server lacks its character set. fits has refused what would not convert.
@@ -121,7 +131,7 @@ func (d dialect) Identical(s *sqlsink.Statement, column *record.Column, value re
 			s.Text(" AND ")
 		}
 		s.Text("CAST(CONVERT(", name, " USING ", column.Charset, ") AS BINARY)=_binary")
-		s.SQL = conn.AppendString(s.SQL, value.Text())
+		s.SQL = d.escapeZeros(conn.AppendString(s.SQL, value.Text()), len(s.SQL))
 	case record.TypeJSON, record.TypeGeometry:
 		s.Text("CAST(", name, " AS BINARY)=CAST(")
 		d.Value(s, column, value)

@@ -26,6 +26,8 @@ const (
 	// lockPatience, and for singlyFor the writes are sent statement by statement, which wait in the lock's queue.
 	lockPatience = 300 * time.Millisecond
 	singlyFor    = 5 * time.Second
+	// longStatement is the size from which a statement is sent alone. The server parses a script in full just to split it.
+	longStatement = 16 << 10
 )
 
 // gates is the fence on OceanBase, which has no shared row locks. Each connection has its own gate row, which its
@@ -85,14 +87,19 @@ func (s *session) begin(ctx context.Context) (sqlsink.Tx, error) {
 	return s, nil
 }
 
-// sendSingly is send with a round trip for each statement.
-func (s *session) sendSingly(ctx context.Context, statements []sqlsink.Statement) (matched []int64, _ error) {
-	for i := range statements {
-		rows, err := s.send(ctx, statements[i:i+1])
+// sendApart is send with a round trip of its own for each long statement, and for every statement of a patient session.
+func (s *session) sendApart(ctx context.Context, statements []sqlsink.Statement) (matched []int64, _ error) {
+	alone := func(statement sqlsink.Statement) bool { return s.patient || len(statement.SQL) >= longStatement }
+	for len(statements) > 0 {
+		n := len(statements)
+		if at := slices.IndexFunc(statements, alone); at >= 0 {
+			n = max(at, 1)
+		}
+		rows, err := s.send(ctx, statements[:n])
 		if err != nil {
 			return nil, err
 		}
-		matched = append(matched, rows...)
+		matched, statements = append(matched, rows...), statements[n:]
 	}
 	return matched, nil
 }
@@ -101,8 +108,8 @@ func (s *session) sendSingly(ctx context.Context, statements []sqlsink.Statement
 // gate row, or the statement that takes over all gate rows.
 func (s *session) Run(ctx context.Context, statements []sqlsink.Statement) ([]int64, error) {
 	g, send := s.pool.gates, s.send
-	if s.patient {
-		send = s.sendSingly
+	if g != nil {
+		send = s.sendApart
 	}
 	if g == nil || s.entered {
 		return send(ctx, statements)

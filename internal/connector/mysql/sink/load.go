@@ -45,6 +45,9 @@ func (s *Sink) Import(ctx context.Context, rows connector.Rows) error {
 			}
 		}
 	}
+	if style := s.dialect.styleOf(rows.Table.TableName); s.server.OceanBase && style.extras == nil && !style.exact {
+		return s.ImportNew(ctx, rows) // the server plans a long INSERT much faster than an upsert
+	}
 	return s.Writer.Import(ctx, rows)
 }
 

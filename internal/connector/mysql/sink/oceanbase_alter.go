@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"millrace/internal/connector/mysql/ddl"
+	"millrace/internal/record"
 )
 
 const (
@@ -16,6 +17,22 @@ const (
 	neededByForeignKey = 5320
 	dropPrimaryKey     = "DROP PRIMARY KEY"
 )
+
+// explainIndexBuild gives the way on if the server has refused to index a virtual column over the values that a lax sql_mode gave it.
+func explainIndexBuild(table *record.Table, err error) error {
+	refused, ok := errors.AsType[refusal](err)
+	if !ok || !refused.overValues || refused.number == duplicateKey {
+		return err
+	}
+	for _, index := range table.Indexes {
+		for _, part := range index.Parts {
+			if c := table.ColumnIndex(part.Column); c >= 0 && table.Columns[c].Generated == record.Virtual && strings.Contains(refused.What, "KEY "+ddl.Quote(index.Name)) {
+				refused.Fix = fmt.Sprintf("the server indexes the lax values of %s.%s only as rows arrive: drop the sink's table, so that millrace creates it, and run again", table, part.Column)
+			}
+		}
+	}
+	return refused
+}
 
 // alterOceanBase runs a reload's ALTER, clause by clause if the server does not take it whole. A reload that is cut short finds what is left.
 func (s *Sink) alterOceanBase(ctx context.Context, session ddlSession, alter string, clauses []string, partitioning string) error {

@@ -252,7 +252,7 @@ func (s *Sink) alter(ctx context.Context, session ddlSession, r ddl.Reshaping, m
 	defer s.forgetTables()
 	alter := "ALTER TABLE " + s.dialect.Table(r.Wanted.TableName) + " "
 	if s.server.OceanBase {
-		return s.alterOceanBase(ctx, session, alter, append(clauses, more...), partitioning)
+		return explainIndexBuild(r.Wanted, s.alterOceanBase(ctx, session, alter, append(clauses, more...), partitioning))
 	}
 	return s.define(ctx, session, alter+changes)
 }

@@ -164,6 +164,9 @@ func (s *Sink) Create(ctx context.Context, table *record.Table, defaults map[str
 	if err != nil {
 		return err
 	}
+	// OceanBase fills an index with the rows at less cost than it builds one afterwards. Its build also refuses a virtual
+	// column's value that only a lax sql_mode allows.
+	later = later && !s.server.OceanBase
 	create, _, err := ddl.CreateSQL(withinLimits(table, ownTable), table.Flavor, s.target(), later)
 	if err != nil {
 		return fault.New(s.Where, "%s cannot be created here: %v", table, err).WithFix("create the table yourself, and run again")

@@ -57,7 +57,7 @@ func Open(ctx context.Context, config connector.SinkConfig) (connector.Sink, err
 		return connector.Sink{}, errors.Join(err, srv.Close())
 	}
 	key := config.Key() + "/" + srv.URL.Path
-	s := &Sink{server: srv, dialect: dialect{Target: target, hexBytes: srv.OceanBase, database: srv.Fold(srv.URL.Path), bookkeeping: srv.Fold(config.Bookkeeping), styles: new(sync.Map)}}
+	s := &Sink{server: srv, dialect: dialect{Target: target, escapesZeros: srv.OceanBase, database: srv.Fold(srv.URL.Path), bookkeeping: srv.Fold(config.Bookkeeping), styles: new(sync.Map)}}
 	s.pool = newPool(srv, config.Bookkeeping, key)
 	s.keys.sink, s.fixedTimestamps = s, !maySet(ctx, srv, timestampDefaults+"=DEFAULT")
 	s.dialect.ImplicitTimestamps = s.fixedTimestamps && srv.Variable(timestampDefaults) == "OFF"
@@ -65,7 +65,7 @@ func Open(ctx context.Context, config connector.SinkConfig) (connector.Sink, err
 		s.pool.gates = &gates{table: s.dialect.BookkeepingTable("gates"), task: string(conn.AppendString(nil, key))}
 	}
 	s.Writer = &sqlsink.Writer{
-		ScansWait: true, Keys: &s.keys, Evictor: s,
+		ScansWait: true, CachesPlans: srv.OceanBase, Keys: &s.keys, Evictor: s,
 		Env: config.Env, Dialect: s.dialect, Pool: s.pool, Where: srv.Where, Key: key,
 	}
 	if !srv.OceanBase {
