@@ -197,19 +197,48 @@ func (s *Sink) Sweep(ctx context.Context, plan connector.ReloadPlan, staging *re
 	return s.RunFenced(ctx, index, s.SweepStatement(plan, staging))
 }
 
+// Pairing implements reload.Stager.
+func (s *Sink) Pairing(ctx context.Context, table *record.Table) (sqlsink.Pairing, error) {
+	pairing := sqlsink.Pairing{Digest: quotedValues}
+	columns, err := s.columns(ctx, table.Name)
+	for _, c := range columns {
+		holds := quote(c.name) + " IS NOT NULL"
+		if c.fallback != "" {
+			holds += " AND " + quote(c.name) + " IS NOT (" + c.fallback + ")"
+		}
+		if !c.generated {
+			pairing.Stored = append(pairing.Stored, sqlsink.OwnColumn{Name: c.name, HoldsValue: holds})
+		}
+	}
+	return pairing, err
+}
+
+// quotedValues stands in for a digest, which SQLite lacks. It joins halves, since an expression's depth is limited.
+func quotedValues(columns []*record.Column) string {
+	if half := len(columns) / 2; half > 0 {
+		return "(" + quotedValues(columns[:half]) + "||','||" + quotedValues(columns[half:]) + ")"
+	}
+	name := quote(columns[0].Name)
+	return "iif(typeof(" + name + ")='text','t'||hex(" + name + "),quote(" + name + "))" // quote ends a text at its first NUL
+}
+
 // Replace implements reload.Stager. The table takes its new key while it is empty, which readers do not see.
-func (s *Sink) Replace(ctx context.Context, plan connector.ReloadPlan, staging *record.Table) error {
-	statements := s.ReplaceStatements(plan, plan.Table, staging)
-	removal, insertion := statements[:len(statements)-1], statements[len(statements)-1]
-	// A resumed import may have staged a row twice.
-	insertion.SQL = bytes.Replace(insertion.SQL, []byte("INSERT"), []byte("INSERT OR REPLACE"), 1)
+func (s *Sink) Replace(ctx context.Context, replacement *sqlsink.Replacement) error {
+	plan := replacement.Plan
+	insertions := s.Insertions(replacement, plan.Table)
+	// A resumed import may have staged a row twice. The copy that has the owner's values is inserted first, and must stay.
+	if last := &insertions[len(insertions)-1]; len(insertions) > 1 {
+		last.Text(" ON CONFLICT DO NOTHING")
+	} else {
+		last.SQL = bytes.Replace(last.SQL, []byte("INSERT"), []byte("INSERT OR REPLACE"), 1)
+	}
 	return s.edit(ctx, func(e editor) error {
-		_, err := e.tx.Run(ctx, removal)
+		err := s.RemoveOld(ctx, e.tx, replacement)
 		if err == nil && plan.Portions == nil {
 			err = e.tighten(ctx, plan)
 		}
 		if err == nil {
-			_, err = e.tx.Run(ctx, []sqlsink.Statement{insertion})
+			_, err = e.tx.Run(ctx, insertions)
 		}
 		return err
 	})

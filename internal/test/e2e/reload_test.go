@@ -121,3 +121,40 @@ func TestAReloadFollowsANewKeyAndDropsNothingUnasked(t *testing.T) {
 	k.refuses(t, "ddl.drop")
 	succeed(t, sink.answers(t, "SELECT count(*) FROM t", "3"))
 }
+
+func TestAReplacedTableKeepsTheUsersColumns(t *testing.T) {
+	const script = `CREATE TABLE t (n INT, word VARCHAR(9), f FLOAT); INSERT INTO t VALUES (1, 'a', 1.5), (1, 'a', 1.5), (1, 'A', 1.5), (2, NULL, 0), (3, 'c', 0);
+		CREATE TABLE u (id INT PRIMARY KEY, code INT NOT NULL, v INT); INSERT INTO u VALUES (1, 10, 0), (2, 20, 0)`
+	test := func(t *testing.T, source database, k *task) {
+		k.mustRun(t, "ALTER TABLE t ADD note VARCHAR(9) DEFAULT 'none'", "UPDATE t SET note = COALESCE(word, 'null')",
+			"ALTER TABLE u ADD note INT", "UPDATE u SET note = id")
+		k.catchUp(t)
+		source.exec(t, `SET sql_log_bin = 0; DELETE FROM t WHERE n = 3; INSERT INTO t VALUES (2, NULL, 0), (4, 'd', 0); UPDATE u SET v = 7; SET sql_log_bin = 1;
+			ALTER TABLE t ADD serial INT AUTO_INCREMENT PRIMARY KEY; ALTER TABLE u DROP PRIMARY KEY, ADD PRIMARY KEY (code), ADD w INT AUTO_INCREMENT UNIQUE`)
+		k.catchUp(t)
+		k.expectSink(t, "SELECT n, note FROM t WHERE n > 1 ORDER BY n, note", "2 none, 2 null, 4 none")
+		k.expectSink(t, "SELECT COUNT(DISTINCT serial) FROM t WHERE n = 1 AND note = word AND (REPLACE(note, 'a', '') = '') = (REPLACE(word, 'a', '') = '')", "3")
+		k.expectSink(t, "SELECT code, v, note FROM u ORDER BY code", "10 7 1, 20 7 2")
+
+		// Nothing tells which of these rows was which.
+		source.exec(t, "ALTER TABLE u DROP PRIMARY KEY, DROP id, DROP code, DROP v, DROP w, ADD k INT AUTO_INCREMENT PRIMARY KEY")
+		k.refuses(t, "your own column note", "fix:")
+		k.expectSink(t, "SELECT note FROM u ORDER BY note", "1, 2")
+		k.mustRun(t, "UPDATE u SET note = NULL")
+		k.catchUp(t)
+		k.expectSink(t, "SELECT k FROM u ORDER BY k", "1, 2")
+
+		source.exec(t, "SET sql_log_bin = 0; UPDATE t SET n = n + 10; SET sql_log_bin = 1; ALTER TABLE t DROP serial, ADD x INT AUTO_INCREMENT UNIQUE")
+		k.refuses(t, "your own column note", "none of its old rows")
+		k.mustRun(t, "UPDATE t SET note = 'none'")
+		k.catchUp(t)
+		k.expectSink(t, "SELECT SUM(n) FROM t", "71")
+	}
+	eachSQLRoute(t, script, test)
+	t.Run("mysql", func(t *testing.T) {
+		t.Parallel()
+		k := newTask(t, newSource(t, "mysql", script), newSink(t, "mysql", ""))
+		k.catchUp(t)
+		test(t, k.source, k)
+	})
+}

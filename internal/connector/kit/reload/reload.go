@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"millrace/internal/connector"
+	"millrace/internal/connector/kit/sqlsink"
 	"millrace/internal/record"
 )
 
@@ -37,8 +38,10 @@ type Stager interface {
 	StagingTables(ctx context.Context, prefix string) ([]string, error)
 	// Sweep deletes the plan's rows that match no row of the staging table in its columns.
 	Sweep(ctx context.Context, plan connector.ReloadPlan, staging *record.Table) (deleted int64, err error)
-	// Replace puts the staging table's rows in place of the plan's, in one transaction.
-	Replace(ctx context.Context, plan connector.ReloadPlan, staging *record.Table) error
+	// Pairing describes the sink's table for a replacement.
+	Pairing(ctx context.Context, table *record.Table) (sqlsink.Pairing, error)
+	// Replace carries out a replacement in one transaction.
+	Replace(ctx context.Context, replacement *sqlsink.Replacement) error
 }
 
 // Tables is what a sink must offer, beside an Auditor and a Namer.
@@ -151,7 +154,7 @@ func (r *reloader) EndReload(ctx context.Context, plan connector.ReloadPlan) err
 	var deleted int64
 	var err error
 	if plan.Whole {
-		err = r.Replace(ctx, plan, c.staging)
+		err = r.replace(ctx, plan, c.staging)
 	} else {
 		deleted, err = r.Sweep(ctx, plan, c.staging)
 	}
@@ -168,6 +171,28 @@ func (r *reloader) EndReload(ctx context.Context, plan connector.ReloadPlan) err
 	r.env.Log.Info(done, "table", plan.Table.String(), "written", c.written.Load(), "deleted", deleted)
 	r.active.Delete(r.Target(plan.Table.TableName))
 	return r.Sink.Drop(ctx, c.staging.TableName)
+}
+
+func (r *reloader) replace(ctx context.Context, plan connector.ReloadPlan, staging *record.Table) error {
+	pairing, err := r.Pairing(ctx, plan.Table)
+	if err != nil {
+		return err
+	}
+	replacement := sqlsink.NewReplacement(plan, staging, pairing)
+	old := replacement.Old
+	if old == nil {
+		return r.Replace(ctx, replacement)
+	}
+	if err := r.Sink.Drop(ctx, old.TableName); err != nil {
+		return err
+	}
+	if err := r.CreateStaging(ctx, old, plan.Table.TableName); err != nil {
+		return err
+	}
+	if err := r.Replace(ctx, replacement); err != nil {
+		return err
+	}
+	return r.Sink.Drop(ctx, old.TableName)
 }
 
 // Drop implements connector.Schemas.

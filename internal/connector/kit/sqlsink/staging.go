@@ -10,7 +10,7 @@ import (
 
 // SweepStatement returns the DELETE of a reload's rows that match no row of its staging table.
 func (w *Writer) SweepStatement(plan connector.ReloadPlan, staging *record.Table) Statement {
-	s, table := w.deletePortions(plan), w.Dialect.Table(plan.Table.TableName)
+	s, table := w.onPortions("DELETE FROM ", plan), w.Dialect.Table(plan.Table.TableName)
 	alias := w.Dialect.Quote(staging.Name) // no table of the user's has this name
 	matches := make([]string, len(staging.Columns))
 	for i := range staging.Columns {
@@ -21,20 +21,10 @@ func (w *Writer) SweepStatement(plan connector.ReloadPlan, staging *record.Table
 	return s
 }
 
-// ReplaceStatements returns the statements that put a staging table's rows in place of a reload's. written is the plan's table
-// without any column that the sink takes no value for.
-func (w *Writer) ReplaceStatements(plan connector.ReloadPlan, written, staging *record.Table) []Statement {
-	l := w.layout(written)
-	columns := ColumnList(w.Dialect, written, l.written)
-	insert := Statement{Table: l.label}
-	insert.Text("INSERT INTO ", l.name, " (", columns, ") SELECT ", columns, " FROM ", w.Dialect.Table(staging.TableName))
-	return []Statement{w.deletePortions(plan), insert}
-}
-
-// deletePortions returns the DELETE of all the rows that a reload answers for. It ends with a condition.
-func (w *Writer) deletePortions(plan connector.ReloadPlan) Statement {
+// onPortions returns a statement on all the rows that a reload answers for. Its head ends with FROM, and it ends with a condition.
+func (w *Writer) onPortions(head string, plan connector.ReloadPlan) Statement {
 	s := Statement{Table: plan.Table.String()}
-	s.Text("DELETE FROM ", w.rowsOf(plan.Table.TableName), " WHERE (")
+	s.Text(head, w.rowsOf(plan.Table.TableName), " WHERE (")
 	for i, portion := range plan.Portions {
 		if i > 0 {
 			s.Text(" OR ")

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"millrace/internal/connector"
+	"millrace/internal/connector/kit/sqlsink"
 	"millrace/internal/connector/mysql/conn"
 	"millrace/internal/connector/mysql/ddl"
 	"millrace/internal/connector/mysql/tablescan"
@@ -16,6 +17,8 @@ import (
 const (
 	// stagingSerial is the primary key of a staging table, which some servers insist on. A row may be staged twice.
 	stagingSerial = "millrace_staged_row"
+	// generatedKey is the invisible key that MySQL can add to a table that has none.
+	generatedKey = "my_row_id"
 	// sweepRows is how many rows one transaction of a sweep looks at, and so the most that it locks.
 	sweepRows = 10000
 )
@@ -119,9 +122,43 @@ func (s *Sink) Sweep(ctx context.Context, plan connector.ReloadPlan, staging *re
 	}
 }
 
+// Pairing implements reload.Stager.
+func (s *Sink) Pairing(ctx context.Context, table *record.Table) (pairing sqlsink.Pairing, _ error) {
+	theirs, err := s.describe(ctx, table)
+	if theirs == nil {
+		return pairing, err
+	}
+	for _, c := range theirs.Columns {
+		if c.Generated != "" || c.Name == generatedKey && c.AutoIncrement {
+			continue
+		}
+		holds := ddl.Quote(c.Name) + " IS NOT NULL"
+		if c.Default != nil && !c.Default.Expression {
+			holds += " AND CAST(CONVERT(" + ddl.Quote(c.Name) + " USING utf8mb4) AS BINARY)<>_binary" + string(conn.AppendString(nil, c.Default.Text))
+		}
+		pairing.Stored = append(pairing.Stored, sqlsink.OwnColumn{Name: c.Name, HoldsValue: holds})
+	}
+	if s.dialect.OldDDL && !s.server.OceanBase {
+		return pairing, nil
+	}
+	pairing.Digest = func(columns []*record.Column) string {
+		parts := make([]string, len(columns))
+		for i, column := range columns {
+			value := ddl.Quote(column.Name)
+			if c := theirs.ColumnIndex(column.Name); c >= 0 && theirs.Columns[c].Type == record.TypeFloat {
+				value += "+0e0" // a FLOAT prints only six digits
+			}
+			parts[i] = "IFNULL(SHA2(CAST(" + value + " AS BINARY),256),'-')"
+		}
+		return "SHA2(CONCAT(" + strings.Join(parts, ",") + "),256)"
+	}
+	return pairing, nil
+}
+
 // Replace implements reload.Stager.
-func (s *Sink) Replace(ctx context.Context, plan connector.ReloadPlan, staging *record.Table) error {
-	table, err := s.prepare(ctx, plan.Table)
+func (s *Sink) Replace(ctx context.Context, replacement *sqlsink.Replacement) error {
+	staging := replacement.Staging
+	table, err := s.prepare(ctx, replacement.Plan.Table)
 	if err != nil {
 		return err
 	}
@@ -135,6 +172,5 @@ func (s *Sink) Replace(ctx context.Context, plan connector.ReloadPlan, staging *
 			return err
 		}
 	}
-	_, err = s.RunFenced(ctx, s.ReplaceStatements(plan, table.lowered, staging)...)
-	return err
+	return s.Writer.Replace(ctx, replacement, table.lowered)
 }

@@ -2,10 +2,12 @@ package sink
 
 import (
 	"context"
+	"regexp"
 	"slices"
 
 	"millrace/internal/connector"
 	"millrace/internal/connector/kit/sqlsink"
+	"millrace/internal/connector/postgres/conn"
 	"millrace/internal/record"
 )
 
@@ -31,15 +33,45 @@ func (s *Sink) Sweep(ctx context.Context, plan connector.ReloadPlan, staging *re
 	return s.RunFenced(ctx, append(statements, s.SweepStatement(plan, staging))...)
 }
 
+// constant matches a literal with its cast, as the server prints a default.
+var constant = regexp.MustCompile(`^\(?('([^']|'')*'|[-\d.]+|true|false)\)?(::[^']*)?$`)
+
+// Pairing implements reload.Stager.
+func (s *Sink) Pairing(ctx context.Context, table *record.Table) (pairing sqlsink.Pairing, _ error) {
+	theirs, err := s.inspect(ctx, table.TableName)
+	if theirs == nil {
+		return pairing, err
+	}
+	for _, c := range theirs.columns {
+		if c.generated() {
+			continue
+		}
+		holds := conn.Quote(c.name) + "::text IS NOT NULL"
+		if constant.MatchString(c.fallback) { // a function, such as nextval, must not be called
+			holds += " AND " + conn.Quote(c.name) + "::text IS DISTINCT FROM (" + c.fallback + ")::" + c.declared + "::text"
+		}
+		pairing.Stored = append(pairing.Stored, sqlsink.OwnColumn{Name: c.name, HoldsValue: holds})
+	}
+	pairing.Overriding = " OVERRIDING SYSTEM VALUE"
+	pairing.Digest = func(columns []*record.Column) string {
+		return "sha256(textsend(ROW(" + join(columns, quotedName) + ")::text))"
+	}
+	return pairing, nil
+}
+
 // Replace implements reload.Stager.
-func (s *Sink) Replace(ctx context.Context, plan connector.ReloadPlan, staging *record.Table) error {
-	statements, err := s.beforeBulk(ctx, plan, staging)
+func (s *Sink) Replace(ctx context.Context, replacement *sqlsink.Replacement) error {
+	plan := replacement.Plan
+	statements, err := s.beforeBulk(ctx, plan, replacement.Staging)
+	if replacement.Old != nil { // an update of the owner's must not come between the copy of a row and its deletion
+		statements = append(statements, sqlsink.Statement{SQL: []byte("LOCK TABLE " + s.dialect.Table(plan.Table.TableName) + " IN EXCLUSIVE MODE")})
+	}
 	written := connector.Rows{Table: plan.Table}
 	if err == nil {
 		err = s.narrowRows(ctx, &written)
 	}
 	if err == nil {
-		_, err = s.RunFenced(ctx, append(statements, s.ReplaceStatements(plan, written.Table, staging)...)...)
+		err = s.Writer.Replace(ctx, replacement, written.Table, statements...)
 	}
 	return err
 }
