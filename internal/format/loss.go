@@ -65,7 +65,7 @@ func (l Loss) What() string {
 	case record.TypeYear:
 		what = "the year 0000"
 	case record.TypeDate, record.TypeDateTime, record.TypeTimestamp, record.TypeTime, record.TypeTimeOfDay:
-		what = "a zero, impossible or infinite date, a year before 100 or after 9999, or a fraction of a microsecond"
+		what = "a zero, impossible or infinite date, a year before 100 or after 9999, or a finer fraction of a second than the format has"
 	case record.TypeText, record.TypeJSON:
 		what = "bytes with no exact reading in Unicode"
 	case record.TypeInterval:

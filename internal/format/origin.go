@@ -48,6 +48,14 @@ func (p Place) AppendPosition(dst []byte) []byte {
 	return strconv.AppendUint(dst, p.Origin.Pos, 10)
 }
 
+// AppendSequence appends a number that grows with the source's log: the transaction's, then twenty digits for the row.
+func (p Place) AppendSequence(dst []byte) []byte {
+	const zeros = "00000000000000000000"
+	var digits [len(zeros)]byte
+	row := strconv.AppendUint(digits[:0], p.Row, 10)
+	return append(append(strconv.AppendUint(dst, p.Txn, 10), zeros[len(row):]...), row...)
+}
+
 // TruncateSQL returns MySQL's statement that empties the table.
 func TruncateSQL(table record.TableName) string {
 	quote := func(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

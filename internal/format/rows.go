@@ -66,18 +66,18 @@ func (w *RowWriter) appendColumns(dst []byte, row record.Row, columns []int, ima
 	return closeObject(dst, start)
 }
 
-// AppendOld appends, as an object, the old values of the columns that an update changed.
-// The image after the update must have been written with the same exact.
-func (w *RowWriter) AppendOld(dst []byte, before, after record.Row, exact *Exact) []byte {
+// AppendChanged appends, as an object, the columns of one image of an update that differ in the other image.
+// The other image must have been written whole, with the same exact.
+func (w *RowWriter) AppendChanged(dst []byte, row, other record.Row, image Image, exact *Exact) []byte {
 	start, altered := len(dst), exact.text != nil
-	for c := range before {
+	for c := range row {
 		switch {
-		case !before[c].Known():
-		case before[c] != after[c]:
-			dst = w.AppendValue(append(append(dst, ','), w.members[c]...), before, c, Before, exact)
+		case !row[c].Known():
+		case row[c] != other[c]:
+			dst = w.AppendValue(append(append(dst, ','), w.members[c]...), row, c, image, exact)
 		case altered:
-			// The reader copies this column from the after image, and needs an exact value for both images.
-			dst = w.AppendValue(dst, before, c, Before, exact)[:len(dst)]
+			// The reader copies this column from the other image, and needs an exact value for both images.
+			dst = w.AppendValue(dst, row, c, image, exact)[:len(dst)]
 		}
 	}
 	return closeObject(dst, start)

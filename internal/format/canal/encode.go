@@ -80,7 +80,7 @@ func (e *encoder) Change(out *format.Buffer, change *record.Change) {
 	key := e.keys.Keep(out, row)
 	body := e.rows.AppendRow(append(e.appendHead(out.Room(), row), `},"data":[`...), row, image, &exact)
 	if change.Op == record.Update && change.Before != nil {
-		body = append(e.rows.AppendOld(append(body, `],"old":[`...), change.Before, row, &exact), ']')
+		body = append(e.rows.AppendChanged(append(body, `],"old":[`...), change.Before, row, format.Before, &exact), ']')
 	} else {
 		body = append(body, `],"old":null`...)
 	}

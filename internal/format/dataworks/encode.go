@@ -60,11 +60,7 @@ func appendTail(dst []byte, op, ddl string, place format.Place) []byte {
 	if place.Row == 0 {
 		return append(dst, `null"}}`...)
 	}
-	// The row number is padded to twenty digits, so that the combined number always increases.
-	var digits [20]byte
-	row := strconv.AppendUint(digits[:0], place.Row, 10)
-	dst = append(strconv.AppendUint(dst, place.Txn, 10), "00000000000000000000"[len(row):]...)
-	return append(append(dst, row...), `"}}`...)
+	return append(place.AppendSequence(dst), `"}}`...)
 }
 
 func (e *encoder) Row(out *format.Buffer, op record.Op, row, before, after record.Row, place format.Place) {

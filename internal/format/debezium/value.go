@@ -186,6 +186,9 @@ func read(field *format.Field, column *record.Column) (record.Value, error) {
 		if object {
 			return readGeometry(field, column)
 		}
+		if quoted && by == byOMS {
+			return readBytes(text, by, spelt, column)
+		}
 	default:
 	}
 	return format.Convert(field, column)

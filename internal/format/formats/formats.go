@@ -14,18 +14,22 @@ import (
 	"millrace/internal/format/jsonrows"
 	"millrace/internal/format/maxwell"
 	"millrace/internal/format/oms"
+	"millrace/internal/format/shareplex"
 )
 
 // Default is the format of a task that names none.
 const Default = "debezium"
 
 var makers = map[string]func(format.Options) format.Format{
-	"canal":     canal.New,
-	"dataworks": dataworks.New,
-	"debezium":  debezium.New,
-	"json":      jsonrows.New,
-	"maxwell":   maxwell.New,
-	"oms":       oms.New,
+	"canal":            canal.New,
+	"dataworks":        dataworks.New,
+	"debezium":         debezium.New,
+	"debezium-flatten": debezium.NewFlatten,
+	"json":             jsonrows.New,
+	"maxwell":          maxwell.New,
+	"oms":              oms.New,
+	"oms-extended":     oms.NewExtended,
+	"shareplex":        shareplex.New,
 }
 
 // Names lists the formats in alphabetical order.

@@ -13,7 +13,7 @@ func TestNew(t *testing.T) {
 	if _, err := New("", format.Options{}); err != nil {
 		t.Error(err)
 	}
-	if _, err := New("avro", format.Options{}); err == nil || !strings.Contains(err.Error(), "canal, dataworks, debezium, json, maxwell, oms") {
+	if _, err := New("avro", format.Options{}); err == nil || !strings.Contains(err.Error(), "canal, dataworks, debezium, debezium-flatten") {
 		t.Errorf("got %v, want a list of the formats", err)
 	}
 }
@@ -25,8 +25,8 @@ func TestExamplesInTheManual(t *testing.T) {
 	}
 	unwrapped := strings.ReplaceAll(string(page), "\n ", "")
 	for _, name := range Names {
-		if name == Default {
-			continue // it has its own page
+		if name == Default || name == "oms-extended" {
+			continue // the first has its own page, and the second is described as a variant of oms
 		}
 		f, _ := New(name, format.Options{})
 		if key, value := formattest.Example(f); !strings.Contains(unwrapped, key) || !strings.Contains(unwrapped, value) {

@@ -119,7 +119,7 @@ func (s suite) limits(t *testing.T) {
 		"nested more than 128":   strings.Repeat("[", 1e6) + strings.Repeat("]", 1e6),
 		"the limit is 67108864":  `"` + strings.Repeat("x", format.MaxMessageBytes) + `"`,
 		"more than 4096 columns": "1" + wide.String(),
-		`the column "id" twice`:  `1,"id":8`,
+		`the column "id" twice`:  `1,"id":8,"id":9`,
 	} {
 		body := bytes.Replace(out.Messages[0].Value, []byte(`"MARK"`), []byte(value), 1)
 		if _, err := s.Decode(nil, &message.Message{Value: body}); err == nil || !strings.Contains(err.Error(), want) {

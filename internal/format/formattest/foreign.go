@@ -79,14 +79,18 @@ func (c *Case) read(f format.Format) (string, error) {
 	return strings.Join(lines, "; "), err
 }
 
-// The times at which Canal's and DataWorks' messages were made, in milliseconds.
-var clockFields = regexp.MustCompile(`("ts"|"systemTime"):\d{13}\b`)
+// The members that say when a message was made: in milliseconds, and as text.
+var (
+	clockFields = regexp.MustCompile(`("ts"|"systemTime"|},"ts_ms"):\d{13}\b`)
+	postTime    = regexp.MustCompile(`"posttime":"[^"]*"`)
+)
 
 // Example returns the key and the value of Update's message, with the time of writing fixed.
 func Example(f format.Format) (key, value string) {
 	var out format.Buffer
 	f.Encoder(Orders()).Change(&out, Update())
-	return string(out.Messages[0].Key), clockFields.ReplaceAllString(string(out.Messages[0].Value), "$1:1767225600120")
+	value = clockFields.ReplaceAllString(string(out.Messages[0].Value), "$1:1767225600120")
+	return string(out.Messages[0].Key), postTime.ReplaceAllString(value, `"posttime":"2026-01-01T00:00:00"`)
 }
 
 // Spells checks how a format writes a value of a type, which is given as MySQL prints it.

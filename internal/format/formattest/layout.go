@@ -1,10 +1,10 @@
 package formattest
 
 import (
-	"bytes"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -115,19 +115,21 @@ func (s suite) missingMembers(t *testing.T) {
 			t.Errorf("with no %q, the change is passed over: %s", l.gone, value)
 		}
 		for part, text := range got {
-			// Where only what changed is sent, a missing old value means the new one.
-			if unchanged := part == "before."+l.gone && text == got["after."+l.gone]; text != "" && text != want[part] && !unchanged {
+			// Where only what changed is sent, a value that one image lacks is that of the other.
+			if unchanged := strings.HasSuffix(part, "."+l.gone) && got["before."+l.gone] == got["after."+l.gone]; text != "" && text != want[part] && !unchanged {
 				t.Errorf("with no %q, %s is %s: %s", l.gone, part, text, value)
 			}
 		}
 	}
 }
 
+var tableName = regexp.MustCompile(`"(shop\.)?orders"`)
+
 // namelessTruncate checks that a truncate empties no table that it does not name.
 func (s suite) namelessTruncate(t *testing.T) {
 	var out format.Buffer
 	s.Encoder(Orders()).Truncate(&out, Origin)
-	value := bytes.ReplaceAll(out.Messages[0].Value, []byte(`"orders"`), []byte("null"))
+	value := tableName.ReplaceAll(out.Messages[0].Value, []byte("null"))
 	if events, err := s.Decode(nil, &message.Message{Value: value}); len(events) > 0 || err == nil && !s.SilentTruncate {
 		t.Errorf("%s gave %+v, %v", value, events, err)
 	}

@@ -79,7 +79,7 @@ func (e *encoder) Change(out *format.Buffer, change *record.Change) {
 	}
 	body = e.rows.AppendRow(append(body, `,"data":`...), row, image, &exact)
 	if change.Op == record.Update && change.Before != nil {
-		body = e.rows.AppendOld(append(body, `,"old":`...), change.Before, row, &exact)
+		body = e.rows.AppendChanged(append(body, `,"old":`...), change.Before, row, format.Before, &exact)
 	}
 	out.Add(key, out.Keep(append(body, '}')), exact.Headers()...)
 }

@@ -11,7 +11,8 @@ import (
 	"millrace/internal/record"
 )
 
-var truncates = regexp.MustCompile(`(?i)^(\s|/\*([^*]|\*+[^*/])*\*+/)*truncate\s`)
+// Truncates matches a TRUNCATE statement, for the formats whose messages do not say which kind of DDL they hold.
+var Truncates = regexp.MustCompile(`(?i)^(\s|/\*([^*]|\*+[^*/])*\*+/)*truncate\s`)
 
 func (o *oms) Decode(events []format.Event, m *message.Message) ([]format.Event, error) {
 	return format.DecodeObject(events, m, o.read)
@@ -42,7 +43,7 @@ func (o *oms) read(events []format.Event, m *message.Message, body jsonscan.Valu
 		return events, format.NotOf("oms", "recordType")
 	}
 	op, rows, err := format.ParseType(kind.Str())
-	if !rows && (kind.Str() != "DDL" || !truncates.MatchString(after.Get("ddl").Str())) {
+	if !rows && (kind.Str() != "DDL" || !Truncates.MatchString(after.Get("ddl").Str())) {
 		return events, err
 	}
 	event := readMetadata(metadata)
@@ -87,7 +88,7 @@ func readMetadata(metadata jsonscan.Value) (event format.Event) {
 // image reads a row, and takes out the types that the variant DefaultExtendColumnType puts among its columns.
 func (o *oms) image(room []format.Field, name string, object jsonscan.Value) ([]format.Field, error) {
 	fields, err := format.Fields(room, name, object)
-	at := slices.IndexFunc(fields, func(f format.Field) bool { return f.Name == "__light_type" && f.JSON[0] == '{' })
+	at := slices.IndexFunc(fields, func(f format.Field) bool { return f.Name == typesMember && f.JSON[0] == '{' })
 	if at < 0 {
 		return fields, err
 	}

@@ -1,5 +1,5 @@
-// Package oms is the Default format of the OceanBase Migration Service, and holds the spelling of values
-// that its other formats share.
+// Package oms is the Default and DefaultExtendColumnType formats of the OceanBase Migration Service, and holds the
+// spelling of values that its other formats share.
 package oms
 
 import (
@@ -16,19 +16,30 @@ const (
 	escapedSeparator = `\u0001`
 )
 
-type oms struct{ types format.Cache[format.Declared] }
+// typesMember is the member of a row in which DefaultExtendColumnType lists the types of the row's columns.
+const typesMember = "__light_type"
 
-// New returns the format.
+type oms struct {
+	writesTypes bool
+	types       format.Cache[format.Declared]
+}
+
+// New returns the format Default.
 func New(format.Options) format.Format { return &oms{} }
+
+// NewExtended returns the format DefaultExtendColumnType.
+func NewExtended(format.Options) format.Format { return &oms{writesTypes: true} }
 
 type encoder struct {
 	rows     *format.RowWriter
 	keys     format.TableKeys
 	head     string
 	keyNames string
+	// types is empty, or replaces the closing brace of each row.
+	types string
 }
 
-func (*oms) Encoder(table *record.Table) format.Encoder {
+func (o *oms) Encoder(table *record.Table) format.Encoder {
 	e := &encoder{rows: format.NewRowWriter(table, AppendValue), keyNames: "null"}
 	e.keys = format.NewTableKeys(table.TableName, e.rows)
 	e.head = `{"allMetaData":{"dbType":"MYSQL","db":` + format.Quote(table.DB) + `,"table_name":` + format.Quote(table.Name)
@@ -39,7 +50,23 @@ func (*oms) Encoder(table *record.Table) format.Encoder {
 	if names != nil {
 		e.keyNames = format.Quote(strings.Join(names, keySeparator))
 	}
+	// A column of that name has the better claim to it.
+	if o.writesTypes && table.ColumnIndex(typesMember) < 0 {
+		var types []string
+		for c := range table.Columns {
+			types = append(types, format.Quote(table.Columns[c].Name)+`:{"schemaType":"`+TypeName(&table.Columns[c])+`"}`)
+		}
+		e.types = `,"` + typesMember + `":{` + strings.Join(types, ",") + "}}"
+	}
 	return format.EncoderOf(table.TableName, e)
+}
+
+func (e *encoder) appendImage(dst []byte, row record.Row, image format.Image, exact *format.Exact) []byte {
+	dst = e.rows.AppendRow(dst, row, image, exact)
+	if row == nil || e.types == "" {
+		return dst
+	}
+	return append(dst[:len(dst)-1], e.types...)
 }
 
 // appendHead appends the metadata that all messages have, and leaves that object open.
@@ -56,22 +83,25 @@ func (e *encoder) appendHead(dst []byte, place format.Place) []byte {
 	return append(strconv.AppendUint(append(dst, ':'), uint64(uint32(place.Row)), 10), '"')
 }
 
-// appendKeyValues appends the key's values as one string.
 func (e *encoder) appendKeyValues(dst []byte, row record.Row) []byte {
 	if e.rows.Key == nil {
 		return append(dst, "null"...)
 	}
-	dst = append(dst, '"')
-	for i, c := range e.rows.Key {
+	return append(AppendJoinedKey(append(dst, '"'), e.rows, row), '"')
+}
+
+// AppendJoinedKey appends the values of a row's key as the inside of one JSON string.
+func AppendJoinedKey(dst []byte, rows *format.RowWriter, row record.Row) []byte {
+	for i, c := range rows.Key {
 		if i > 0 {
 			dst = append(dst, escapedSeparator...)
 		}
 		start := len(dst)
-		if dst = e.rows.AppendValue(dst, row, c, format.After, nil); dst[start] == '"' {
+		if dst = rows.AppendValue(dst, row, c, format.After, nil); dst[start] == '"' {
 			dst = append(dst[:start], dst[start+1:len(dst)-1]...)
 		}
 	}
-	return append(dst, '"')
+	return dst
 }
 
 func (e *encoder) Row(out *format.Buffer, op record.Op, row, before, after record.Row, place format.Place) {
@@ -79,9 +109,9 @@ func (e *encoder) Row(out *format.Buffer, op record.Op, row, before, after recor
 	key := e.keys.Keep(out, row)
 	body := append(append(e.appendHead(out.Room(), place), `,"record_primary_key":`...), e.keyNames...)
 	body = e.appendKeyValues(append(body, `,"record_primary_value":`...), row)
-	body = e.rows.AppendRow(append(body, `},"prevStruct":`...), before, format.Before, &exact)
+	body = e.appendImage(append(body, `},"prevStruct":`...), before, format.Before, &exact)
 	body = append(append(body, `,"recordType":"`...), format.ChangeType(op)...)
-	body = e.rows.AppendRow(append(body, `","postStruct":`...), after, format.After, &exact)
+	body = e.appendImage(append(body, `","postStruct":`...), after, format.After, &exact)
 	out.Add(key, out.Keep(append(body, '}')), exact.Headers()...)
 }
 

@@ -1,6 +1,7 @@
 package oms
 
 import (
+	"strings"
 	"testing"
 
 	"millrace/internal/format"
@@ -44,4 +45,16 @@ func TestOtherProducers(t *testing.T) {
 		{Name: "no image", Value: head + `"recordType":"DELETE","prevStruct":null}`, Want: `error: no row in "prevStruct"`},
 		{Name: "another format", Value: `{"op":"c"}`, Want: "error: not in the format oms"},
 	})
+}
+
+func TestExtendedSuite(t *testing.T) {
+	formattest.Run(t, NewExtended(format.Options{}), formattest.Traits{})
+}
+
+func TestExtendedRowsListTheirTypes(t *testing.T) {
+	var out format.Buffer
+	NewExtended(format.Options{}).Encoder(formattest.Orders()).Change(&out, formattest.Update())
+	if value := string(out.Messages[0].Value); strings.Count(value, `,"__light_type":{"id":{"schemaType":"INT64"},`) != 2 {
+		t.Errorf("got %s", value)
+	}
 }
