@@ -48,6 +48,8 @@ type Head struct {
 	// BadRows counts the rows waiting in the dead-letter store, so that the loss of that store is noticed. Package
 	// badrows sets it on Save and clears it on Load.
 	BadRows int `json:"badRows,omitempty"`
+	// Samples describes some rows that the task wrote last. Package spotcheck sets it on Save and clears it on Load.
+	Samples json.RawMessage `json:"samples,omitempty"`
 	// SinkMetadata is the sink's own state. The sink adds it when it saves the checkpoint, and the engine never sees it.
 	SinkMetadata json.RawMessage `json:"note,omitempty"`
 }

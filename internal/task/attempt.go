@@ -9,6 +9,7 @@ import (
 	"millrace/internal/engine/importer"
 	"millrace/internal/engine/pipeline"
 	"millrace/internal/engine/retype"
+	"millrace/internal/engine/spotcheck"
 	"millrace/internal/engine/transform"
 	"millrace/internal/fault"
 	"millrace/internal/metrics"
@@ -29,6 +30,8 @@ type openTask struct {
 	assignment connector.PartitionAssignment
 	// ids is nil if the task cannot notice that a sink table has been replaced.
 	ids *tableIDs
+	// samples is nil if the sink's rows cannot be checked.
+	samples *spotcheck.Stage
 	// reporter is set once the checkpoint has been loaded.
 	reporter *tableReporter
 	// withRemoved is the sink's store, without the stage that hides removed tables.
@@ -136,6 +139,9 @@ func (o *openTask) close() {
 func (o *openTask) importAndStream(ctx context.Context, checkpoint *connector.Checkpoint, run *progress) error {
 	ends := run.untilCaughtUp || o.Spec.Mode == taskfile.Full
 	o.ids = o.newTableIDs()
+	if _, err := o.recordRestored(ctx, checkpoint, spotcheck.NoScans); err != nil {
+		return err
+	}
 	if err := o.recordIDs(ctx, checkpoint); err != nil {
 		return err
 	}

@@ -7,12 +7,13 @@ import (
 	"millrace/internal/engine/badrows"
 	"millrace/internal/engine/columncheck"
 	"millrace/internal/engine/ddlpolicy"
+	"millrace/internal/engine/spotcheck"
 	"millrace/internal/engine/transform"
 )
 
 // connectSink opens the sink, and builds the chain of stages that the task writes through. A write passes them in this order:
 //
-//	bad rows -> transforms -> DDL policy -> type rules -> column checks -> a cluster's lease -> the sink
+//	bad rows -> transforms -> DDL policy -> type rules -> column checks -> spot checks -> a cluster's lease -> the sink
 //
 // Bad rows come first, so that they are kept as the source has them. The later stages see the sink's own names and columns.
 func (o *openTask) connectSink(ctx context.Context) (err error) {
@@ -33,6 +34,7 @@ func (o *openTask) openTransformed(ctx context.Context) (sink connector.Sink, er
 	if sink, err = o.openBare(ctx); err != nil {
 		return sink, err
 	}
+	sink, o.samples = spotcheck.Wrap(sink, o.transforms.Target)
 	sink = o.types.Wrap(columncheck.Wrap(sink))
 	sink = ddlpolicy.Wrap(sink, o.Env, o.transforms.Target)
 	sink = o.transforms.Wrap(sink, o.Env)

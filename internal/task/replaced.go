@@ -10,6 +10,7 @@ import (
 
 	"millrace/internal/connector"
 	"millrace/internal/engine/pipeline"
+	"millrace/internal/engine/spotcheck"
 	"millrace/internal/engine/verify"
 	"millrace/internal/fault"
 	"millrace/internal/lib/limit"
@@ -41,10 +42,20 @@ func (o *openTask) streamWatched(ctx context.Context, checkpoint *connector.Chec
 	stop()
 	watchErr := <-watched
 	switch {
+	case streamEndedFirst && streamErr == nil && ctx.Err() == nil: // a run must not end well over a restore since the last poll
+		found, err := o.recordRestored(ctx, checkpoint, spotcheck.AllScans)
+		if found {
+			return cmp.Or(err, errAgain)
+		}
+		return err
 	case streamEndedFirst || streamErr != nil && !errors.Is(streamErr, pipeline.ErrRecopy):
 		return streamErr
 	case watchErr != nil:
 		return watchErr
+	}
+	if len(replaced) == 0 {
+		_, err := o.recordRestored(ctx, checkpoint, spotcheck.NoScans)
+		return cmp.Or(err, errAgain)
 	}
 	var update connector.Update
 	for name, state := range replacedTables(checkpoint) {

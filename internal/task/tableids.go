@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"millrace/internal/connector"
+	"millrace/internal/engine/spotcheck"
 	"millrace/internal/lib/limit"
 	"millrace/internal/record"
 	"millrace/internal/task/taskfile"
@@ -27,6 +28,8 @@ type tableIDs struct {
 	sink connector.TableIdentifier
 	// target returns the sink name of a source table, after transforms.
 	target func(record.TableName) record.TableName
+	// beforeDDL is given the tables of each DDL, before it runs.
+	beforeDDL func(context.Context, []record.TableName)
 
 	mu    sync.Mutex
 	known map[record.TableName]string // by the sink's table name
@@ -39,7 +42,10 @@ func (o *openTask) newTableIDs() *tableIDs {
 	if sink == nil || o.source.Browser == nil || o.Spec.Mode == taskfile.Full {
 		return nil
 	}
-	return &tableIDs{sink: sink, target: o.transforms.Target, known: map[record.TableName]string{}}
+	if o.samples != nil {
+		o.samples.Begin()
+	}
+	return &tableIDs{sink: sink, target: o.transforms.Target, beforeDDL: o.beforeDDL, known: map[record.TableName]string{}}
 }
 
 // Refresh sets each state's SinkID to its table's current id. A state marked connector.Replaced keeps that mark until the
@@ -70,6 +76,7 @@ func (t *tableIDs) Check(ctx context.Context, names []record.TableName) error {
 	if changed {
 		return errAgain
 	}
+	t.beforeDDL(ctx, names)
 	return err
 }
 
@@ -131,7 +138,7 @@ func (o *openTask) recordIDs(ctx context.Context, checkpoint *connector.Checkpoi
 	return o.commit(ctx, checkpoint, update)
 }
 
-// awaitChangedID returns nil once two consecutive polls have found a changed table id.
+// awaitChangedID returns nil once two consecutive polls have found a changed table id, or a sample that the sink does not match.
 func (o *openTask) awaitChangedID(ctx context.Context) error {
 	for suspicious := false; ; {
 		pause := idPollEvery
@@ -142,9 +149,18 @@ func (o *openTask) awaitChangedID(ctx context.Context) error {
 			return err
 		}
 		changed, err := o.ids.anyChanged(ctx, func(record.TableName) bool { return true })
+		effort := spotcheck.RareScans
+		if suspicious {
+			effort = spotcheck.AllScans
+		}
+		failed := o.checkSamples(ctx, effort, anyTable)
+		changed = changed || failed != nil || o.samples != nil && o.samples.Stale() != nil
 		// A paused task may be waiting for a restore to end.
 		changed = changed && !o.Env.Settings.Get().Paused
 		if err != nil || changed && suspicious {
+			if failed != nil {
+				o.samples.MarkStale(failed)
+			}
 			return err
 		}
 		suspicious = changed

@@ -21,8 +21,8 @@ func identify(encoded []byte) identity {
 
 func digest(encoded []byte) uint64 { return maphash.Bytes(seeds[0], encoded) }
 
-// encode appends the given columns in a form that is equal only for identical values.
-func encode(dst []byte, row record.Row, columns []int) []byte {
+// AppendKey appends the given columns in a form that is equal only for identical values.
+func AppendKey(dst []byte, row record.Row, columns []int) []byte {
 	for _, c := range columns {
 		switch value := row[c]; value.Kind() {
 		case record.KindBytes:

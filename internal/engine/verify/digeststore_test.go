@@ -63,7 +63,7 @@ func TestEncodingKeepsValuesApart(t *testing.T) {
 	columns := []int{0, 1}
 	for _, a := range values {
 		for _, b := range values {
-			encoded := encode(nil, record.Row{a, b}, columns)
+			encoded := AppendKey(nil, record.Row{a, b}, columns)
 			if row, err := decode(encoded, 2, columns); err != nil || !slices.Equal(row, record.Row{a, b}) {
 				t.Errorf("%v, %v came back as %v: %v", a, b, row, err)
 			}

@@ -130,7 +130,7 @@ func (m *member) traceBack(held record.Row) []byte {
 	if err != nil || slices.ContainsFunc(m.Table.Key(), func(c int) bool { return m.held.AsStored(c, out[c]) != held[c] }) {
 		return nil
 	}
-	return encode(nil, row, m.key)
+	return AppendKey(nil, row, m.key)
 }
 
 // readings returns the source values that the sink might have stored as the given value.

@@ -232,7 +232,7 @@ func (c *comparison) recording(suspects map[identity]*suspect) visitor {
 			}
 			seen.columns = make([]uint64, len(c.all))
 			for column := range seen.columns {
-				seen.columns[column] = digest(encode(nil, rows[i], c.all[column:column+1]))
+				seen.columns[column] = digest(AppendKey(nil, rows[i], c.all[column:column+1]))
 				if s.listed != nil && s.wrongColumns[column] {
 					seen.values = append(seen.values, clone(rows[i][column]))
 				}

@@ -94,12 +94,12 @@ func (c *comparison) digesting(side, index int, first bool, visit visitor) func(
 					continue
 				}
 			}
-			scratch = encode(scratch[:0], out, c.identity)
+			scratch = AppendKey(scratch[:0], out, c.identity)
 			e.id = identify(scratch)
 			if c.keyed {
-				scratch = encode(scratch[:0], out, c.all)
+				scratch = AppendKey(scratch[:0], out, c.all)
 				start := len(keys)
-				keys = encode(keys, row, key)
+				keys = AppendKey(keys, row, key)
 				e.digest, e.key = digest(scratch), keys[start:]
 			}
 			entries, held = append(entries, e), append(held, out)

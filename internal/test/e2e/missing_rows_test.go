@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -107,4 +108,59 @@ func TestRebuiltTableMayLackItsBadRows(t *testing.T) {
 	k.catchUp(t)
 	k.mustRun(t, "VACUUM FULL item")
 	k.catchUp(t).expectExit(t, 0, "comparing sink tables")
+}
+
+func TestRowsThatAreRestoredInPlaceAreNoticed(t *testing.T) {
+	const script = items + "CREATE TABLE bare (n INT, word VARCHAR(9)); INSERT INTO bare VALUES (1, 'a');"
+	eachSQLRoute(t, script, func(t *testing.T, source database, k *task) {
+		for _, step := range []struct{ table, change string }{
+			{"item", "UPDATE item SET name = 'newer' WHERE id = 1"},
+			{"item", "DELETE FROM item WHERE id = 2"},
+			{"bare", "INSERT INTO bare VALUES (1, 'b')"},
+		} {
+			k.mustRun(t, "CREATE TABLE dump AS SELECT * FROM "+step.table)
+			source.exec(t, step.change)
+			if run := k.catchUp(t); run.says("have changed in the sink") {
+				t.Fatal(run.output())
+			}
+			k.mustRun(t, "DELETE FROM "+step.table, "INSERT INTO "+step.table+" SELECT * FROM dump", "DROP TABLE dump")
+			k.refuses(t, "."+step.table, "verify --repair")
+			k.start(t, "verify", "--repair").expectExit(t, 0)
+		}
+		k.sync(t)
+	})
+}
+
+func TestAKillIsNotTakenForARestore(t *testing.T) {
+	const script = items + "CREATE TABLE bare (n INT); INSERT INTO bare VALUES (0);"
+	eachSQLRoute(t, script, func(t *testing.T, source database, k *task) {
+		const change = "UPDATE item SET name = LEFT(UUID(), 8); UPDATE bare SET n = n + 1"
+		source.exec(t, change)
+		k.catchUp(t)
+		// The kill comes before the next checkpoint, so the sink is newer than the stored samples.
+		run := k.start(t, "run")
+		source.exec(t, change)
+		k.awaitSame(t, run)
+		run.kill()
+		if run := k.sync(t); run.says("have changed in the sink") {
+			t.Fatal(run.output())
+		}
+	})
+}
+
+func TestRowsThatAreRestoredUnderARunningTaskAreNoticed(t *testing.T) {
+	if !*exhaustive {
+		t.Skip("it waits for the check that runs every 30 seconds; run it with -all")
+	}
+	eachSQLRoute(t, items, func(t *testing.T, source database, k *task) {
+		k.mustRun(t, "CREATE TABLE dump AS SELECT * FROM item")
+		run := k.start(t, "run")
+		source.exec(t, "UPDATE item SET name = 'newer' WHERE id = 1")
+		run.await(t, func() error { return k.hasApplied(t) })
+		k.mustRun(t, "DELETE FROM item", "INSERT INTO item SELECT * FROM dump")
+		for id := range 50 { // later writes must not push the evidence out
+			source.exec(t, "INSERT INTO item VALUES ("+strconv.Itoa(100+id)+", 'later')")
+		}
+		run.expectExit(t, 1, "have changed in the sink", "verify --repair")
+	})
 }

@@ -75,7 +75,9 @@ func TestTypeRulesHoldForKeysStreamsDDLAndVerify(t *testing.T) {
 		m.start(t, "verify", "--repair", "--strict").expectExit(t, 0)
 
 		m.source.exec(t, "ALTER TABLE lap MODIFY best INT; UPDATE lap SET best = 7; ALTER TABLE member MODIFY seen DATETIME")
-		m.catchUp(t)
+		if run := m.catchUp(t); run.says("have changed in the sink") {
+			t.Errorf("a reload was taken for a restore:\n%s", run.tail())
+		}
 		m.into.finds(t, "SELECT best FROM lap", "(7)")
 		m.start(t, "verify", "--strict").expectExit(t, 0, "identical")
 	})
