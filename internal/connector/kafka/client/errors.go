@@ -19,24 +19,26 @@ import (
 const (
 	fixLogin     = "check the URL's user and password, and that its sasl option names the account's mechanism"
 	fixMechanism = "set the URL's sasl option to a mechanism in the broker's sasl.enabled.mechanisms"
+	fixKeyless   = "a compacted topic needs a key in every message: give the table a key and allow the account DescribeConfigs, or set cleanup.policy=delete"
 )
 
 var fixes = map[*kerr.Error]string{
-	kerr.UnsupportedSaslMechanism:   fixMechanism,
-	kerr.IllegalSaslState:           "this port takes no login: remove the URL's user and password, or name the broker's SASL port",
-	kerr.TopicAuthorizationFailed:   "allow the account the operation on the topic: Write for a sink, Read for a source",
-	kerr.GroupAuthorizationFailed:   "allow the account Read on the consumer group",
-	kerr.ClusterAuthorizationFailed: "allow the account Write on its topics, and before Kafka 2.8 IdempotentWrite on the cluster",
-	kerr.MessageTooLarge:            "raise the topic's max.message.bytes, and allow the account DescribeConfigs so that it sees the limit",
-	kerr.RecordListTooLarge:         "raise the topic's segment.bytes above its max.message.bytes",
-	kerr.InvalidTopicException:      "name the topic with up to 249 letters, digits, '.', '_' and '-', and unlike any that differs only in '.' and '_'",
-	kerr.InvalidReplicationFactor:   "set sink.replicas to no more than the number of brokers",
-	kerr.InvalidPartitions:          "set sink.partitions to a number that the cluster allows",
-	kerr.PolicyViolation:            "create the topic as the cluster's policy demands",
-	kerr.InvalidRecord:              "a compacted topic needs a key in every message: give the table a key, or set cleanup.policy=delete",
-	kerr.InvalidTimestamp:           "correct this machine's clock, or widen the topic's message.timestamp limits",
-	kerr.UnsupportedCompressionType: "choose another sink.compression",
-	kerr.UnsupportedVersion:         "upgrade the broker",
+	kerr.UnsupportedSaslMechanism:    fixMechanism,
+	kerr.IllegalSaslState:            "this port takes no login: remove the URL's user and password, or name the broker's SASL port",
+	kerr.TopicAuthorizationFailed:    "allow the account the operation on the topic: Write for a sink, Read for a source",
+	kerr.GroupAuthorizationFailed:    "allow the account Read on the consumer group",
+	kerr.ClusterAuthorizationFailed:  "allow the account Write on its topics, and before Kafka 2.8 IdempotentWrite on the cluster",
+	kerr.MessageTooLarge:             "raise the topic's max.message.bytes, and allow the account DescribeConfigs so that it sees the limit",
+	kerr.RecordListTooLarge:          "raise the topic's segment.bytes above its max.message.bytes",
+	kerr.InvalidTopicException:       "name the topic with up to 249 letters, digits, '.', '_' and '-', and unlike any that differs only in '.' and '_'",
+	kerr.InvalidReplicationFactor:    "set sink.replicas to no more than the number of brokers",
+	kerr.InvalidPartitions:           "set sink.partitions to a number that the cluster allows",
+	kerr.PolicyViolation:             "create the topic as the cluster's policy demands",
+	kerr.InvalidRecord:               fixKeyless,
+	kerr.UnsupportedForMessageFormat: "set sink.compression: none, as Azure Event Hubs needs, or raise the topic's message.format.version",
+	kerr.InvalidTimestamp:            "correct this machine's clock, or widen the topic's message.timestamp limits",
+	kerr.UnsupportedCompressionType:  "choose another sink.compression",
+	kerr.UnsupportedVersion:          "upgrade the broker",
 }
 
 // curable lists errors that the protocol marks as not retriable, but that go away with a new client.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -51,10 +50,10 @@ func (t *transport) check(ctx context.Context, name string) (problems []*fault.P
 		return append(problems, fault.New(t.where, "the account may not read the settings of topic %s, so its max.message.bytes is taken to be %d",
 			name, stockLimit).WithFix("allow it DescribeConfigs on the topic").AsWarning()), nil
 	}
-	if strings.Contains(settings["cleanup.policy"], "compact") {
+	if isCompacted(settings) {
 		problems = append(problems, fault.New(t.where,
-			"topic %s is compacted: a late reader sees only each key's last message, and one with no key, as for a truncate or a table with none, is refused", name).
-			WithFix("set cleanup.policy=delete, unless every table has a key, none is truncated or altered, and the last state is enough").AsWarning())
+			"topic %s is compacted: a late reader sees only each key's last message, and the rows of a table with no key are refused", name).
+			WithFix("set cleanup.policy=delete, unless every table has a key and the last state is enough").AsWarning())
 	}
 	return problems, err
 }

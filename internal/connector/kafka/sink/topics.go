@@ -57,6 +57,7 @@ func (t *transport) Topic(ctx context.Context, name string) (*queuesink.Topic, e
 	case err != nil:
 		return nil, client.Explain(t.where, "read the settings of topic "+name, err)
 	default:
+		topic.Compacted = isCompacted(settings)
 		if given, err := strconv.Atoi(settings["max.message.bytes"]); err == nil {
 			limit = min(given, largestLimit)
 		}
@@ -64,6 +65,10 @@ func (t *transport) Topic(ctx context.Context, name string) (*queuesink.Topic, e
 	topic.MaxBytes = limit - framing
 	t.limits.Store(name, int32(limit))
 	return topic, nil
+}
+
+func isCompacted(settings map[string]string) bool {
+	return strings.Contains(settings["cleanup.policy"], "compact")
 }
 
 func (t *transport) batchLimit(topic string) int32 {

@@ -46,6 +46,8 @@ type Topic struct {
 	// Growable is set if added partitions are numbered after the existing ones, so a writer may keep using only the existing
 	// ones.
 	Growable bool
+	// Compacted is set if the queue may remove a message once there is a later one with its key.
+	Compacted bool
 	// MaxBytes is the largest message.Size that is sure to be accepted. Limit names the setting that decides it, if any does.
 	MaxBytes int
 	Limit    string

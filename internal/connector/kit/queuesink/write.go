@@ -192,13 +192,18 @@ type way struct {
 	partition int
 }
 
-// describe adds a table's schema to its first message in each partition that is due, and returns when it did.
+// describe adds a table's schema to its first message in each partition that is due, and returns when it did. In a compacted
+// topic every message has the schema, since any of them may be the first that a reader finds.
 func (p *parcel) describe() map[way]time.Time {
 	described, now := map[way]time.Time{}, time.Now()
 	var last way
 	for i := range p.envelopes {
 		e, r := &p.envelopes[i], p.sources[i].route
 		next := way{r, e.Partition}
+		if r != nil && r.topic.Compacted {
+			r.addSchema(e)
+			continue
+		}
 		if next == last || r == nil {
 			continue
 		}
@@ -210,9 +215,18 @@ func (p *parcel) describe() map[way]time.Time {
 		due := now.Sub(r.described[e.Partition]) >= describeEvery
 		r.mu.Unlock()
 		described[next] = time.Time{}
-		if due && e.Size()+len(r.schema.Key)+len(r.schema.Value) <= r.topic.MaxBytes {
-			e.Headers, described[next] = append(e.Headers, r.schema), now
+		if due && r.addSchema(e) {
+			described[next] = now
 		}
 	}
 	return described
+}
+
+// addSchema adds the table's schema to a message, and reports whether there was room for it.
+func (r *route) addSchema(e *Envelope) bool {
+	fits := e.Size()+len(r.schema.Key)+len(r.schema.Value) <= r.topic.MaxBytes
+	if fits {
+		e.Headers = append(e.Headers, r.schema)
+	}
+	return fits
 }
