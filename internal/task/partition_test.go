@@ -242,6 +242,12 @@ func (s partitionSource) Attend(ctx context.Context, assign func([]string, int))
 	return nil
 }
 
+func (partitionSource) Relocate(_ context.Context, position record.Position) (record.Position, bool, error) {
+	return position, true, nil
+}
+
+func (partitionSource) Entangled(context.Context, record.Position) (bool, error) { return false, nil }
+
 func (partitionSource) Part(parent record.Position, _ string) (record.Position, error) {
 	return parent, nil
 }
