@@ -1,9 +1,9 @@
 package connector
 
 import (
+	"context"
 	"slices"
 
-	"millrace/internal/fault"
 	"millrace/internal/record"
 )
 
@@ -20,35 +20,21 @@ func (w *Write) Cascading(change *record.Change) bool {
 	})
 }
 
-// CascadeRefuser is a sink that cannot perform foreign key cascades itself, and so gets only the changes that the
-// source logs.
-type CascadeRefuser interface {
-	// AllowCascades makes RefuseCascades report nothing. It must be called before the sink is used.
-	AllowCascades()
-	// RefuseCascades returns a problem for each foreign key of the source's tables that changes child rows.
-	RefuseCascades(tables []*record.Table) []*fault.Problem
-}
+// CascadeMode says how a sink comes by the changes that a source's foreign keys make and its log leaves out.
+type CascadeMode uint8
 
-// CascadeRefusal implements CascadeRefuser for the sink that embeds it.
-type CascadeRefusal struct{ allowed bool }
+// The modes.
+const (
+	// PerformsCascades is for a sink that follows Write.Cascades.
+	PerformsCascades CascadeMode = iota
+	// NeedsCascades is for any other sink. The engine gives it the cascades as ordinary changes.
+	NeedsCascades
+	// SkipsCascades is what a task makes of NeedsCascades if the log is enough.
+	SkipsCascades
+)
 
-// AllowCascades implements CascadeRefuser.
-func (r *CascadeRefusal) AllowCascades() { r.allowed = true }
-
-// RefuseCascades implements CascadeRefuser.
-func (r *CascadeRefusal) RefuseCascades(tables []*record.Table) (problems []*fault.Problem) {
-	if r.allowed {
-		return nil
-	}
-	for _, table := range tables {
-		for _, key := range table.ForeignKeys {
-			if key.Cascades() {
-				problems = append(problems, fault.New("table "+table.String(),
-					"foreign key %s cascades from %s, and the source does not log cascaded changes, so the sink would never get them",
-					key.Name, key.Parent).
-					WithFix("set source.cascades: ignore if the sink's readers repeat the cascade or can do without it, or add the table to source.exclude"))
-			}
-		}
-	}
-	return problems
+// Collator is a source whose foreign keys can be followed outside it. Its offsets must have events; see Offset.EventStart.
+type Collator interface {
+	// SortKeys returns a key for each text. Two keys are equal exactly if the column's collation finds their texts equal.
+	SortKeys(ctx context.Context, column *record.Column, texts []string) ([]string, error)
 }

@@ -50,6 +50,8 @@ type Head struct {
 	BadRows int `json:"badRows,omitempty"`
 	// Samples describes some rows that the task wrote last. Package spotcheck sets it on Save and clears it on Load.
 	Samples json.RawMessage `json:"samples,omitempty"`
+	// CascadeIndex names the state of the task's index of cascades that goes with the checkpoint. Package cascade sets it on Save.
+	CascadeIndex string `json:"cascadeIndex,omitempty"`
 	// SinkMetadata is the sink's own state. The sink adds it when it saves the checkpoint, and the engine never sees it.
 	SinkMetadata json.RawMessage `json:"note,omitempty"`
 }

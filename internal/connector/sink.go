@@ -46,20 +46,21 @@ type Sink struct {
 	Inspector
 	io.Closer
 
-	Queue          Queue
-	Buffered       Buffered
-	Sequencer      Sequencer
-	CascadeRefuser CascadeRefuser
-	Namer          Namer
-	Shaper         Shaper
-	Eraser         Eraser
-	Reloader       Reloader
-	ColumnChecker  ColumnChecker
-	Identifier     TableIdentifier
-	Prober         SinkProber
-	Auditor        Auditor
-	CutoverSink    CutoverSink
-	Accommodator   Accommodator
+	Queue         Queue
+	Buffered      Buffered
+	Sequencer     Sequencer
+	Namer         Namer
+	Shaper        Shaper
+	Eraser        Eraser
+	Reloader      Reloader
+	ColumnChecker ColumnChecker
+	Identifier    TableIdentifier
+	Prober        SinkProber
+	Auditor       Auditor
+	CutoverSink   CutoverSink
+	Accommodator  Accommodator
+	// Cascades says whether the sink performs the cascades of foreign keys.
+	Cascades CascadeMode
 	// DryRuns is set if the sink has transactions, and so honours Write.DryRun.
 	DryRuns bool
 	// NarrowDecimals is set if the sink holds a decimal of more than 38 digits only as text, and can widen a column at any time.

@@ -93,6 +93,7 @@ type Source struct {
 	Profiler        Profiler
 	RenameFinder    RenameFinder
 	EncodedReader   EncodedReader
+	Collator        Collator
 	// LogsCascades is set if the log includes the child rows that foreign key cascades change. A source that describes
 	// no foreign keys, such as PostgreSQL, may leave it false.
 	LogsCascades bool

@@ -41,6 +41,12 @@ func (o Offset) Max(other Offset) Offset {
 // Next returns the first offset after o.
 func (o Offset) Next() Offset { return Offset{Txn: o.Txn, Row: o.Row + 1} }
 
+// EventStart returns the offset of the first row of o's event, or o if that is earlier. It is for a source whose Row has the
+// event's ordinal in its high 32 bits, and numbers the event's rows from 1 in the low ones.
+func (o Offset) EventStart() Offset {
+	return Offset{Txn: o.Txn, Row: min(o.Row, o.Row&^math.MaxUint32|1)}
+}
+
 // IsBoundary reports whether o lies between two transactions.
 func (o Offset) IsBoundary() bool { return o.Row == 0 }
 

@@ -117,7 +117,9 @@ func (r *lanesRun) watchMain(ctx context.Context) laneChange {
 	return laneChange{blocked: r.awaitBlocked(ctx, func() *connector.Checkpoint { return r.shared.view(0) }, r.noDDLRuns)}
 }
 
-func (o *openTask) canStreamBeside() bool { return o.source.StreamsBeside && o.keepsMarksByLane() }
+func (o *openTask) canStreamBeside() bool {
+	return o.source.StreamsBeside && o.keepsMarksByLane() && o.cascades == nil
+}
 
 func isReady(checkpoint *connector.Checkpoint, lane connector.Lane) bool {
 	return !slices.ContainsFunc(lane.Tables, func(name record.TableName) bool {

@@ -6,6 +6,7 @@ import (
 
 	"millrace/internal/connector"
 	"millrace/internal/engine/badrows"
+	"millrace/internal/engine/cascade"
 	"millrace/internal/engine/importer"
 	"millrace/internal/engine/pipeline"
 	"millrace/internal/engine/retype"
@@ -28,6 +29,8 @@ type openTask struct {
 	// assignment holds the ID of the partition assignment that this worker has joined, and the last revision that the
 	// worker has seen.
 	assignment connector.PartitionAssignment
+	// cascades is nil unless the sink needs cascades as ordinary changes.
+	cascades *cascade.Index
 	// ids is nil if the task cannot notice that a sink table has been replaced.
 	ids *tableIDs
 	// samples is nil if the sink's rows cannot be checked.
@@ -120,7 +123,7 @@ func (t *Task) connect(ctx context.Context) (o *openTask, sourceErr, sinkErr err
 	if sourceErr == nil {
 		o.matchNamesAs(o.source.Selection())
 	}
-	o.allowCascades()
+	o.chooseCascades()
 	return o, sourceErr, sinkErr
 }
 
@@ -131,6 +134,9 @@ func (o *openTask) close() {
 	if o.sink.Closer != nil {
 		o.sink.Close()
 	}
+	if o.cascades != nil {
+		o.cascades.Close()
+	}
 	if o.badRows != nil {
 		o.badRows.Close()
 	}
@@ -138,6 +144,11 @@ func (o *openTask) close() {
 
 func (o *openTask) importAndStream(ctx context.Context, checkpoint *connector.Checkpoint, run *progress) error {
 	ends := run.untilCaughtUp || o.Spec.Mode == taskfile.Full
+	if o.cascades != nil {
+		if err := o.cascades.Rewind(checkpoint); err != nil {
+			return err
+		}
+	}
 	o.ids = o.newTableIDs()
 	if _, err := o.recordRestored(ctx, checkpoint, spotcheck.NoScans); err != nil {
 		return err
@@ -202,7 +213,11 @@ func (o *openTask) importAndStream(ctx context.Context, checkpoint *connector.Ch
 }
 
 func (o *openTask) importer() *importer.Importer {
-	return &importer.Importer{Env: o.Env, Source: o.source, Sink: o.engineSink(), Claim: o.claim, Accommodate: o.accommodate, Permits: o.Spec.DDL.Permits}
+	source := o.source
+	if o.cascades != nil {
+		source.Snapshotter = o.cascades.Snapshotter(source.Snapshotter)
+	}
+	return &importer.Importer{Env: o.Env, Source: source, Sink: o.engineSink(), Claim: o.claim, Accommodate: o.accommodate, Permits: o.Spec.DDL.Permits}
 }
 
 func (o *openTask) stream(ctx context.Context, checkpoint *connector.Checkpoint, until *record.Offset) error {

@@ -15,9 +15,7 @@ import (
 // level by level. If a cascade passes through rows that the sink never had, their children would be left behind.
 func (o *openTask) checkCascadeChains(ctx context.Context, tables []*record.Table) (problems []*fault.Problem) {
 	source := o.source.Browser
-	queue := o.sink.Queue != nil
-	startsNow := o.Spec.Source.Start == "" || o.Spec.Source.Start == connector.StartNow
-	if o.Spec.Mode != taskfile.Incremental || !startsNow || source == nil || queue {
+	if o.Spec.Mode != taskfile.Incremental || !o.startsNow() || source == nil || o.sink.Cascades != connector.PerformsCascades {
 		return nil
 	}
 	parents := map[record.TableName]bool{}

@@ -19,7 +19,7 @@ func (t *Task) underLease(sink connector.Sink) connector.Sink {
 	p := permitted{sink, t}
 	return connector.Sink{
 		Store: p, Writer: p, Schemas: p, Inspector: sink.Inspector, Closer: sink.Closer,
-		Queue: sink.Queue, Buffered: sink.Buffered, Sequencer: sink.Sequencer, CascadeRefuser: sink.CascadeRefuser,
+		Queue: sink.Queue, Buffered: sink.Buffered, Sequencer: sink.Sequencer, Cascades: sink.Cascades,
 		Namer: sink.Namer, Shaper: sink.Shaper, Eraser: sink.Eraser, Reloader: sink.Reloader, ColumnChecker: sink.ColumnChecker,
 		Identifier: sink.Identifier, Prober: sink.Prober, Auditor: sink.Auditor, CutoverSink: sink.CutoverSink, Accommodator: sink.Accommodator,
 		DryRuns: sink.DryRuns, NarrowDecimals: sink.NarrowDecimals, Encoding: sink.Encoding,

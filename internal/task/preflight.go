@@ -96,7 +96,7 @@ func (o *openTask) check(ctx context.Context, sourceErr, sinkErr error) []*fault
 	note("source", err)
 	problems = append(problems, typos...)
 	if sourceErr == nil && plan.FirstRun {
-		problems = append(problems, o.checkCascadeChains(ctx, plan.Tables)...)
+		problems = slices.Concat(problems, o.checkCascadeChains(ctx, plan.Tables), o.checkCascadeStart(plan.Tables))
 	}
 	for _, table := range plan.Imports {
 		content, err := o.sink.Content(ctx, table.TableName)

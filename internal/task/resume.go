@@ -18,6 +18,9 @@ func (o *openTask) resume(ctx context.Context) (*connector.Checkpoint, error) {
 		return o.resumePartition(ctx)
 	}
 	checkpoint, err := o.sink.Load(ctx)
+	if err == nil {
+		err = o.openCascades(ctx, checkpoint)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -69,6 +72,11 @@ func (o *openTask) begin(ctx context.Context) (*connector.Checkpoint, error) {
 	checkpoint, err := o.source.Begin(ctx, start)
 	if err != nil {
 		return nil, err
+	}
+	if o.cascades != nil && start == connector.StartNow {
+		if err := o.cascades.Fill(ctx, o.source, checkpoint); err != nil {
+			return nil, err
+		}
 	}
 	checkpoint.Born = o.creationTime()
 	checkpoint.SchemasApart, checkpoint.Types = true, o.Spec.Types

@@ -27,7 +27,7 @@ type tableReporter struct {
 
 // reportTables reports the checkpoint's tables, and then all that happens to them through the task's stream and sink.
 func (o *openTask) reportTables(checkpoint *connector.Checkpoint) {
-	r := &tableReporter{Log: o.source.Log, Store: o.sink.Store, Writer: o.sink.Writer, figures: o.Env.Metrics, imported: checkpoint.Imported}
+	r := &tableReporter{Log: o.changeLog(), Store: o.sink.Store, Writer: o.sink.Writer, figures: o.Env.Metrics, imported: checkpoint.Imported}
 	o.reporter, o.sink.Store, r.states.Tables = r, r, maps.Clone(checkpoint.Tables)
 	r.figures.KeepTables(func(name record.TableName) bool { return checkpoint.Tables[name] != nil })
 	for _, state := range checkpoint.Tables {

@@ -7,6 +7,7 @@ import (
 
 	"millrace/internal/connector"
 	"millrace/internal/engine/badrows"
+	"millrace/internal/engine/cascade"
 	"millrace/internal/engine/store"
 	"millrace/internal/fault"
 	"millrace/internal/lib/limit"
@@ -73,7 +74,7 @@ func (t *Task) Reset(ctx context.Context) error {
 	if err := o.forgetPartitions(ctx); err != nil {
 		return err
 	}
-	if err := o.sink.Forget(ctx); err != nil {
+	if err := errors.Join(o.sink.Forget(ctx), cascade.Remove(t.Dir)); err != nil {
 		return err
 	}
 	if !t.sourceDriver().HasSlot {

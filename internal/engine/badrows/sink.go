@@ -21,7 +21,7 @@ func (k *Manager) Wrap(sink connector.Sink) connector.Sink {
 	g := &guard{Sink: sink, manager: k}
 	wrapped := connector.Sink{
 		Store: g, Writer: g, Schemas: g, Inspector: sink.Inspector, Closer: sink.Closer,
-		Queue: sink.Queue, Buffered: sink.Buffered, Sequencer: sink.Sequencer, CascadeRefuser: sink.CascadeRefuser,
+		Queue: sink.Queue, Buffered: sink.Buffered, Sequencer: sink.Sequencer, Cascades: sink.Cascades,
 		Namer: sink.Namer, Shaper: sink.Shaper, Eraser: sink.Eraser, Reloader: nil, ColumnChecker: sink.ColumnChecker,
 		Identifier: sink.Identifier, Prober: sink.Prober, Auditor: sink.Auditor, CutoverSink: sink.CutoverSink, Accommodator: sink.Accommodator,
 		DryRuns: sink.DryRuns, NarrowDecimals: sink.NarrowDecimals, Encoding: sink.Encoding,

@@ -31,7 +31,7 @@ func Wrap(sink connector.Sink, env connector.Env, target func(record.TableName) 
 	w := &wrapper{Sink: sink, env: env, target: target, drifts: map[record.TableName]connector.Drift{}}
 	return connector.Sink{
 		Store: w, Writer: w, Schemas: w, Inspector: w, Closer: sink.Closer,
-		Queue: sink.Queue, Buffered: sink.Buffered, Sequencer: sink.Sequencer, CascadeRefuser: sink.CascadeRefuser,
+		Queue: sink.Queue, Buffered: sink.Buffered, Sequencer: sink.Sequencer, Cascades: sink.Cascades,
 		Namer: sink.Namer, Shaper: sink.Shaper, Eraser: sink.Eraser, Reloader: sink.Reloader, ColumnChecker: sink.ColumnChecker,
 		Identifier: sink.Identifier, Prober: sink.Prober, Auditor: sink.Auditor, CutoverSink: sink.CutoverSink, Accommodator: sink.Accommodator,
 		DryRuns: sink.DryRuns, NarrowDecimals: sink.NarrowDecimals, Encoding: sink.Encoding,

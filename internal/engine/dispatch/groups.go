@@ -25,18 +25,19 @@ func (g Groups) CanMerge(table *record.Table) bool {
 // rows a cascade from a parent outside the task can change without being logged.
 func Unfit(sink connector.Sink, tables []*record.Table, selection connector.Selection) []*fault.Problem {
 	problems := connector.Collisions(sink, tables)
-	if refuser := sink.CascadeRefuser; refuser != nil {
-		problems = append(problems, refuser.RefuseCascades(tables)...)
+	if sink.Cascades == connector.SkipsCascades {
+		return problems
 	}
-	if sink.Queue != nil {
-		return problems // a queue performs no cascades, so it needs no parent table
+	otherwise := ""
+	if sink.Cascades == connector.NeedsCascades {
+		otherwise = ", or set source.cascades: ignore if the sink's readers can do without those changes"
 	}
 	for _, table := range tables {
 		for _, key := range table.ForeignKeys {
 			if key.Cascades() && !selection.Has(key.Parent) {
 				problems = append(problems, fault.New("table "+table.String(),
 					"foreign key %s cascades from %s, which the task leaves out, and the source does not log cascaded changes",
-					key.Name, key.Parent).WithFix("add %s to source.tables, or exclude %s", key.Parent, table.TableName))
+					key.Name, key.Parent).WithFix("add %s to source.tables, or exclude %s%s", key.Parent, table.TableName, otherwise))
 			}
 		}
 	}

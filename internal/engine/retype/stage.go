@@ -33,7 +33,7 @@ func (r *Rules) Wrap(sink connector.Sink) connector.Sink {
 	s := &stage{Sink: sink, rules: r}
 	wrapped := connector.Sink{
 		Store: sink.Store, Writer: s, Schemas: s, Inspector: s, Closer: sink.Closer,
-		Queue: nil, Buffered: nil, Sequencer: sink.Sequencer, CascadeRefuser: sink.CascadeRefuser,
+		Queue: nil, Buffered: nil, Sequencer: sink.Sequencer, Cascades: sink.Cascades,
 		Namer: sink.Namer, Shaper: s, Eraser: sink.Eraser, Reloader: s, ColumnChecker: nil,
 		Identifier: sink.Identifier, Prober: sink.Prober, Auditor: nil, CutoverSink: nil, Accommodator: nil,
 		DryRuns: sink.DryRuns, NarrowDecimals: sink.NarrowDecimals, Encoding: sink.Encoding,

@@ -149,11 +149,11 @@ func (r *Rule) namedColumns() []string {
 	return slices.Compact(names)
 }
 
-// checkCascades reports the cascading foreign keys that the sink could not perform after the transforms. A queue
-// performs no cascades, so it has no such problem.
+// checkCascades reports the cascading foreign keys that the sink could not perform after the transforms. A sink
+// that performs no cascades has no such problem.
 func (w *wrapper) checkCascades(child *plan) (problems []*fault.Problem) {
 	for _, key := range child.in.ForeignKeys {
-		if _, flaw := child.mapForeignKey(key, w.set.chain(key.Parent)); flaw != "" && key.Cascades() && !w.queue {
+		if _, flaw := child.mapForeignKey(key, w.set.chain(key.Parent)); flaw != "" && key.Cascades() && w.Cascades == connector.PerformsCascades {
 			problems = append(problems, brokenCascade(child, key, flaw))
 		}
 	}

@@ -77,7 +77,7 @@ func (s *Set) Wrap(sink connector.Sink, env connector.Env) connector.Sink {
 	// The capabilities that are left nil here would need their table names and columns to be transformed.
 	stage := connector.Sink{
 		Store: w, Writer: w, Schemas: w, Inspector: w, Closer: sink.Closer,
-		Queue: nil, Buffered: sink.Buffered, Sequencer: sink.Sequencer, CascadeRefuser: sink.CascadeRefuser,
+		Queue: nil, Buffered: sink.Buffered, Sequencer: sink.Sequencer, Cascades: sink.Cascades,
 		Namer: nil, Shaper: nil, Eraser: nil, Reloader: nil, ColumnChecker: nil,
 		Identifier: sink.Identifier, Prober: nil, Auditor: nil, CutoverSink: nil, Accommodator: nil,
 		DryRuns: sink.DryRuns, NarrowDecimals: sink.NarrowDecimals, Encoding: "",

@@ -22,7 +22,7 @@ func (w *wrapper) Write(ctx context.Context, write *connector.Write) error {
 	if err == nil {
 		err = w.mapOrdered(write, &out)
 	}
-	if err == nil {
+	if err == nil && w.Cascades == connector.PerformsCascades {
 		out.Cascades, err = w.mapCascades(write.Cascades)
 	}
 	if err != nil {

@@ -31,6 +31,9 @@ const (
 	HeaderTruncate = "millrace-truncate"
 	// HeaderDrop accompanies HeaderTruncate when the table's schema is void too.
 	HeaderDrop = "millrace-drop"
+	// HeaderNoCascade is on an update or a delete that a reader must not cascade from. Either nothing cascaded at the source, or
+	// what did has messages of its own.
+	HeaderNoCascade = "millrace-no-cascade"
 	// HeaderExact holds the values that the format would alter; package format reads it.
 	HeaderExact = "millrace-exact"
 )

@@ -41,7 +41,7 @@ func (l *loader) build() *Spec {
 		Start:    l.start(spec.Mode),
 		ServerID: uint32(l.count(KeyServerID, math.MaxUint32)),
 
-		IgnoreCascades: choose(l, KeyCascades, "fail", "ignore") == "ignore",
+		IgnoreCascades: choose(l, KeyCascades, "follow", "ignore", "fail") == "ignore",
 	}
 	spec.Sink = Sink{
 		URL:         l.sinkURL(spec.Name),

@@ -9,7 +9,7 @@ source:
   url: mysql://root@127.0.0.1:3306/shop
   tables: ["*"]               # globs; "db.table" when the URL names no database
   # exclude: ["tmp_*"]
-  # cascades: fail            # or ignore: a queue or a warehouse goes without cascades that the source does not log
+  # cascades: follow          # or ignore: a queue, a warehouse or Hologres goes without cascades that the source does not log
   # onUnsupported: fail       # or recopy: import a table again where a statement cannot be followed
 
 sink:

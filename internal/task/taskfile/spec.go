@@ -64,7 +64,7 @@ type Source struct {
 	Start    string
 	ServerID uint32
 	Queue    connector.QueueOptions
-	// IgnoreCascades accepts that a queue or a warehouse does not get the changes that foreign keys make.
+	// IgnoreCascades accepts that a sink that cannot cascade does not get the changes that foreign keys make.
 	IgnoreCascades bool
 }
 

@@ -134,7 +134,7 @@ func TestKafkaPreflightAndLimits(t *testing.T) {
 	t.Parallel()
 	broker, source := testserver.SharedKafka(t), newSource(t, "mariadb", theatre)
 	r := newRelay(t, source, newSink(t, "mariadb", theatre), broker.URL(broker.NewTopic(t, 2)), "canal")
-	r.producer.start(t, "check").expectExit(t, 1, "to_party", "source.cascades: ignore")
+	r.producer.start(t, "check").expectExit(t, 0)
 	r.consumer.start(t, "check").expectExit(t, 1, "holder", "to_party", "partition")
 
 	source = newSource(t, "mariadb", "CREATE TABLE page (id INT PRIMARY KEY, body LONGTEXT)")

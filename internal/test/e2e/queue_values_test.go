@@ -103,38 +103,3 @@ func TestPlainJSONLosesNoDeleteAndNoTableName(t *testing.T) {
 	k.refuses(t, "do not name their table")
 	k.set("source.exclude", []string{"b"}).catchUp(t)
 }
-
-func TestCascadesThatTheSinkNeverGetsAreRefused(t *testing.T) {
-	t.Parallel()
-	const (
-		parent = "CREATE TABLE p (id INT PRIMARY KEY); CREATE TABLE c (id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES p (id));"
-		key    = "CONSTRAINT to_p FOREIGN KEY (p) REFERENCES p (id) "
-	)
-	broker := testserver.SharedKafka(t)
-	for name, statement := range map[string]string{
-		"altered":   "ALTER TABLE c ADD " + key + "ON UPDATE CASCADE",
-		"new table": "CREATE TABLE d (id INT PRIMARY KEY, p INT, " + key + "ON DELETE SET NULL)",
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			source := newSource(t, "mariadb", parent)
-			sinks := func() []target { return []target{lake(t.TempDir()), topic(broker.URL(broker.NewTopic(t, 1)))} }
-			var tasks []*task
-			for _, sink := range sinks() {
-				k := newTask(t, source, sink)
-				k.catchUp(t)
-				tasks = append(tasks, k)
-			}
-			source.exec(t, statement)
-			for _, sink := range sinks() {
-				// The transform takes the foreign key out of the table that the sink sees.
-				k := newTask(t, source, sink).set("transforms", []rule{{"tables": []string{"c", "d"}, "exclude": []string{"p"}}})
-				k.start(t, "check").expectExit(t, 1, "to_p", "source.cascades: ignore")
-			}
-			for _, k := range tasks {
-				k.refuses(t, "to_p", "source.cascades: ignore")
-				k.set("source.cascades", "ignore").catchUp(t)
-			}
-		})
-	}
-}

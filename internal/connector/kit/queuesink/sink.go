@@ -25,7 +25,6 @@ import (
 // Sink writes to the topics of one cluster.
 type Sink struct {
 	connector.ClosableStore
-	connector.CascadeRefusal
 	config    connector.SinkConfig
 	where     string
 	template  string
@@ -76,7 +75,8 @@ func New(ctx context.Context, config connector.SinkConfig, where string, transpo
 		return connector.Sink{}, err
 	}
 	sink := connector.NewSink(s)
-	sink.Queue, sink.CascadeRefuser, sink.Namer, sink.Prober = s, s, s, s
+	sink.Queue, sink.Namer, sink.Prober = s, s, s
+	sink.Cascades = connector.NeedsCascades
 	return sink, nil
 }
 

@@ -17,6 +17,8 @@ import (
 // stampBytes is the room that a message must leave for the headers that every one gets.
 const stampBytes = 512
 
+var noCascadeHeader = message.Header{Key: message.HeaderNoCascade, Value: []byte("true")}
+
 // parcel is the messages of one write, on their way.
 type parcel struct {
 	*Sink
@@ -166,6 +168,9 @@ func (p *parcel) stamp(e *Envelope, from source, run message.Header) {
 		}
 		at := positionOf(change)
 		position(message.HeaderPosition, at)
+		if change.ChecksOff && change.Op != record.Insert {
+			p.headers = append(p.headers, noCascadeHeader)
+		}
 		// Only a source with one log has positions that grow from each message to the next.
 		if r := from.route; !from.trailer && change.Origin.ID == 0 && r.chained() {
 			r.mu.Lock()

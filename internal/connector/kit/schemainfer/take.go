@@ -104,6 +104,11 @@ func (in *Intake) take(ctx context.Context, p *Parsed, changes []record.Change) 
 		}
 	}
 	in.sieve.Note(verdict)
+	if p.message.Header(message.HeaderNoCascade) != nil {
+		for i := range p.changes {
+			p.changes[i].ChecksOff = true
+		}
+	}
 	return append(changes, p.changes...), nil
 }
 

@@ -19,7 +19,6 @@ import (
 
 // Sink writes to one warehouse.
 type Sink struct {
-	connector.CascadeRefusal
 	config connector.SinkConfig
 	where  string
 	target Target
@@ -53,7 +52,8 @@ func New(config connector.SinkConfig, where string, target Target, store connect
 		past: past{Retired: map[string][]string{}, Dropped: map[string]bool{}},
 	}
 	sink := connector.NewSink(s)
-	sink.Queue, sink.Buffered, sink.Sequencer, sink.CascadeRefuser, sink.Namer = s, s, s, s, s
+	sink.Queue, sink.Buffered, sink.Sequencer, sink.Namer = s, s, s, s
+	sink.Cascades = connector.NeedsCascades
 	return sink, nil
 }
 

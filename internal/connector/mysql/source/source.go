@@ -43,7 +43,7 @@ func Open(ctx context.Context, config connector.SourceConfig) (connector.Source,
 	}
 	source := connector.NewSource(s)
 	source.Prober, source.Browser, source.CutoverSource, source.Profiler, source.LogsCascades = s, s.Browse(), s, s, s.LogsCascades()
-	source.Log, source.GTIDLog, source.StreamsBeside = outsideLog{s}, s, true
+	source.Log, source.GTIDLog, source.Collator, source.StreamsBeside = outsideLog{s}, s, s, true
 	if config.LogStore != nil {
 		source.Confirmer = s
 		s.attachStore()

@@ -40,7 +40,9 @@ func openHologres(ctx context.Context, s *Sink, config connector.SinkConfig) (co
 	if err != nil {
 		return connector.Sink{}, errors.Join(err, s.Close())
 	}
-	return s.abilities(&hologres{s, store}), nil
+	sink := s.abilities(&hologres{s, store})
+	sink.Cascades = connector.NeedsCascades // a cascade that is repeated after a crash could change later rows
+	return sink, nil
 }
 
 // enableFixedPlans lets writes by key bypass the planner and the table lock. An older server lacks some of the settings.
@@ -93,7 +95,7 @@ func (h *hologres) Acquire(ctx context.Context, previous int64) (int64, error) {
 // Write rewrites ordered changes so that they are safe to repeat, and refuses changes that cannot be made safe.
 func (h *hologres) Write(ctx context.Context, write *connector.Write) error {
 	out := *write
-	out.Changes, out.Lenient = nil, map[record.TableName]bool{}
+	out.Changes, out.Cascades, out.Lenient = nil, nil, map[record.TableName]bool{}
 	for _, change := range write.Changes {
 		key := change.Table.Key()
 		if problems := h.checkForHologres(change.Table); len(problems) > 0 {
@@ -188,10 +190,6 @@ func (s *Sink) checkForHologres(table *record.Table) (problems []*fault.Problem)
 	if key := table.KeyIndex(); key == nil || key.Unheld {
 		problems = append(problems, fault.New(s.Where, "%s has no key, so that on Hologres a crash would double its rows", table).
 			WithFix("give the table a primary key, or exclude it"))
-	}
-	if i := slices.IndexFunc(table.ForeignKeys, record.ForeignKey.Cascades); i >= 0 {
-		problems = append(problems, fault.New(s.Where, "the foreign key %s of %s cascades, which Hologres cannot repeat safely after a crash",
-			table.ForeignKeys[i].Name, table).WithFix("exclude the table"))
 	}
 	return problems
 }

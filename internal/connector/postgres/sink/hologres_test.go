@@ -99,7 +99,7 @@ func TestHologresPreflight(t *testing.T) {
 	f.set(func(v *settings.Values) { v.HotKeyMerge = false })
 	plan := planOf(f.parse("bare (n INT)"), f.parse("c (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES p (id) ON DELETE CASCADE)"))
 	plan.PartialImages = true
-	f.expectProblems(f.Sink, plan, "transaction whole", "partial row images", "has no key", "cascades")
+	f.expectProblems(f.Sink, plan, "transaction whole", "partial row images", "has no key")
 	f.exec("DROP FUNCTION hg_version")
 	f.expectProblems(f.Sink, plan, "not Hologres")
 }

@@ -1,0 +1,97 @@
+package cascade
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"millrace/internal/connector"
+	"millrace/internal/record"
+)
+
+// cachedBytes bounds the memory of one sortKeys.
+const cachedBytes = 4 << 20
+
+// sortKeys turns the values of a foreign key into bytes that are equal whenever the source finds the values equal. Only the
+// source knows its collations exactly, so it is asked for the sort keys of text.
+type sortKeys struct {
+	source connector.Collator
+	cache  map[collated]string
+	size   int
+}
+
+type collated struct{ collation, text string }
+
+// needsSource reports whether the column has text that is not compared by its bytes, or whose space is not one byte.
+func needsSource(column *record.Column) bool {
+	return column.Type == record.TypeText && !(strings.HasSuffix(column.Collation, "_bin") && strings.HasPrefix(column.Charset, "utf8"))
+}
+
+// prepare asks at once for the sort keys that prefix would ask for row by row.
+func (s *sortKeys) prepare(ctx context.Context, table *record.Table, columns []int, rows []record.Row, places []int) error {
+	for i, c := range columns {
+		column := &table.Columns[c]
+		if !needsSource(column) {
+			continue
+		}
+		var texts []string
+		for _, row := range rows {
+			if value := row[places[i]]; value.Kind() == record.KindBytes {
+				if _, known := s.cache[collated{column.Collation, value.Text()}]; !known {
+					texts = append(texts, value.Text())
+				}
+			}
+		}
+		slices.Sort(texts)
+		if err := s.fetch(ctx, column, slices.Compact(texts)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sortKeys) fetch(ctx context.Context, column *record.Column, texts []string) error {
+	if len(texts) == 0 {
+		return nil
+	}
+	keys, err := s.source.SortKeys(ctx, column, texts)
+	if err != nil {
+		return err
+	}
+	if s.cache == nil || s.size > cachedBytes {
+		s.cache, s.size = map[collated]string{}, 0
+	}
+	for i, text := range texts {
+		const overhead = 64
+		s.cache[collated{column.Collation, strings.Clone(text)}] = keys[i]
+		s.size += len(text) + len(keys[i]) + overhead
+	}
+	return nil
+}
+
+// prefix returns the bytes for the row's values at the places, compared as the table's columns are. It returns nil if one of the
+// values is NULL, which matches nothing.
+func (s *sortKeys) prefix(ctx context.Context, table *record.Table, columns []int, row record.Row, places []int) ([]byte, error) {
+	key := make([]byte, 0, 32)
+	for i, c := range columns {
+		switch column, value := &table.Columns[c], row[places[i]]; {
+		case value.Kind() == record.KindNull:
+			return nil, nil
+		case needsSource(column):
+			text := collated{column.Collation, value.Text()}
+			if _, known := s.cache[text]; !known {
+				if err := s.fetch(ctx, column, []string{text.text}); err != nil {
+					return nil, err
+				}
+			}
+			key = record.String(s.cache[text]).AppendKey(key)
+		case column.Type == record.TypeText && column.PadsSpaces():
+			key = record.String(strings.TrimRight(value.Text(), " ")).AppendKey(key)
+		case value.Kind() == record.KindFloat && value.Float() == 0: // -0 equals 0
+			key = record.Float(0).AppendKey(key)
+		default:
+			key = value.AppendKey(key)
+		}
+	}
+	return key, nil
+}
