@@ -63,7 +63,8 @@ func isNumeric(column *record.Column) bool {
 	return column.Type == record.TypeInt || column.Type == record.TypeDecimal || column.Type == record.TypeFloat || column.Type == record.TypeDouble
 }
 
-func isTemporal(column *record.Column) bool {
+// IsTemporal reports whether the column holds dates, times or intervals.
+func IsTemporal(column *record.Column) bool {
 	switch column.Type {
 	case record.TypeDate, record.TypeTimeOfDay, record.TypeTime, record.TypeInterval, record.TypeDateTime, record.TypeTimestamp:
 		return true
@@ -107,7 +108,7 @@ func Convert(field *Field, column *record.Column) (record.Value, error) {
 		return record.Value{}, fmt.Errorf("%s is no value of %s", describe(text), typeName(column))
 	case (column.Type == record.TypeEnum || column.Type == record.TypeSet) && first != 't' && first != 'f':
 		return FromOrdinal(text, column)
-	case isTemporal(column):
+	case IsTemporal(column):
 		return record.Value{}, fmt.Errorf("%.40s is no value of %s: the message does not give its unit", text, typeName(column))
 	default:
 		return FromText(text, column)

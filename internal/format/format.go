@@ -98,6 +98,10 @@ type Event struct {
 	Key []string
 	// KeyLabel is the producer's name for the table, if the message's key has one, as in "server.db.table".
 	KeyLabel string
+	// BareKey is the message's key, if that is one value with no name. A delete that has it may lack Before.
+	BareKey *Field
+	// NewKey is set in a delete that is the first half of a change of key, if the second half may have Unavailable fields.
+	NewKey []Field
 }
 
 // Field is one named value of a message.
@@ -112,6 +116,11 @@ type Field struct {
 	Exact record.Value
 	// Dialect is private to the format. Decode sets it to tell Value which producer's rules the message follows.
 	Dialect uint8
+	// Unavailable is set if JSON is a placeholder for a value that did not change.
+	Unavailable bool
+	// Auxiliary is set for the producer's metadata, and for a field that only the message's key has. It gets no new column,
+	// unless the table's key needs one.
+	Auxiliary bool
 
 	// exactAs holds the Type of Exact's column, and the Charset of text that has no UTF-8 reading.
 	exactAs *record.Column

@@ -227,7 +227,7 @@ func (f *Field) Text() (string, error) {
 // The images have the given names in the message.
 func AddEvent(events []Event, event Event, before, after string) ([]Event, error) {
 	switch {
-	case event.Op == record.Delete && len(event.Before) == 0:
+	case event.Op == record.Delete && len(event.Before) == 0 && event.BareKey == nil:
 		return events, fmt.Errorf("the delete has no row in %q", before)
 	case event.Op != record.Delete && len(event.After) == 0:
 		return events, fmt.Errorf("the change has no row in %q", after)

@@ -32,6 +32,7 @@ type debezium struct {
 	// context holds the headers that every message shares. It has no spare capacity, so an append copies it.
 	context      []message.Header
 	keys, values schemas
+	bareKeys     format.Cache[*declaration]
 }
 
 // New returns the format.

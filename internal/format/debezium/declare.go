@@ -41,7 +41,9 @@ func (d *declarations) apply(fields []format.Field, by producer) {
 		default:
 			found = d.byName[field.Name]
 		}
-		fields[i].Dialect = dialect(by, undeclared)
+		if !fields[i].Auxiliary { // the key's schema has declared an auxiliary field
+			fields[i].Dialect = dialect(by, undeclared)
+		}
 		if found != nil {
 			fields[i].Declared, fields[i].Dialect = &found.column, dialect(by, found.spelling)
 		}
@@ -53,6 +55,8 @@ type schemas struct {
 	cache  format.Cache[*declarations]
 	recent [8]atomic.Pointer[declarations]
 	turn   atomic.Uint32
+	// plainRows is set if the schemas describe rows, and not envelopes.
+	plainRows bool
 }
 
 const (
@@ -76,7 +80,7 @@ func (s *schemas) cut(text []byte) (schema *declarations, payload []byte) {
 	if end < 0 {
 		return nil, nil
 	}
-	schema, err := s.cache.Get(view[len(schemaMember):end], parseSchema)
+	schema, err := s.cache.Get(view[len(schemaMember):end], s.parse)
 	if err != nil {
 		return nil, nil
 	}
@@ -86,18 +90,18 @@ func (s *schemas) cut(text []byte) (schema *declarations, payload []byte) {
 	return schema, text[len(schema.head) : len(text)-1]
 }
 
-func parseSchema(text string) (*declarations, error) {
+func (s *schemas) parse(text string) (*declarations, error) {
 	index := jsonscan.NewIndex()
 	defer index.Release()
 	schema, err := format.Parse(index, []byte(text))
 	if err != nil {
 		return nil, fmt.Errorf("its schema is wrong: %w", err)
 	}
-	fields, mysql := schema.Get("fields"), true
+	fields, mysql := schema.Get("fields"), !s.plainRows
 	if !fields.IsArray() {
 		return nil, format.Wrong("schema.fields", fields, "an array")
 	}
-	if row := findField(fields, "after").Get("fields"); row.IsArray() {
+	if row := findField(fields, "after").Get("fields"); row.IsArray() && !s.plainRows {
 		source := findField(fields, "source").Get("name").Str()
 		fields, mysql = row, strings.Contains(source, ".mysql.") || strings.Contains(source, ".mariadb.")
 	}

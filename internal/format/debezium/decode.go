@@ -31,7 +31,7 @@ func (s *schemas) open(index *jsonscan.Index, text []byte) (payload jsonscan.Val
 		return whole, nil, nil
 	}
 	if part := whole.Get("schema"); part.IsObject() {
-		schema, err = s.cache.Get(part.Raw, parseSchema)
+		schema, err = s.cache.Get(part.Raw, s.parse)
 	}
 	return payload, schema, err
 }
@@ -92,6 +92,8 @@ func readSource(source jsonscan.Value) (event format.Event, by producer) {
 		by = byMySQL
 	case connector == "postgresql":
 		by = byPostgres
+	case connector == "sqlserver":
+		by = bySQLServer
 	case name == "OMS":
 		by = byOMS
 	case connector != "":
@@ -140,6 +142,12 @@ func (d *debezium) Decode(events []format.Event, m *message.Message) ([]format.E
 	d.addKey(index, &event, m.Key, lastKey, by)
 	schema.apply(event.Before, by)
 	schema.apply(event.After, by)
+	if by != byMillrace {
+		markUnavailable(&event, len(m.Key) > 0)
+		if event.Op == record.Delete && by != byMySQL {
+			event.NewKey = d.newKey(m, event.Before)
+		}
+	}
 	return format.AddExact(events, event, m, "before", "after")
 }
 
@@ -154,16 +162,28 @@ func (d *debezium) addKey(index *jsonscan.Index, event *format.Event, key []byte
 	}
 	if schema, _ := d.keys.cut(key); schema != nil && len(row) > 0 && !slices.Contains(schema.names, routedKeyField) {
 		event.Key, event.KeyLabel = schema.names, schema.label
-	} else if fields, _, label := d.readKey(index, new(format.KeyRoom), key); fields != nil {
+	} else if fields, bare, _, label := d.readKey(index, new(format.KeyRoom), key); fields == nil {
+		event.BareKey = bare
+	} else {
 		event.Key, event.KeyLabel = format.FieldNames(lastKey, fields), label
 		if event.Op == record.Delete && len(row) == 0 {
 			event.Before = slices.Clone(fields)
 			row = event.Before
 		}
 	}
-	// A producer may key its messages by anything.
 	if slices.ContainsFunc(event.Key, func(name string) bool { return format.Find(row, name) == nil }) {
-		event.Key = nil
+		// A producer may key its messages by anything. But Debezium's own key is the table's, even if column.exclude.list has
+		// taken its columns out of the row.
+		fields, _, schema, _ := d.readKey(index, new(format.KeyRoom), key)
+		schema.apply(fields, by)
+		switch {
+		case schema == nil || schema.label == "" || len(row) == 0:
+			event.Key = nil
+		case event.Op == record.Delete:
+			event.Before = format.WithKeyFields(row, fields)
+		default:
+			event.After = format.WithKeyFields(row, fields)
+		}
 	}
 	// Unless the table logs whole rows, PostgreSQL's connector fills the other columns with nulls and zeros.
 	if by == byPostgres && event.Op == record.Delete && len(event.Key) > 0 {
@@ -171,27 +191,35 @@ func (d *debezium) addKey(index *jsonscan.Index, event *format.Event, key []byte
 	}
 }
 
-func (d *debezium) Tombstone(m *message.Message) format.Event {
-	fields, schema, label := d.readKey(nil, new(format.KeyRoom), m.Key)
-	// The key does not say who wrote it. The reader knows that from the table's other messages.
-	schema.apply(fields, 0)
-	return format.Event{Op: record.Delete, Before: fields, KeyLabel: label}
+// newKey returns the key that a deleted row is about to get, if the message is the first half of a change of key.
+func (d *debezium) newKey(m *message.Message, old []format.Field) []format.Field {
+	header := m.Header(headerNewKey)
+	if header == nil {
+		return nil
+	}
+	fields, _, _, _ := d.readKey(nil, new(format.KeyRoom), header)
+	for i := range fields {
+		if same := format.Find(old, fields[i].Name); same != nil {
+			fields[i].Declared, fields[i].Dialect = same.Declared, same.Dialect
+		}
+	}
+	return fields
 }
 
-// readKey returns no fields for a key that is not a JSON object.
-func (d *debezium) readKey(index *jsonscan.Index, room *format.KeyRoom, key []byte) (fields []format.Field, schema *declarations, label string) {
-	fields = format.KeyFields(index, room, key)
-	part, payload := format.Find(fields, "schema"), format.Find(fields, "payload")
-	if payload != nil && payload.JSON[0] == '{' && (len(fields) == 1 || len(fields) == 2 && part != nil) {
-		if part != nil && part.JSON[0] == '{' {
-			schema, _ = d.keys.cache.Get(part.JSON, parseSchema) // a key may have any schema
-		}
-		fields = format.KeyFields(index, room, []byte(payload.JSON))
-	}
+func (d *debezium) Tombstone(m *message.Message) format.Event {
+	fields, bare, schema, label := d.readKey(nil, new(format.KeyRoom), m.Key)
+	// The key does not say who wrote it. The reader knows that from the table's other messages.
+	schema.apply(fields, 0)
+	return format.Event{Op: record.Delete, Before: fields, KeyLabel: label, BareKey: bare}
+}
+
+// readKey is openKey, which also finds the producer's name for the table.
+func (d *debezium) readKey(index *jsonscan.Index, room *format.KeyRoom, key []byte) (_ []format.Field, bare *format.Field, schema *declarations, label string) {
+	fields, bare, schema := d.openKey(index, room, key)
 	if routed := format.Find(fields, routedKeyField); routed != nil {
 		label = jsonscan.Of(routed.JSON).Text()
 	} else if schema != nil {
 		label = schema.label
 	}
-	return slices.DeleteFunc(fields, func(f format.Field) bool { return f.Name == routedKeyField }), schema, label
+	return slices.DeleteFunc(fields, func(f format.Field) bool { return f.Name == routedKeyField }), bare, schema, label
 }

@@ -25,6 +25,7 @@ const (
 	byPostgres
 	byOMS
 	byOtherConnector
+	bySQLServer
 )
 
 // spelling is what a field's schema says beyond its Declared column.
@@ -53,11 +54,24 @@ func dialectOf(field *format.Field) (producer, spelling) {
 
 const turnSchemasOn = "turn the producer's schemas on"
 
-func (d *debezium) Value(field *format.Field, column *record.Column) (record.Value, error) {
+func (*debezium) Value(field *format.Field, column *record.Column) (record.Value, error) {
+	value, err := readDeclared(field, column)
+	if d := field.Declared; err != nil && d != nil && d.Scale == int(format.Microseconds) && format.IsTemporal(d) {
+		// A time of SQL Server may have seven digits, and one of Oracle nine. Six are declared, since no SQL sink has more.
+		finer, declared := *field, *d
+		finer.Declared, declared.Scale = &declared, int(format.Nanoseconds)
+		if value, err := readDeclared(&finer, column); err == nil {
+			return value, nil
+		}
+	}
+	return value, err
+}
+
+func readDeclared(field *format.Field, column *record.Column) (record.Value, error) {
 	by, spelt := dialectOf(field)
 	switch {
 	case by == byMillrace || field.IsNull():
-	case isUnavailable(field.JSON):
+	case field.Unavailable:
 		return record.Value{}, errors.New("the connector sent a placeholder for a large value that did not change; " +
 			"have the source log whole rows (REPLICA IDENTITY FULL, or binlog_row_image=FULL)")
 	case spelt == anyLong && by == byMySQL && isUnsignedLong(column),
@@ -102,6 +116,9 @@ func (*debezium) Doubt(field *format.Field) error {
 	}
 	if n, err := strconv.ParseInt(field.JSON, 10, 64); err == nil && max(n, -n) >= leastDays {
 		return fmt.Errorf("%d may be an integer, a date or a time", n)
+	}
+	if object := jsonscan.Of(field.JSON); object.Get("scale").Exists() && object.Get("value").IsString() && object.Len() == 2 {
+		return fmt.Errorf("%.40s may be a document or a decimal", field.JSON)
 	}
 	// Base64 seldom has only small letters and digits, and a word of four letters is valid base64.
 	if text, _ := field.Text(); field.IsString() && by != byOMS && strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789") != "" {
@@ -245,7 +262,7 @@ func readTemporalNumber(number string, by producer, spelt spelling, column *reco
 	}
 	unit := unitOf(column)
 	switch {
-	case isClock(column) && by != byPostgres:
+	case isClock(column) && by != byPostgres && by != bySQLServer:
 		unit = format.Microseconds
 	case isClock(column):
 	case by == byOMS:

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"millrace/internal/format"
+	"millrace/internal/format/debezium"
 	"millrace/internal/format/jsonscan"
 	"millrace/internal/format/message"
 	"millrace/internal/record"
@@ -16,13 +17,12 @@ import (
 // say which row is meant.
 const HeaderBefore = "millrace-before"
 
-// deletedField is how Debezium's ExtractNewRecordState marks the row that it sends for a delete.
-const deletedField = "__deleted"
+var errNoColumns = errors.New("the row has no columns")
 
-type jsonRows struct{}
+type jsonRows struct{ connect *debezium.ConnectRows }
 
 // New returns the format.
-func New(format.Options) format.Format { return jsonRows{} }
+func New(format.Options) format.Format { return jsonRows{debezium.NewConnectRows()} }
 
 type encoder struct{ rows *format.RowWriter }
 
@@ -67,12 +67,12 @@ func parseRow(index *jsonscan.Index, room []format.Field, text []byte) ([]format
 	}
 	fields, err := format.Fields(room, "the row", object)
 	if err == nil && len(fields) == 0 {
-		err = errors.New("the row has no columns")
+		err = errNoColumns
 	}
 	return fields, err
 }
 
-func (jsonRows) Decode(events []format.Event, m *message.Message) ([]format.Event, error) {
+func (j jsonRows) Decode(events []format.Event, m *message.Message) ([]format.Event, error) {
 	index := jsonscan.NewIndex()
 	defer index.Release()
 	beforeRoom, afterRoom, lastKey := format.Spare(events)
@@ -80,46 +80,58 @@ func (jsonRows) Decode(events []format.Event, m *message.Message) ([]format.Even
 	if err != nil {
 		return events, fmt.Errorf("the header %s: %w", HeaderBefore, err)
 	}
-	after, err := parseRow(index, afterRoom, m.Value)
+	event := format.Event{Op: record.Delete, Before: before}
+	var key []format.Field
+	foreign := m.Header(message.HeaderRun) == nil
+	if foreign {
+		event.After, err = j.foreignRow(index, afterRoom, m)
+		key, event.BareKey = j.connect.Key(index, new(format.KeyRoom), m.Key)
+	} else {
+		event.After, err = parseRow(index, afterRoom, m.Value)
+		key = format.KeyFields(index, new(format.KeyRoom), m.Key)
+	}
 	if err != nil {
 		return events, err
 	}
-	foreign := m.Header(message.HeaderRun) == nil
-	if foreign && isConnectEnvelope(after) {
-		return events, errors.New("it is a row inside Kafka Connect's envelope; set the converters' schemas.enable to false")
-	}
-	key := format.KeyFields(index, new(format.KeyRoom), m.Key)
-	event := format.Event{Op: record.Delete, Before: before, After: after, Key: format.FieldNames(lastKey, key)}
-	switch {
-	case after != nil && before != nil:
+	event.Key = format.FieldNames(lastKey, key)
+	switch row := event.After; {
+	case foreign && debezium.IsDeleted(row):
+		// Beside the key, such a row may hold fillers in place of the old values.
+		event.Before = format.WithKeyFields(slices.Clone(row), key)
+	case row != nil && before != nil:
 		event.Op = record.Update
-	case after != nil:
-		event.Op = record.Insert
-	case before != nil:
+	case row != nil:
+		event.Op, event.After = record.Insert, format.WithKeyFields(row, key)
+	case before != nil, event.BareKey != nil:
 	case key != nil:
 		event.Before = slices.Clone(key)
 	case len(m.Key) == 0:
 		return events, nil
 	default:
-		return events, errors.New("it is a tombstone whose key is not a JSON object of columns, so it does not say which row to delete")
-	}
-	for _, name := range event.Key {
-		if after != nil && format.Find(after, name) == nil {
-			// The key is something else than columns of the row.
-			event.Key = nil
-		}
-	}
-	if flag := format.Find(after, deletedField); foreign && event.Key != nil && flag != nil && (flag.JSON == `"true"` || flag.JSON == "true") {
-		event.Op, event.Before = record.Delete, slices.Clone(key)
+		return events, errors.New("it is a tombstone whose key is neither columns nor one value, so it does not say which row to delete")
 	}
 	return format.AddExact(events, event, m, "key", "value")
 }
 
-func isConnectEnvelope(row []format.Field) bool {
-	schema := format.Find(row, "schema")
-	return len(row) == 2 && schema != nil && format.Find(row, "payload") != nil && jsonscan.Of(schema.JSON).Get("type").Str() == "struct"
+// foreignRow is parseRow for a message that no millrace task has written.
+func (j jsonRows) foreignRow(index *jsonscan.Index, room []format.Field, m *message.Message) ([]format.Field, error) {
+	if m.Value == nil {
+		return nil, nil
+	}
+	fields, err := j.connect.Row(index, room, m.Value)
+	if err == nil && fields != nil && len(fields) == 0 {
+		err = errNoColumns
+	}
+	debezium.MarkUnavailable(fields)
+	return fields, err
 }
 
-func (jsonRows) Value(field *format.Field, column *record.Column) (record.Value, error) {
+func (j jsonRows) Value(field *format.Field, column *record.Column) (record.Value, error) {
+	if field.Dialect != 0 || field.Unavailable {
+		return j.connect.Value(field, column)
+	}
 	return format.ReadLoosely(field, column, format.Convert)
 }
+
+// Doubt implements format.Doubter, for the rows that Debezium has unwrapped.
+func (j jsonRows) Doubt(field *format.Field) error { return j.connect.Doubt(field) }
