@@ -48,6 +48,8 @@ type SourceConfig struct {
 	Queue QueueOptions
 	// WholeRows is set if the sink cannot apply an update from a partial row image.
 	WholeRows bool
+	// MovesRows is set if the sink can change a row's key from a partial row image.
+	MovesRows bool
 	// ImportOnly is set for a task that ends after its import.
 	ImportOnly bool
 	// ToQueue is set when the sink is a Queue, which needs every change even if its row or table is later removed.
@@ -62,7 +64,9 @@ type SourceConfig struct {
 	// be called only while the source is being opened.
 	Stored func(context.Context) ([]*record.Table, error)
 	// Target is the task's sink, if that is open and is a Shaper.
-	Target     Shaper
+	Target Shaper
+	// Namer is a copy of Sink.Namer.
+	Namer      Namer
 	Quarantine Quarantine
 }
 

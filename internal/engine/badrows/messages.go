@@ -102,6 +102,8 @@ func (k *Manager) overtakeKey(key string, it *item, write *connector.Write) {
 			k.block(e, "another partition has written the same key, and partitions have no order between them")
 		case it.Origin.Precedes(e.Origin) && e.State == Replayed && !slices.Contains(e.Outdated, key):
 			k.setState(e, Waiting, "an earlier message was written after its replay")
+		case e.Origin.Precedes(it.Origin) && e.State == Waiting && !it.After.Complete():
+			k.block(e, "a later message has changed only a part of the row, and this one may have the rest")
 		case e.Origin.Precedes(it.Origin) && !slices.Contains(e.Outdated, key):
 			k.edit(e, func() { e.Outdated = append(e.Outdated, key) })
 			if e.State == Waiting && !e.Keyless && !slices.ContainsFunc(e.Keys, func(key string) bool { return !slices.Contains(e.Outdated, key) }) {

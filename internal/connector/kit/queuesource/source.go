@@ -65,6 +65,7 @@ func New(config connector.SourceConfig, where, topic string, transport Transport
 	s.intake, err = schemainfer.New(schemainfer.Config{
 		Env: config.Env, Topic: topic, Options: config.Queue, Selection: s.selection, Target: config.Target, Quarantine: config.Quarantine,
 		NarrowDecimals: config.NarrowDecimals, Retention: config.Retention, Compacts: compacts,
+		KeepsValues: config.Target != nil && !config.ToQueue, MovesRows: config.MovesRows, Namer: config.Namer,
 	})
 	if err != nil {
 		return nil, err

@@ -25,11 +25,13 @@ const primary = "PRIMARY"
 // events may stay unconverted after one call, if a cascade group has marked more columns as used.
 func (in *Intake) fit(ctx context.Context, p *Parsed) error {
 	var drafts []*table
+	names := make([]record.TableName, len(p.events))
 	for i := range p.events {
 		e := &p.events[i]
-		at := slices.IndexFunc(drafts, func(t *table) bool { return t.name == e.Table })
+		names[i] = in.destination(e.Table, e.Schema)
+		at := slices.IndexFunc(drafts, func(t *table) bool { return t.name == names[i] })
 		if at < 0 {
-			draft, err := in.draft(ctx, e.Table)
+			draft, err := in.draft(ctx, names[i])
 			if err != nil {
 				return err
 			}
@@ -42,7 +44,7 @@ func (in *Intake) fit(ctx context.Context, p *Parsed) error {
 			return err
 		}
 		if err := in.fitEvent(drafts[at], e); err != nil {
-			return fault.BadRow(err)
+			return fault.BadRow(in.withAdvice(drafts[at], e, err))
 		}
 	}
 	rows := slabs.Get().(*slab)
@@ -51,9 +53,9 @@ func (in *Intake) fit(ctx context.Context, p *Parsed) error {
 	for i, draft := range drafts {
 		versions[i] = in.newVersion(draft)
 		for j := range p.events {
-			if e := &p.events[j]; e.Table == draft.name {
+			if e := &p.events[j]; names[j] == draft.name {
 				if _, err := versions[i].change(e, p.origin, rows); err != nil {
-					return fault.BadRow(err)
+					return fault.BadRow(in.withAdvice(draft, e, err))
 				}
 			}
 		}
@@ -71,12 +73,20 @@ func (in *Intake) fitEvent(t *table, e *format.Event) error {
 	if err := in.addDeclared(t); err != nil {
 		return err
 	}
-	// Columns first, so that they keep the message's order and the key finds its own.
-	err := in.addFields(t, e.After)
-	if err == nil {
-		err = in.addFields(t, e.Before)
+	wanted := in.wantedKey(t, e)
+	if e.BareKey != nil && len(wanted) == 1 && !t.KeyedOtherwise {
+		nameBareKey(e, wanted[0])
 	}
-	if keyErr := in.chooseKey(t, e.Key, nil); err != nil || keyErr != nil {
+	// Columns first, so that they keep the message's order and the key finds its own.
+	err := in.addFields(t, e.After, wanted)
+	if err == nil {
+		err = in.addFields(t, e.Before, wanted)
+	}
+	offered := e.Key
+	if !t.missing && slices.ContainsFunc(offered, func(name string) bool { return t.column(name) == nil }) {
+		offered = nil // the messages are keyed by something that the table lacks
+	}
+	if keyErr := in.chooseKey(t, offered, nil); err != nil || keyErr != nil {
 		return cmp.Or(err, keyErr)
 	}
 	key := t.keyColumns()
@@ -86,16 +96,30 @@ func (in *Intake) fitEvent(t *table, e *format.Event) error {
 	if err := in.makeRoom(t, e.Before, key, key != nil); err != nil {
 		return err
 	}
+	in.noteBareKey(t, e, key)
 	if err := in.noteCases(t, e.Before, key); err != nil {
 		return err
 	}
 	return in.noteCases(t, e.After, key)
 }
 
+// wantedKey returns the key that the table has, or is about to get.
+func (in *Intake) wantedKey(t *table, e *format.Event) []string {
+	held, configured := t.declaration().KeyIndex(), in.keyFor(t.name)
+	switch {
+	case held != nil && (!held.Unheld || configured == nil):
+		return partNames(held)
+	case configured == nil && t.missing && t.stored == nil:
+		return e.Key
+	default:
+		return configured
+	}
+}
+
 func (in *Intake) addDeclared(t *table) error {
 	for _, declared := range in.declaredFor(t.name) {
 		if t.column(declared.Name) == nil {
-			if err := t.add(column{Column: declared, declared: !t.described}); err != nil {
+			if err := t.add(column{Column: declared.Column, declared: !t.described}); err != nil {
 				return err
 			}
 		}
@@ -103,7 +127,7 @@ func (in *Intake) addDeclared(t *table) error {
 	return nil
 }
 
-func (in *Intake) addFields(t *table, fields []format.Field) error {
+func (in *Intake) addFields(t *table, fields []format.Field, key []string) error {
 	seen := make(map[string]bool, len(fields))
 	for i := range fields {
 		field := &fields[i]
@@ -112,15 +136,13 @@ func (in *Intake) addFields(t *table, fields []format.Field) error {
 			return t.problem("two fields are named %.64q, whatever their case", field.Name).WithFix("have the producer rename one")
 		}
 		seen[folded] = true
-		if t.column(field.Name) == nil {
+		if t.column(field.Name) == nil && (!field.Auxiliary || hasName(key, field.Name)) {
 			if err := checkName(field.Name); err != nil {
 				return t.problem("%.80q cannot be a column's name: %v", field.Name, err).WithFix("have the producer rename the field")
 			}
-			if doubter, doubts := in.format.(format.Doubter); doubts {
-				if err := doubter.Doubt(field); err != nil {
-					return t.problem("the message has no schema, so the type of column %s is unknown: %v", field.Name, err).
-						WithFix("declare the column in source.columns, or create it on the sink, or turn the producer's schemas on")
-				}
+			if err := in.doubt(field); err != nil {
+				return t.problem("the message has no schema, so the type of column %s is unknown: %v", field.Name, err).
+					WithFix("declare the column in source.columns, or create it on the sink, or turn the producer's schemas on")
 			}
 			if inferred, known := in.infer(field); known {
 				if err := t.add(column{Column: inferred}); err != nil {
@@ -194,6 +216,7 @@ func (in *Intake) makeRoom(t *table, fields []format.Field, key []string, gone b
 	if fields == nil {
 		return nil
 	}
+	f := in.formatFor(t.name)
 	for i := range t.columns {
 		c := &t.columns[i]
 		if c.remedy() != "" {
@@ -201,8 +224,9 @@ func (in *Intake) makeRoom(t *table, fields []format.Field, key []string, gone b
 		}
 		field := findField(fields, c.Name)
 		switch typed := inUTF8(c.Column); {
+		case field != nil && field.Unavailable:
 		case field != nil && !isNull(field):
-			if _, err := readValue(in.format, field, &typed, t.guessed(c)); err != nil && !in.widenFor(t, c, field) {
+			if _, err := readValue(f, field, &typed, t.guessed(c)); err != nil && !in.widenFor(t, c, field) {
 				return t.problem("column %s cannot hold its value, and no widening helps: %v", c.Name, err).
 					WithFix("have the producer send another value; or create the table yourself, and run `millrace reset`")
 			}
@@ -218,11 +242,15 @@ func (in *Intake) makeRoom(t *table, fields []format.Field, key []string, gone b
 // widenFor tries the field's own type, then text, then bytes.
 func (in *Intake) widenFor(t *table, c *column, field *format.Field) bool {
 	inferred, _ := in.infer(field) // the field is not null
-	for _, other := range []record.Column{inferred, longText, longBlob} {
+	candidates := []record.Column{inferred, longText, longBlob}
+	if format.IsTemporal(&c.Column) && field.Declared != nil && inferred.Type == c.Type {
+		candidates = candidates[:1] // a seventh digit of a second must not turn a column of times into text
+	}
+	for _, other := range candidates {
 		other.Nullable = false
 		wider, possible := in.widened(t, c, other)
 		typed := inUTF8(wider)
-		if _, err := readValue(in.format, field, &typed, t.guessed(c)); possible && err == nil {
+		if _, err := readValue(in.formatFor(t.name), field, &typed, t.guessed(c)); possible && err == nil {
 			c.Column = wider
 			t.retyped(c)
 			return true

@@ -26,6 +26,9 @@ func (in *Intake) infer(field *format.Field) (record.Column, bool) {
 		}
 		return c, true
 	}
+	if field.Unavailable {
+		return record.Column{}, false
+	}
 	bare := format.Field{JSON: field.JSON}
 	if field.Declared != nil && !isNull(field) {
 		// A decimal of no fixed size may be spelled in any way.
@@ -34,6 +37,11 @@ func (in *Intake) infer(field *format.Field) (record.Column, bool) {
 		}
 	}
 	c, known := format.Infer(&bare)
+	if known && c.Type == record.TypeText && field.Declared != nil {
+		// Oracle's NUMBER, for one, may have more digits after the point than a DECIMAL.
+		c = anyDecimal
+		c.Nullable = true
+	}
 	c.Name = strings.Clone(field.Name)
 	if c.Type == record.TypeDecimal {
 		roomy := c

@@ -35,6 +35,10 @@ type Config struct {
 	Retention func(record.TableName) connector.Retention
 	// Compacts is set if the service may remove a message once a later one has the same key.
 	Compacts bool
+	// KeepsValues is set if the sink can apply an update from a partial row image. MovesRows is the same as in
+	// connector.SourceConfig, and so is Namer.
+	KeepsValues, MovesRows bool
+	Namer                  connector.Namer
 }
 
 // Intake decodes the messages of one topic. Resume, Take and State must be called from one goroutine. The other methods are
@@ -44,7 +48,7 @@ type Intake struct {
 	format format.Format
 	// tombstones is nil if the topic is never compacted, or if the format needs no help to read a tombstone as a delete.
 	tombstones format.TombstoneReader
-	declared   []record.Column
+	declared   []declaredColumn
 	problems   []*fault.Problem // what is wrong with the options
 	partitions atomic.Int64
 

@@ -65,7 +65,7 @@ func (in *Intake) noteCases(t *table, fields []format.Field, key []string) error
 		if collation == "" || field == nil || isNull(field) {
 			continue
 		}
-		value, err := in.format.Value(field, new(inUTF8(c.Column)))
+		value, err := in.formatFor(t.name).Value(field, new(inUTF8(c.Column)))
 		if err != nil {
 			continue // the conversion reports it
 		}

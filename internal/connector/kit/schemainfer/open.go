@@ -116,9 +116,9 @@ func (in *Intake) reconcile(name record.TableName, held *record.Table) *table {
 		if c := t.column(declared.Name); c != nil && c.ours && !t.described {
 			c.declared = true
 			if !c.used && c.Type != declared.Type {
-				c.Column = declared // a sink may describe it more weakly
+				c.Column = declared.Column // a sink may describe it more weakly
 			}
-			in.widen(t, c, declared)
+			in.widen(t, c, declared.Column)
 		}
 	}
 	return t

@@ -1,36 +1,34 @@
 package schemainfer
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"millrace/internal/connector"
 	"millrace/internal/fault"
-	"millrace/internal/format"
 	"millrace/internal/record"
 )
 
 // readOptions returns the declared columns, and all that is wrong with the options.
-func readOptions(options connector.QueueOptions) (columns []record.Column, problems []*fault.Problem) {
+func readOptions(options connector.QueueOptions) (columns []declaredColumn, problems []*fault.Problem) {
 	if err := checkName(options.Table); err != nil && options.Table != "" {
 		problems = append(problems, fault.New("source.table", "%.80q cannot be a table's name: %v", options.Table, err).WithFix("choose another"))
 	}
 	var names []string
 	for _, text := range options.Columns {
-		name, kind := splitColumn(text)
-		c, err := format.ParseLogicalType(kind)
-		if err = cmp.Or(checkName(name), err); err != nil {
+		d, err := parseDeclared(text)
+		if err != nil {
 			problems = append(problems, fault.New("source.columns", "%.100q is no column: %v", text, err).
-				WithFix(`write a name and a type, as in "price decimal(10,2)"`))
+				WithFix(`write a name and a type, as in "price decimal(10,2)" or "placed datetime(3) milliseconds"`))
 			continue
 		}
-		if hasName(names, name) {
-			problems = append(problems, fault.New("source.columns", "%s is there twice", name).WithFix("keep one; names ignore case"))
+		if slices.ContainsFunc(columns, func(other declaredColumn) bool {
+			return other.table == d.table && strings.EqualFold(other.Name, d.Name)
+		}) {
+			problems = append(problems, fault.New("source.columns", "%s is there twice", d.Name).WithFix("keep one; names ignore case"))
 		}
-		c.Name = name
-		columns, names = append(columns, ordinary(c)), append(names, name)
+		columns, names = append(columns, d), append(names, d.Name)
 	}
 	if len(columns) > maxColumns {
 		problems = append(problems, fault.New("source.columns", "it has %d columns, and the limit is %d", len(columns), maxColumns).WithFix("declare fewer"))
@@ -69,13 +67,6 @@ func splitColumn(text string) (name, kind string) {
 // optionsApply reports whether source.columns and source.key are about the table. With no source.table they are about all.
 func (in *Intake) optionsApply(name record.TableName) bool {
 	return in.config.Options.Table == "" || in.config.Options.Table == name.Name
-}
-
-func (in *Intake) declaredFor(name record.TableName) []record.Column {
-	if !in.optionsApply(name) {
-		return nil
-	}
-	return in.declared
 }
 
 func (in *Intake) keyFor(name record.TableName) []string {

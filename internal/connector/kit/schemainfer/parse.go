@@ -101,9 +101,9 @@ func (in *Intake) convert(p *Parsed) {
 	var v *version
 	for i := range p.events {
 		e := &p.events[i]
-		if v == nil || v.TableName != e.Table {
+		if v == nil || v.TableName != e.Table || v.schema != e.Schema {
 			in.mu.RLock()
-			v = in.versions[e.Table]
+			v = in.versionOf(e)
 			in.mu.RUnlock()
 			if v == nil {
 				return

@@ -117,6 +117,7 @@ func newRig(t testing.TB, options connector.QueueOptions, existing ...*record.Ta
 		r.fake.tables[table.Name] = table
 	}
 	r.config = Config{Env: connector.Env{Metrics: new(metrics.Task)}, Topic: "t", Options: options, Target: r.fake, Quarantine: r, Compacts: true}
+	r.config.KeepsValues, r.config.MovesRows = true, true
 	r.restart()
 	return r
 }
@@ -176,7 +177,7 @@ func (r *rig) take(p *Parsed) ([]record.Change, error) {
 		changes, declare, err := r.in.Take(r.t.Context(), p, nil)
 		if declare == nil {
 			for _, change := range changes {
-				if change.Table != r.tables[change.Table.TableName].Table || !change.Complete() || change.Origin != p.origin {
+				if change.Table != r.tables[change.Table.TableName].Table || !change.Complete() && !mayBePartial(p) || change.Origin != p.origin {
 					r.t.Fatalf("%+v is incomplete, or not of the declared table", change)
 				}
 			}
@@ -191,6 +192,10 @@ func (r *rig) take(p *Parsed) ([]record.Change, error) {
 	}
 	r.t.Fatal("the declarations do not end")
 	return nil, nil
+}
+
+func mayBePartial(p *Parsed) bool {
+	return p.events[0].NewKey != nil || hasUnavailable(p.events[0].After)
 }
 
 // expect sends a message, and wants changes such as "+(1,a)", "-(1,NULL)" and "(1,a)>(2,a)".

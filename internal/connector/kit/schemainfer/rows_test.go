@@ -78,9 +78,8 @@ func TestNoTypeIsGuessedForAConnectorsValue(t *testing.T) {
 
 func TestFlattenedRows(t *testing.T) {
 	r := newRig(t, plainJSON)
-	r.expect(&message.Message{Key: []byte(`{"id":1}`), Value: []byte(`{"id":1,"__deleted":"false"}`)}, "+(1,false)")
-	r.expect(&message.Message{Key: []byte(`{"id":1}`), Value: []byte(`{"id":1,"__deleted":"true"}`)}, "-(1,NULL)")
-	r.expectBad(value(`{"schema":{"type":"struct","fields":[]},"payload":{"id":1}}`), "schemas.enable")
+	r.expect(&message.Message{Key: []byte(`{"id":1}`), Value: []byte(`{"id":1,"__deleted":"false"}`)}, "+(1)")
+	r.expect(&message.Message{Key: []byte(`{"id":1}`), Value: []byte(`{"id":1,"__deleted":"true"}`)}, "-(1)")
 }
 
 func TestStatementsOfOtherProducers(t *testing.T) {

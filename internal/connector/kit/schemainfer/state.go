@@ -41,6 +41,8 @@ type rowNotes struct {
 	Cases map[string]letterCases `json:"cases,omitempty"`
 	// SourceIgnoresCase is set if message.HeaderTable has shown that the source's key ignores case.
 	SourceIgnoresCase bool `json:"sourceIgnoresCase,omitempty"`
+	// KeyedOtherwise is set once a message has had a bare key that was not its row's.
+	KeyedOtherwise bool `json:"keyedOtherwise,omitempty"`
 }
 
 // with returns a copy of a map that has the entry.

@@ -137,7 +137,7 @@ func (in *Intake) truncate(ctx context.Context, p *Parsed) error {
 				"the message empties it, but the topic has %d partitions, so there is no telling which rows came before", in.partitions.Load()).
 				WithFix("use a topic of one partition, or have the producer skip truncates"))
 		}
-		draft, err := in.draft(ctx, name)
+		draft, err := in.draft(ctx, in.destination(name, p.truncated.Schema))
 		if fault.IsBadRow(err) {
 			return in.reject(ctx, p, err)
 		} else if err != nil {
@@ -215,13 +215,14 @@ func (in *Intake) reject(ctx context.Context, p *Parsed, cause error) error {
 
 // keyedVersion returns the version by which to read the keys of a bad event, or nil.
 func (in *Intake) keyedVersion(e *format.Event) *version {
-	if v := in.versions[e.Table]; v != nil {
+	name := in.destination(e.Table, e.Schema)
+	if v := in.versions[name]; v != nil {
 		return v
 	}
-	if in.tables[e.Table] == nil {
+	if in.tables[name] == nil {
 		return nil
 	}
-	draft := in.tables[e.Table].clone()
+	draft := in.tables[name].clone()
 	_ = in.fitEvent(draft, e) // it takes the key first, and that is all that counts here
 	if len(draft.columns) == 0 {
 		return nil

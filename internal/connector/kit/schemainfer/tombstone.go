@@ -78,6 +78,7 @@ func (in *Intake) readTombstone(ctx context.Context, p *Parsed) error {
 		return in.checkUnmetTables(ctx, &e)
 	case len(selected) == 0:
 		return nil
+	case len(shapes) == 1 && e.BareKey != nil && shapes[0].Columns == nil:
 	case len(shapes) > 1 || !sure || len(e.Before) == 0:
 		var names []string
 		for _, s := range shapes[:min(len(shapes), 5)] {

@@ -113,7 +113,8 @@ func TestTombstoneThatCannotBePlacedIsBad(t *testing.T) {
 	r.config.Selection.Exclude = []string{"b"}
 	r.restart()
 	r.expect(change(`{"id":1}`, "c", "s", "a", 1), "+(1)")
-	r.expectBad(tombstone("Struct{id=1}"), "which row of s.a")
+	r.expect(tombstone("Struct{id=1}"), "-(1)")
+	r.expectBad(tombstone("1"), "which row of s.a")
 	r.expect(change(`{"id":2}`, "c", "s", "b", 2), "")
 	r.restart()
 	r.expectBad(tombstone(`{"id":1}`), "s.a or s.b")

@@ -13,10 +13,13 @@ import (
 // version converts events to rows of one version of a table. It is safe for concurrent use.
 type version struct {
 	*record.Table
+	intake *Intake
 	schema string
 	format format.Format
 	key    []int
 	rules  []rule
+	// keyedOtherwise is rowNotes.KeyedOtherwise.
+	keyedOtherwise bool
 	// required names a column that Table lacks but the sink requires in every row, if there is one.
 	required string
 	// slots has one entry for each known field name. The first entry is a sentinel for the start of a row.
@@ -50,12 +53,15 @@ type slot struct {
 
 // The values of slot.column for a field that has no column.
 const (
-	waiting  = -1 // the field has only been null
+	waiting  = -1 // the field has only been null or unavailable, or is auxiliary
 	computed = -2 // the sink generates the column
 )
 
 func (in *Intake) newVersion(t *table) *version {
-	v := &version{Table: t.declaration(), schema: t.Schema, format: in.format, slots: make([]slot, 1, 1+len(t.fields)), byName: map[string]int32{}}
+	v := &version{
+		Table: t.declaration(), intake: in, schema: t.Schema, format: in.formatFor(t.name), keyedOtherwise: t.KeyedOtherwise,
+		slots: make([]slot, 1, 1+len(t.fields)), byName: map[string]int32{},
+	}
 	v.key = v.Key()
 	t.noteRespelled(v.Table)
 	for i := range t.columns {
@@ -98,6 +104,11 @@ func (v *version) change(e *format.Event, origin *record.Origin, rows *slab) (re
 	if e.Schema != v.schema && e.Schema != "" {
 		return change, errNewSchema
 	}
+	if e.BareKey != nil {
+		if err := v.useBareKey(e); err != nil {
+			return change, err
+		}
+	}
 	if len(v.Columns) == 0 {
 		return change, v.problem("no field has a value, so there is no column to write")
 	}
@@ -112,10 +123,16 @@ func (v *version) change(e *format.Event, origin *record.Origin, rows *slab) (re
 		if !v.knowsCases(change.After) {
 			return change, errNewCase
 		}
+		if hasUnavailable(e.After) && !change.After.Complete() {
+			return v.partialUpdate(change, e, rows)
+		}
 	}
 	switch {
 	case e.Op == record.Insert:
 		return change, nil
+	case v.key == nil && slices.ContainsFunc(e.Before, func(f format.Field) bool { return f.Unavailable || f.Auxiliary }):
+		return change, v.problem("it has no key, and the message may not have the row as it was before").
+			WithFix("name the key's columns in source.key")
 	case v.key == nil && (len(e.Before) < max(1, len(e.After)) || len(e.Before) <= len(e.Key) && len(e.Before) < len(v.Columns)):
 		return change, v.problem("it has no key, so an update or a delete needs the whole row as it was before").
 			WithFix("name the key's columns in source.key, or have the producer send full before images")
@@ -134,10 +151,13 @@ func (v *version) change(e *format.Event, origin *record.Origin, rows *slab) (re
 	if err == nil && !v.knowsCases(change.Before) {
 		err = errNewCase
 	}
+	if err == nil && e.NewKey != nil {
+		change = v.move(change, e.NewKey, rows)
+	}
 	return change, err
 }
 
-// whole fills a row in which every column needs a value.
+// whole fills a row in which every column needs a value. Only those of unavailable fields stay absent.
 func (v *version) whole(row record.Row, fields []format.Field) error {
 	if err := v.fill(row, fields, false); err != nil {
 		return err
@@ -147,6 +167,7 @@ func (v *version) whole(row record.Row, fields []format.Field) error {
 		case kind > record.KindNull:
 		case v.rules[c].key:
 			return v.noKey(c, row[c])
+		case kind == record.KindAbsent && isUnavailable(fields, v.Columns[c].Name):
 		case kind == record.KindAbsent:
 			row[c] = v.rules[c].fallback
 			if !row[c].Known() {
@@ -194,12 +215,17 @@ func (v *version) fill(row record.Row, fields []format.Field, gone bool) error {
 		at = &v.slots[next]
 		c := at.column
 		switch {
-		case c == waiting && !isNull(field):
+		case c == waiting && field.Unavailable && !gone:
+			return v.problem("the sink lacks the value of %.64q, and the message has only a placeholder for it", field.Name).
+				WithFix("have the producer send the row again in full, as with an incremental snapshot")
+		case c == waiting && !isNull(field) && !field.Auxiliary && !field.Unavailable:
 			return errNewField
 		case c < 0:
 			continue
 		case row[c].Kind() != record.KindAbsent:
 			return v.problem("two fields are named %.64q, whatever their case", field.Name)
+		case field.Unavailable:
+			continue
 		case isNull(field):
 			row[c] = record.Null()
 			continue
@@ -247,7 +273,7 @@ func (v *version) keys(events []format.Event) []record.Row {
 				continue
 			}
 			row := make(record.Row, len(v.Columns))
-			if e.Table == v.TableName {
+			if e.Table == v.TableName || apart(e.Table, e.Schema) == v.TableName {
 				v.readKey(row, fields)
 			}
 			if !slices.Equal(row, last) {

@@ -71,6 +71,11 @@ func (b *batch) applyChange(l *layout, change *record.Change, write *connector.W
 			return err
 		}
 	}
+	if lenient && change.Tentative && change.Op == record.Update && l.key != nil && change.Origin != nil && change.Origin.Partition != "" {
+		if err := b.freeNewKey(l, change); err != nil {
+			return err
+		}
+	}
 	after, err := b.resolve(l, change)
 	if err != nil {
 		return err
@@ -105,13 +110,31 @@ func (b *batch) applyChange(l *layout, change *record.Change, write *connector.W
 	return b.Cascader.Cascade(b.ctx, b, write, change, where, func() { b.add(s, check) })
 }
 
-// supplyRow inserts a parent that the sink never had, so that its change can cascade to the children that it has.
-func (b *batch) supplyRow(l *layout, row record.Row) error {
+// freeNewKey deletes the row under the key to which a queue's update is about to move another. A producer that repeats its
+// messages may have moved the row once already.
+func (b *batch) freeNewKey(l *layout, change *record.Change) error {
+	if change.After.Complete() || !slices.ContainsFunc(l.key, func(c int) bool { return change.Before[c] != change.After[c] }) {
+		return nil
+	}
+	found, err := b.hasRow(l, change.Before)
+	if found {
+		b.deleteByKey(l, []record.Row{change.After})
+	}
+	return err
+}
+
+func (b *batch) hasRow(l *layout, row record.Row) (bool, error) {
 	var s Statement
 	s.Text("SELECT 1 FROM ", b.ownRows(l))
 	b.appendWhere(&s, l, row)
 	found, err := b.Query(s)
-	if err == nil && len(found) == 0 {
+	return len(found) > 0, err
+}
+
+// supplyRow inserts a parent that the sink never had, so that its change can cascade to the children that it has.
+func (b *batch) supplyRow(l *layout, row record.Row) error {
+	found, err := b.hasRow(l, row)
+	if err == nil && !found {
 		b.upsert(l, []record.Row{row})
 	}
 	return err
@@ -203,6 +226,9 @@ func (b *batch) missing(l *layout, change *record.Change, lenient bool) error {
 		row = "the row " + l.DescribeKey(change.Before, l.key)
 	}
 	switch {
+	case lenient && change.Origin != nil && change.Origin.Partition != "":
+		return fault.BadRow(fault.New(b.Where, "%s lacks %s that the source changed, and the message holds only a part of it", l, row).
+			WithFix("copy the row into the sink, and run again"))
 	case lenient:
 		return fault.BadRow(fault.New(b.Where, "%s lacks %s that the source changed, and the log holds only a part of it", l, row).
 			WithFix("copy the row into the sink, or import the table with `millrace resync`, and run again"))
