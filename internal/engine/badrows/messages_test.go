@@ -63,6 +63,16 @@ func TestOnlyLaterMessagesSupersede(t *testing.T) {
 	r.expectStates(waiting, superseded, blocked)
 }
 
+func TestAPartialUpdateDoesNotSupersedeAMessage(t *testing.T) {
+	r := newRig(t, true, items)
+	r.upsert(at("0", 4), row(1, 1, 40))
+	r.check(r.reject(5, true, 1, 50))
+	update := change(items, record.Row{record.Int(1), {}, {}}, record.Row{record.Int(1), record.Int(2), {}})
+	update.At, update.Origin = record.Offset{Txn: 6, Row: 1}, at("0", 6)
+	r.check(r.sink.Write(r.ctx, &connector.Write{Changes: []record.Change{update}, Mark: connector.Mark{End: update.At.Next()}}))
+	r.expectStates(blocked)
+}
+
 func TestMessageWithUnknownKeyIsReplayedOnlyIfNothingFollowed(t *testing.T) {
 	r := newRig(t, false, items)
 	r.check(r.reject(5, false, 1, 50))

@@ -59,7 +59,7 @@ func declareArray(items jsonscan.Value) *declaration {
 		return nil
 	}
 	d, err := declare(items, false)
-	if err != nil || d.spelling == nested || d.column.Type == record.TypeGeometry {
+	if err != nil || d.spelling == nested || d.zeros > 0 || d.column.Type == record.TypeGeometry {
 		return nil
 	}
 	element := d.column

@@ -17,6 +17,8 @@ import (
 type declaration struct {
 	column   record.Column
 	spelling spelling
+	// zeros is how many zeros follow the digits of a decimal with a negative scale, as Oracle's NUMBER(20,-2) has.
+	zeros int
 }
 
 // declarations are those of a key, or of the row in an envelope.
@@ -46,6 +48,10 @@ func (d *declarations) apply(fields []format.Field, by producer) {
 		}
 		if found != nil {
 			fields[i].Declared, fields[i].Dialect = &found.column, dialect(by, found.spelling)
+			if found.zeros > 0 && fields[i].IsString() {
+				// No column has a negative scale, so the value carries its own.
+				fields[i].JSON = fmt.Sprintf(`{"scale":%d,"value":%s}`, -found.zeros, fields[i].JSON)
+			}
 		}
 	}
 }
@@ -185,6 +191,7 @@ func declare(field jsonscan.Value, mysql bool) (*declaration, error) {
 	if mysql {
 		m = cmp.Or(mysqlMappings[name], m)
 	}
+	zeros := 0
 	switch length, _ := strconv.Atoi(parameters["length"]); {
 	case m.typeName == "":
 		return nil, fmt.Errorf("%.40q is not a type of Kafka Connect", kind)
@@ -192,11 +199,12 @@ func declare(field jsonscan.Value, mysql bool) (*declaration, error) {
 		m.typeName = fmt.Sprintf("bit(%d)", length)
 	case m.spelling == unscaled:
 		scale, err := strconv.Atoi(parameters["scale"])
-		if err != nil || scale < 0 || scale > maxDigits {
-			return nil, fmt.Errorf("a decimal's scale must be from 0 to %d, and is %.20q", maxDigits, parameters["scale"])
+		if err != nil || scale < -maxDigits || scale > maxDigits {
+			return nil, fmt.Errorf("a decimal's scale must be from -%d to %[1]d, and is %.20q", maxDigits, parameters["scale"])
 		}
 		precision, _ := strconv.Atoi(parameters["connect.decimal.precision"])
-		m.typeName = fmt.Sprintf("decimal(%d,%d)", max(cmp.Or(precision, 65), scale), scale)
+		zeros, scale = max(0, -scale), max(0, scale)
+		m.typeName = fmt.Sprintf("decimal(%d,%d)", max(cmp.Or(precision, 65), scale)+zeros, scale)
 	}
 	column, err := format.ParseLogicalType(m.typeName)
 	if err != nil {
@@ -205,7 +213,7 @@ func declare(field jsonscan.Value, mysql bool) (*declaration, error) {
 	if mysql && column.Type != record.TypeInterval {
 		column = column.Basic() // MySQL's boolean is a TINYINT or a BIT(1), and its time is a duration
 	}
-	d := &declaration{column, m.spelling}
+	d := &declaration{column, m.spelling, zeros}
 	switch labels := splitLabels(parameters["allowed"]); {
 	case labels != nil && name == dataTypes+"Enum":
 		d.column.Type, d.column.Native, d.column.Labels = record.TypeEnum, "enum", labels

@@ -37,6 +37,7 @@ func TestValues(t *testing.T) {
 		{pg, "", `{"scale":-2,"value":"Bw=="}`, "bigint", "700"},
 		{pg, "", `{"scale":99999999,"value":"Bw=="}`, "decimal", "error: no decimal of up to"},
 		{pg, decimal, `"AQA="`, "varchar(9)", `"2.56"`},
+		{"oracle", strings.Replace(decimal, `"2"`, `"-2"`, 1), `"AQA="`, "", `"25600"`},
 		{pg, decimal, `2.5`, "", `"2.50"`},
 		{pg, decimal, `"AQA="`, "decimal(5,1)", "error: would be rounded"},
 		{pg, decimal, `""`, "", "error: no decimal"},

@@ -72,7 +72,7 @@ func quoteName(name string) string {
 func (in *Intake) advise(t *table, field *format.Field, isKey bool) (kind, remark string) {
 	c := t.column(field.Name)
 	if c == nil {
-		if field.Auxiliary && !isKey || in.doubt(field) == nil {
+		if field.Auxiliary && !isKey || doubt(in.format, field) == nil {
 			return "", ""
 		}
 		return in.adviseNew(field, isKey)
@@ -169,8 +169,11 @@ func likelyUnit(number string, c *record.Column) string {
 }
 
 // doubt returns an error if a column's type cannot be inferred from the field.
-func (in *Intake) doubt(field *format.Field) error {
-	if doubter, doubts := in.format.(format.Doubter); doubts && !field.Unavailable {
+func doubt(f format.Format, field *format.Field) error {
+	if hinted, wraps := f.(*hintedFormat); wraps {
+		f = hinted.Format
+	}
+	if doubter, doubts := f.(format.Doubter); doubts && !field.Unavailable {
 		return doubter.Doubt(field)
 	}
 	return nil

@@ -140,7 +140,7 @@ func (in *Intake) addFields(t *table, fields []format.Field, key []string) error
 			if err := checkName(field.Name); err != nil {
 				return t.problem("%.80q cannot be a column's name: %v", field.Name, err).WithFix("have the producer rename the field")
 			}
-			if err := in.doubt(field); err != nil {
+			if err := doubt(in.format, field); err != nil {
 				return t.problem("the message has no schema, so the type of column %s is unknown: %v", field.Name, err).
 					WithFix("declare the column in source.columns, or create it on the sink, or turn the producer's schemas on")
 			}

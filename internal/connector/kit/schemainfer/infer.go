@@ -96,6 +96,9 @@ func readValue(f format.Format, field *format.Field, c *record.Column, guessed b
 		switch d := field.Declared; c.Type {
 		case record.TypeInt, record.TypeDecimal:
 			altered = field.IsString() && (d == nil || d.Type == record.TypeText) && !isPlainNumber(field.JSON[1:len(field.JSON)-1])
+			if altered && c.Type == record.TypeDecimal && doubt(f, field) != nil {
+				altered = false // it is Debezium's base64, from a producer that has turned its schemas off
+			}
 		case record.TypeBoolean:
 			altered = field.JSON != "true" && field.JSON != "false" && (d == nil || d.Type == record.TypeText)
 		case record.TypeFloat:

@@ -68,7 +68,8 @@ func (t *table) keepSchema(schema string) error {
 	default:
 		return t.problem("it has the rows of %s.%s, and those of %s.%[2]s would overwrite them", t.Schema, t.name.Name, schema).
 			WithFix("add %s.%s to source.exclude, and read it with another task that has it in source.tables; "+
-				"or route %s to another table with a transform; if the schema was only renamed, run `millrace reset`", schema, t.name.Name, apart(t.name, schema))
+				"or, in the format debezium, route %s to another table with a transform; "+
+				"if the schema was only renamed, run `millrace reset`", schema, t.name.Name, apart(t.name, schema))
 	}
 	return nil
 }
