@@ -66,6 +66,8 @@ type Driver struct {
 	Compressions []string
 	// SinkFormats are the values of sink.format that only this queue takes.
 	SinkFormats []string
+	// Transactions is set for a queue that takes sink.exactlyOnce.
+	Transactions bool
 	// Hosted is set for a cloud queue service. Its URL's path is PROJECT/TOPIC, and it has no options for consumer
 	// groups or replicas.
 	Hosted bool

@@ -28,6 +28,8 @@ type QueueOptions struct {
 	// Partitions and Replicas apply to a topic that a sink creates.
 	Partitions, Replicas int
 	NoSchemas            bool
+	// ExactlyOnce makes the sink Transactional.
+	ExactlyOnce bool
 }
 
 // The ways to choose a message's partition.

@@ -51,6 +51,9 @@ func (o *openTask) indivisible() (problems []*fault.Problem) {
 	if o.sinkDriver().SingleWriter {
 		refuse("a SQLite file takes one writer at a time, on one machine", unset)
 	}
+	if o.Spec.Sink.Queue.ExactlyOnce {
+		refuse("with sink.exactlyOnce, a task has one transactional producer, on one node", unset)
+	}
 	if o.Spec.Mode == taskfile.Full {
 		refuse("a task in mode full ends when all partitions are read, and no single node can tell when that is", "leave it false, or change the mode")
 	}

@@ -115,7 +115,7 @@ func (o *openTask) returning(ctx context.Context, removed []*connector.TableStat
 // sameSinkTable reports whether the sink still has the table that the task last wrote in that state. With sink.onNotEmpty:
 // truncate any table of that name will do, since its rows may be removed.
 func (o *openTask) sameSinkTable(ctx context.Context, last *connector.TableState, checkpoint *connector.Checkpoint) (bool, error) {
-	if o.sink.Queue != nil && o.sink.Buffered == nil {
+	if o.sink.Queue != nil && !o.sink.IsWarehouse() {
 		return true, nil // a topic's consumers still have the table's old rows
 	}
 	content, err := o.sink.Content(ctx, last.Name)

@@ -12,4 +12,5 @@ import (
 var Driver = connector.Driver{
 	Schemes: []string{"kafka"}, Kind: connector.KindQueue, OpenSource: source.Open, OpenSink: sink.Open, Port: "9092",
 	URLForm: endpoint.SeveralHosts, Format: "debezium", Compressions: []string{"none", "gzip", "snappy", "lz4", "zstd"},
+	Transactions: true,
 }

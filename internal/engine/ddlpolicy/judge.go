@@ -130,7 +130,7 @@ func (j judgment) apply(ctx context.Context) error {
 	exists, err := j.exists(ctx, step.After.TableName)
 	if exists {
 		// In a warehouse, applying the CREATE would mark the kept rows as removed.
-		warehouse := j.sink.Buffered != nil
+		warehouse := j.sink.IsWarehouse()
 		j.inherits = !j.queue || warehouse
 		j.edit(step.After.TableName, stay)
 	}

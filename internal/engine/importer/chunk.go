@@ -83,7 +83,7 @@ func (im *Importer) transfer(ctx context.Context, t *tableCopy, c *chunk, read f
 // mostRows returns the most rows in one write. The limit is for a queue, where a message may be ten times the size of
 // its row.
 func (im *Importer) mostRows() int {
-	if im.Sink.Queue != nil && im.Sink.Buffered == nil {
+	if im.Sink.Queue != nil && !im.Sink.IsWarehouse() {
 		return im.Settings.Get().MaxBatchSize
 	}
 	return math.MaxInt

@@ -14,7 +14,11 @@ import (
 	"millrace/internal/record"
 )
 
-const saveCursorEvery = 250 * time.Millisecond
+const (
+	saveCursorEvery = 250 * time.Millisecond
+	// commitEvery is the flush interval of a Transactional sink.
+	commitEvery = time.Second
+)
 
 // tableCopy is the progress of one table's import.
 type tableCopy struct {
@@ -130,7 +134,7 @@ func (im *Importer) flush(ctx context.Context, reason metrics.FlushReason, table
 // flushIfDue flushes the write buffer if a flush is due. It waits for the running chunks first, so that the buffer has
 // exactly the rows up to the cursor.
 func (im *Importer) flushIfDue(ctx context.Context, t *tableCopy, running *sync.WaitGroup) error {
-	if im.Sink.Buffered == nil || t.state.Stage == connector.Pending || time.Since(t.savedAt) < im.Settings.Get().WarehouseInterval {
+	if im.Sink.Buffered == nil || t.state.Stage == connector.Pending || !im.flushDue(t) {
 		return nil
 	}
 	if running.Wait(); len(t.chunks) > 0 {
@@ -139,6 +143,13 @@ func (im *Importer) flushIfDue(ctx context.Context, t *tableCopy, running *sync.
 	err := im.flush(ctx, metrics.TimedFlush, t)
 	t.savedAt = time.Now()
 	return err
+}
+
+func (im *Importer) flushDue(t *tableCopy) bool {
+	if im.Sink.IsTransactional() {
+		return t.buffer.Full() || time.Since(t.savedAt) >= commitEvery
+	}
+	return time.Since(t.savedAt) >= im.Settings.Get().WarehouseInterval
 }
 
 func (im *Importer) copyExactly(ctx context.Context, snapshot connector.Snapshot, tables []*tableCopy) error {

@@ -119,6 +119,11 @@ func (c *coordinator) applyDDL(ctx context.Context, batch *record.Batch) error {
 			return err
 		}
 	}
+	var messages connector.WriteBuffer
+	if c.Sink.IsTransactional() {
+		messages = c.Sink.Buffered.NewBuffer()
+		defer messages.Release()
+	}
 	var update connector.Update
 	var byHand bool
 	verdict, err := c.DDL.Judge(ctx, c.Sink, c.checkpoint, batch.DDL)
@@ -126,6 +131,7 @@ func (c *coordinator) applyDDL(ctx context.Context, batch *record.Batch) error {
 		update, err = c.planDDL(batch.DDL, verdict.Tables, batch.End)
 	}
 	if err == nil {
+		ctx := connector.WithBuffer(ctx, messages)
 		err = verdict.Enact(ctx, c.Sink, c.Log, func(ddl *record.DDL) (err error) {
 			byHand, err = c.runDDL(ctx, ddl, batch.End.Next)
 			return err
@@ -145,6 +151,7 @@ func (c *coordinator) applyDDL(ctx context.Context, batch *record.Batch) error {
 	if err != nil {
 		return err
 	}
+	update.Buffer = messages
 	if err := c.save(ctx, update); err != nil {
 		return err
 	}

@@ -63,13 +63,26 @@ func (c *coordinator) flushIfDue(values *settings.Values) func(context.Context) 
 	}
 	reason := metrics.FullFlush
 	if !c.writeBuffer.Full() {
-		if reason = metrics.TimedFlush; c.saving || !c.admitted.Next.IsBoundary() || time.Since(c.writeBuffer.since) < values.WarehouseInterval {
+		if reason = metrics.TimedFlush; c.saving || !c.admitted.Next.IsBoundary() || time.Since(c.writeBuffer.since) < c.flushInterval(values) {
 			return nil
 		}
 	}
 	return func(ctx context.Context) error {
 		c.startFlush(ctx, reason)
 		return nil
+	}
+}
+
+// flushInterval returns how long rows wait in the write buffer. Those for a Transactional sink wait only in a backlog, or if it
+// is set to linger. Otherwise each commit takes the rows that came during the one before.
+func (c *coordinator) flushInterval(values *settings.Values) time.Duration {
+	switch {
+	case !c.Sink.IsTransactional():
+		return values.WarehouseInterval
+	case time.Since(c.backlogAt) < tick:
+		return max(values.Linger, checkpointEvery)
+	default:
+		return values.Linger
 	}
 }
 

@@ -214,7 +214,7 @@ func (w *wrapper) createAnew(ctx context.Context, ddl *record.DDL, t transition)
 	kept := t.after.skips&skipDrop != 0
 	// For a topic, a CREATE is only an announcement. A warehouse marks the rows under that name as removed, and they
 	// may belong to other source tables.
-	warehouse := w.Buffered != nil
+	warehouse := w.IsWarehouse()
 	if w.queue && (t.before == nil && !warehouse || !kept && !t.after.merges()) || t.after.verbatim() && !kept {
 		return w.pass(ctx, ddl, []transition{t})
 	}

@@ -45,6 +45,7 @@ const (
 	KeyPartitions   = "sink.partitions"
 	KeyReplicas     = "sink.replicas"
 	KeySchemas      = "sink.schemas"
+	KeyExactlyOnce  = "sink.exactlyOnce"
 )
 
 // The keys of a warehouse.
@@ -62,7 +63,7 @@ func Keys() []string {
 		KeyName, KeyMode, KeySourceURL, KeyTables, KeyExclude, KeyStart, KeyServerID, KeyCascades,
 		KeySinkURL, KeyBookkeeping, KeyOnNotEmpty, KeyTransforms, KeyDDL, KeyBadAction, KeyBadLimit,
 		KeySourceFormat, KeyTable, KeyColumns, KeyKey, KeyGroup, KeyTimeZone,
-		KeySinkFormat, KeyPartitioning, KeyCompression, KeyPartitions, KeyReplicas, KeySchemas,
+		KeySinkFormat, KeyPartitioning, KeyCompression, KeyPartitions, KeyReplicas, KeySchemas, KeyExactlyOnce,
 		KeyPartitionBy, KeyChangeLog, KeyStore, KeyStoreMaxSize, KeyStoreRetention,
 		KeyTypes, KeyCutoverRole, KeyCutoverForeignKeys,
 	}

@@ -70,7 +70,7 @@ func (l *loader) sourceQueue(source *Source) {
 func (l *loader) sinkQueue(sink *Sink) {
 	if l.driver(KeySinkURL).Kind != connector.KindQueue {
 		l.refuseKeys(KeySinkURL, connector.KindQueue, "messages",
-			KeySinkFormat, KeyPartitioning, KeyCompression, KeyPartitions, KeyReplicas, KeySchemas)
+			KeySinkFormat, KeyPartitioning, KeyCompression, KeyPartitions, KeyReplicas, KeySchemas, KeyExactlyOnce)
 		return
 	}
 	l.refuseForShards(KeySinkURL, KeyReplicas, "the service keeps its own replicas")
@@ -81,7 +81,16 @@ func (l *loader) sinkQueue(sink *Sink) {
 		Partitions:   int(l.count(KeyPartitions, maxPartitions)),
 		Replicas:     int(l.count(KeyReplicas, math.MaxInt16)),
 		NoSchemas:    !l.toggle(KeySchemas, true),
+		ExactlyOnce:  l.exactlyOnce(),
 	}
+}
+
+func (l *loader) exactlyOnce() bool {
+	on := l.toggle(KeyExactlyOnce, false)
+	if on && !l.driver(KeySinkURL).Transactions {
+		l.reject(l.entries[KeyExactlyOnce], "does not go with %s: it needs Kafka's transactions", l.scheme(KeySinkURL)).suggest("leave it out")
+	}
+	return on
 }
 
 // refuseKeys refuses keys that apply only to another kind of connector. It reports nothing if the URL's scheme is

@@ -90,7 +90,7 @@ func (s shop) digest(t *testing.T) string {
 
 // digestTopic plays a topic's changes, and returns the digest of the rows that are left.
 func digestTopic(t *testing.T, broker *testserver.Kafka, topic string) string {
-	client, err := kgo.NewClient(kgo.SeedBrokers(broker.Addr()), kgo.ConsumeTopics(topic))
+	client, err := kgo.NewClient(kgo.SeedBrokers(broker.Addr()), kgo.ConsumeTopics(topic), kgo.KeepControlRecords())
 	must(t, err)
 	defer client.Close()
 	ends, err := broker.Admin.ListEndOffsets(t.Context(), topic)
@@ -102,7 +102,7 @@ func digestTopic(t *testing.T, broker *testserver.Kafka, topic string) string {
 		fetches := client.PollFetches(ctx)
 		must(t, fetches.Err())
 		fetches.EachRecord(func(r *kgo.Record) {
-			if next = r.Offset + 1; r.Value == nil {
+			if next = r.Offset + 1; r.Value == nil || r.Attrs.IsControl() {
 				return
 			}
 			var message struct {

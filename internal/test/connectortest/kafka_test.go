@@ -18,12 +18,18 @@ import (
 
 const partitions = 3
 
-func TestKafkaSink(t *testing.T) {
+func TestKafkaSink(t *testing.T) { testKafkaSink(t, connector.QueueOptions{}) }
+
+func TestKafkaSinkExactlyOnce(t *testing.T) {
+	testKafkaSink(t, connector.QueueOptions{ExactlyOnce: true})
+}
+
+func testKafkaSink(t *testing.T, options connector.QueueOptions) {
 	broker := testserver.SharedKafka(t)
 	connectortest.TestSink(t, func(t *testing.T) connectortest.Sink {
 		topic := broker.NewTopic(t, partitions)
 		return connectortest.Sink{
-			Open: kafkasink.Open, Config: connector.SinkConfig{URL: broker.URL(topic)}, FlatArrays: true,
+			Open: kafkasink.Open, Config: connector.SinkConfig{URL: broker.URL(topic), Queue: options}, FlatArrays: true,
 			Read: func(t *testing.T, table *record.Table) connectortest.Content {
 				return connectortest.Fold(t, table, consume(t, broker, topic))
 			},
@@ -34,15 +40,20 @@ func TestKafkaSink(t *testing.T) {
 func consume(t *testing.T, broker *testserver.Kafka, topic string) [][]message.Message {
 	ends, err := broker.Admin.ListEndOffsets(t.Context(), topic)
 	must(t, err)
-	client, err := kgo.NewClient(kgo.SeedBrokers(broker.Addr()), kgo.ConsumeTopics(topic))
+	client, err := kgo.NewClient(kgo.SeedBrokers(broker.Addr()), kgo.ConsumeTopics(topic),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
 	must(t, err)
 	defer client.Close()
-	read := make([][]message.Message, partitions)
+	read, next := make([][]message.Message, partitions), make([]int64, partitions)
 	for partition := range read {
-		for int64(len(read[partition])) < ends[topic][int32(partition)].Offset {
+		for next[partition] < ends[topic][int32(partition)].Offset {
 			fetches := client.PollFetches(t.Context())
 			must(t, fetches.Err())
 			for _, r := range fetches.Records() {
+				next[r.Partition] = r.Offset + 1
+				if r.Attrs.IsControl() {
+					continue
+				}
 				m := message.Message{Key: r.Key, Value: r.Value}
 				for _, header := range r.Headers {
 					m.Headers = append(m.Headers, message.Header(header))

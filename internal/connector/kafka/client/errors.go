@@ -39,12 +39,17 @@ var fixes = map[*kerr.Error]string{
 	kerr.InvalidTimestamp:            "correct this machine's clock, or widen the topic's message.timestamp limits",
 	kerr.UnsupportedCompressionType:  "choose another sink.compression",
 	kerr.UnsupportedVersion:          "upgrade the broker",
+
+	kerr.TransactionalIDAuthorizationFailed: "allow the account Write on the transactional id, which has the name of the checkpoint's topic",
+	kerr.InvalidTransactionTimeout:          "raise the brokers' transaction.max.timeout.ms to 600000",
 }
 
 // curable lists errors that the protocol marks as not retriable, but that go away with a new client.
 var curable = []*kerr.Error{
 	kerr.OutOfOrderSequenceNumber, kerr.UnknownProducerID, kerr.InvalidProducerEpoch, kerr.InvalidProducerIDMapping,
 	kerr.UnknownServerError, kerr.BrokerNotAvailable,
+	// A transaction that has timed out looks like one whose producer is fenced. The next Acquire tells them apart.
+	kerr.ProducerFenced, kerr.InvalidTxnState, kerr.TransactionAbortable, kerr.OperationNotAttempted, kerr.ConcurrentTransactions,
 }
 
 // Explain makes a client's error transient, or else a Problem with a fix. It passes on nil, a cancellation,

@@ -31,7 +31,7 @@ func (t *transport) check(ctx context.Context, name string) (problems []*fault.P
 	topic, err := t.describe(ctx, name)
 	switch {
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
-		return nil, t.create(ctx, name, dryRun)
+		return nil, t.create(ctx, name, t.dataLayout(), dryRun)
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
 		return nil, mayNotWrite
 	case err != nil:

@@ -46,10 +46,11 @@ func (a address) String() string { return fmt.Sprintf("%s/%d", a.topic.Name, a.p
 // delivery tracks the messages of one call of Send.
 type delivery struct {
 	*transport
-	began   time.Time
-	shares  map[address]*share
-	pending atomic.Int64
-	done    chan struct{}
+	producer *kgo.Client
+	began    time.Time
+	shares   map[address]*share
+	pending  atomic.Int64
+	done     chan struct{}
 }
 
 // share is the part of a delivery that goes to one partition.
@@ -60,10 +61,14 @@ type share struct {
 }
 
 func (t *transport) Send(ctx context.Context, envelopes []queuesink.Envelope, handedOver func()) error {
+	return t.send(ctx, t.client, envelopes, handedOver)
+}
+
+func (t *transport) send(ctx context.Context, producer *kgo.Client, envelopes []queuesink.Envelope, handedOver func()) error {
 	if err := ctx.Err(); err != nil || len(envelopes) == 0 {
 		return err
 	}
-	d := &delivery{transport: t, began: time.Now(), shares: map[address]*share{}, done: make(chan struct{})}
+	d := &delivery{transport: t, producer: producer, began: time.Now(), shares: map[address]*share{}, done: make(chan struct{})}
 	d.handOver(envelopes)
 	handedOver()
 	return d.await(ctx)
@@ -88,7 +93,7 @@ func (d *delivery) handOver(envelopes []queuesink.Envelope) {
 		records[i] = kgo.Record{
 			Topic: e.Topic.Name, Partition: int32(e.Partition), Key: e.Key, Value: e.Value, Headers: headers[first:], Timestamp: d.began,
 		}
-		d.client.Produce(d.sound, &records[i], shares[i].promise)
+		d.producer.Produce(d.sound, &records[i], shares[i].promise)
 	}
 }
 
@@ -102,7 +107,8 @@ func (d *delivery) share(to address) *share {
 			d.fail(client.Explain(d.where, "write to "+to.String(), err))
 			return
 		}
-		if s.settled.Add(1) == s.messages {
+		// A journal, whose Topic has only a name, is no route of the task's rows.
+		if s.settled.Add(1) == s.messages && to.topic.Partitions > 0 {
 			d.metrics.AddRoute(metrics.Route{Table: to.String(), Rows: s.messages, Seconds: time.Since(d.began).Seconds()})
 		}
 		if d.pending.Add(-1) == 0 {

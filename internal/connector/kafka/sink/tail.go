@@ -2,6 +2,8 @@ package sink
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -11,7 +13,7 @@ import (
 )
 
 // Tail implements queuesink.TailReader. It returns only the messages' headers.
-func (t *transport) Tail(ctx context.Context, topic string) (last []message.Message) {
+func (t *transport) Tail(ctx context.Context, topic string) []message.Message {
 	if _, err := t.describe(ctx, topic); err != nil {
 		return nil
 	}
@@ -21,7 +23,7 @@ func (t *transport) Tail(ctx context.Context, topic string) (last []message.Mess
 	wanted := map[int32]kgo.Offset{}
 	ends.Each(func(end kadm.ListedOffset) {
 		if start, listed := starts.Lookup(topic, end.Partition); listed && start.Err == nil && end.Err == nil && start.Offset < end.Offset {
-			wanted[end.Partition] = kgo.NewOffset().At(end.Offset - 1)
+			wanted[end.Partition] = kgo.NewOffset().At(max(start.Offset, end.Offset-2)) // a transaction's marker may follow the last message
 		}
 	})
 	if len(wanted) == 0 {
@@ -32,21 +34,28 @@ func (t *transport) Tail(ctx context.Context, topic string) (last []message.Mess
 		return nil
 	}
 	defer reader.Close()
+	newest := map[int32]message.Message{}
 	for seen := map[int32]bool{}; len(seen) < len(wanted); {
 		fetches := reader.PollFetches(ctx)
 		fetches.EachRecord(func(r *kgo.Record) {
 			if seen[r.Partition] {
 				return
 			}
+			if end, _ := ends.Lookup(topic, r.Partition); r.Offset >= end.Offset-1 {
+				seen[r.Partition] = true
+			}
+			if r.Attrs.IsControl() {
+				return
+			}
 			var m message.Message
 			for _, header := range r.Headers {
 				m.Headers = append(m.Headers, message.Header{Key: header.Key, Value: header.Value})
 			}
-			last, seen[r.Partition] = append(last, m), true
+			newest[r.Partition] = m
 		})
 		if fetches.Err() != nil {
 			break
 		}
 	}
-	return last
+	return slices.Collect(maps.Values(newest))
 }

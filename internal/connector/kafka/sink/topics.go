@@ -42,7 +42,7 @@ func (t *transport) TopicName(name string) string {
 }
 
 func (t *transport) Topic(ctx context.Context, name string) (*queuesink.Topic, error) {
-	found, err := t.ensure(ctx, name)
+	found, err := t.ensure(ctx, name, t.dataLayout())
 	if err != nil {
 		return nil, client.Explain(t.where, "look up topic "+name, err)
 	}
@@ -80,7 +80,7 @@ func (t *transport) batchLimit(topic string) int32 {
 
 // ensure describes a topic, and creates it if it is missing. It does not try to create first, since the account may lack that
 // right.
-func (t *transport) ensure(ctx context.Context, name string) (*kmsg.MetadataResponseTopic, error) {
+func (t *transport) ensure(ctx context.Context, name string, as layout) (*kmsg.MetadataResponseTopic, error) {
 	ctx, cancel := context.WithTimeout(ctx, t.patience)
 	defer cancel()
 	for created := false; ; {
@@ -89,7 +89,7 @@ func (t *transport) ensure(ctx context.Context, name string) (*kmsg.MetadataResp
 		case err == nil && len(topic.Partitions) > 0:
 			return topic, nil
 		case errors.Is(err, kerr.UnknownTopicOrPartition) && !created:
-			err, created = t.create(ctx, name, forReal), true
+			err, created = t.create(ctx, name, as, forReal), true
 		case kerr.IsRetriable(err):
 			err = nil
 		}
@@ -123,13 +123,21 @@ const (
 	dryRun
 )
 
-func (t *transport) create(ctx context.Context, name string, how creation) error {
+// layout is how a topic is created. Its zero value leaves all to the broker.
+type layout struct {
+	partitions int
+	settings   map[string]*string
+}
+
+func (t *transport) dataLayout() layout { return layout{partitions: t.options.Partitions} }
+
+func (t *transport) create(ctx context.Context, name string, as layout, how creation) error {
 	create := t.admin.CreateTopics
 	if how == dryRun {
 		create = t.admin.ValidateCreateTopics
 	}
 	const brokerDefault = -1
-	responses, err := create(ctx, int32(cmp.Or(t.options.Partitions, brokerDefault)), int16(cmp.Or(t.options.Replicas, brokerDefault)), nil, name)
+	responses, err := create(ctx, int32(cmp.Or(as.partitions, brokerDefault)), int16(cmp.Or(t.options.Replicas, brokerDefault)), as.settings, name)
 	switch err = cmp.Or(err, responses[name].Err); {
 	case errors.Is(err, kerr.TopicAlreadyExists):
 		return nil

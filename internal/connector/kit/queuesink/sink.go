@@ -2,7 +2,8 @@
 // partitions. A queue plugs in with a Transport.
 //
 // Delivery is at least once. A write returns only when every message is acknowledged, and the checkpoint,
-// which the task keeps, follows the writes.
+// which the task keeps, follows the writes. With sink.exactlyOnce, a write only adds to a write buffer, and Save commits
+// its messages and the checkpoint in one of the queue's transactions.
 package queuesink
 
 import (
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"millrace/internal/connector"
 	"millrace/internal/fault"
@@ -34,6 +36,9 @@ type Sink struct {
 	rows   RowTransport
 	// warned has each lossyColumn for which a warning has been logged.
 	warned sync.Map
+	// transactions is set with sink.exactlyOnce. bufferedBytes is then the memory of all write buffers.
+	transactions  *journalStore
+	bufferedBytes atomic.Int64
 
 	mu     sync.Mutex
 	run    message.Run
@@ -77,6 +82,7 @@ func New(ctx context.Context, config connector.SinkConfig, where string, transpo
 	sink := connector.NewSink(s)
 	sink.Queue, sink.Namer, sink.Prober = s, s, s
 	sink.Cascades = connector.NeedsCascades
+	s.useJournal(&sink)
 	return sink, nil
 }
 
@@ -89,7 +95,7 @@ func (s *Sink) topicName(name record.TableName) string {
 }
 
 // Close implements connector.Sink.
-func (s *Sink) Close() error { return errors.Join(s.transport.Close(), s.ClosableStore.Close()) }
+func (s *Sink) Close() error { return errors.Join(s.ClosableStore.Close(), s.transport.Close()) }
 
 // ProbeSink implements connector.SinkProber by calling the transport, if the transport can be probed.
 func (s *Sink) ProbeSink(ctx context.Context, tables []string, deep bool) (metrics.SinkProbe, error) {
@@ -146,6 +152,9 @@ func (s *Sink) Check(ctx context.Context, plan connector.Plan) (problems []*faul
 		for _, table := range plan.Tables {
 			ofTopics = append(ofTopics, s.rows.CheckTable(ctx, s.topicName(table.TableName), table)...)
 		}
+	}
+	if s.transactions != nil {
+		problems = append(problems, s.transactions.journal.Check(ctx)...)
 	}
 	return slices.Concat(problems, ofTopics, s.checkLost(ctx, topics))
 }

@@ -26,6 +26,8 @@ type parcel struct {
 	envelopes []Envelope
 	sources   []source // of each envelope
 	headers   []message.Header
+	// into is the write buffer that takes the messages, if any.
+	into connector.WriteBuffer
 	// losses says what each column has lost, and lost counts those values.
 	losses map[lossyColumn]string
 	lost   int64
@@ -47,6 +49,7 @@ func (s *Sink) newParcel(rows int) *parcel {
 // Write implements connector.Writer.
 func (s *Sink) Write(ctx context.Context, write *connector.Write) (err error) {
 	p := s.newParcel(len(write.Changes))
+	p.into = write.Buffer
 	var r *route
 	for i := range write.Changes {
 		change := &write.Changes[i]
@@ -86,6 +89,7 @@ func (s *Sink) Import(ctx context.Context, rows connector.Rows) error {
 		return err
 	}
 	p := s.newParcel(len(rows.Rows))
+	p.into = rows.Buffer
 	for _, row := range rows.Rows {
 		if err := p.encode(r, func(e format.Encoder) { e.Imported(&p.buffer, row, rows.Copied) }); err != nil {
 			return err
@@ -141,10 +145,9 @@ func (p *parcel) send(ctx context.Context, turn *connector.Turn) error {
 		p.stamp(&p.envelopes[i], p.sources[i], run)
 	}
 	described := p.describe()
-	if err := p.transport.Send(ctx, p.envelopes, func() { turn.Pass(nil) }); err != nil {
+	if err := p.deliver(ctx, turn); err != nil {
 		return err
 	}
-	p.buffer.Recycle()
 	p.reportLosses()
 	// Only now is the schema known to be in these partitions. Until the send was done, another write could have got there
 	// first.
