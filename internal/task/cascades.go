@@ -22,6 +22,10 @@ func (o *openTask) chooseCascades() {
 // openCascades opens the index of cascades if the sink needs one, and puts it before the sink's store. The checkpoint is nil on
 // a first run.
 func (o *openTask) openCascades(ctx context.Context, checkpoint *connector.Checkpoint) (err error) {
+	// After an upgrade to a server that logs cascades, the older part of the log still lacks them.
+	if checkpoint != nil && checkpoint.CascadeIndex != "" && !o.Spec.Source.IgnoreCascades && o.source.Collator != nil {
+		o.sink.Cascades = connector.NeedsCascades
+	}
 	needed := o.sink.Cascades == connector.NeedsCascades
 	if needed {
 		if o.cascades, err = cascade.Open(o.Env, o.Dir, o.sink.Store, o.source.Collator, checkpoint); err != nil {

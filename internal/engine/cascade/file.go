@@ -277,12 +277,16 @@ func (f *file) stamp() string {
 	return fmt.Sprintf("%s %d", f.ID, f.Newest)
 }
 
-// serves reports whether the file can go back to a checkpoint with the stamp.
-func (f *file) serves(stamp string) bool {
+// adopt reports whether the file can go back to a checkpoint with the stamp. If so, it gives up the older checkpoints.
+func (f *file) adopt(stamp string) bool {
 	var id string
 	var number int64
 	_, err := fmt.Sscan(stamp, &id, &number)
-	return err == nil && f.Version == formatVersion && id == f.ID && f.Oldest <= number && number <= f.Newest
+	if err != nil || f.Version != formatVersion || id != f.ID || number < f.Oldest || f.Newest < number {
+		return false
+	}
+	f.Oldest = number
+	return true
 }
 
 // keepOnly deletes the entries of all other links.

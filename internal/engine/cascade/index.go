@@ -54,7 +54,7 @@ func Open(env connector.Env, dir string, store connector.Store, collator connect
 		return x, Remove(dir)
 	}
 	x.file = openFile(dir)
-	if x.file.err == nil && !x.file.serves(checkpoint.CascadeIndex) || isDamage(x.file.err) {
+	if x.file.err == nil && !x.file.adopt(checkpoint.CascadeIndex) || isDamage(x.file.err) {
 		x.Close()
 		x.file = nil
 		return x, Remove(dir)

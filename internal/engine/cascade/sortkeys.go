@@ -24,7 +24,8 @@ type collated struct{ collation, text string }
 
 // needsSource reports whether the column has text that is not compared by its bytes, or whose space is not one byte.
 func needsSource(column *record.Column) bool {
-	return column.Type == record.TypeText && !(strings.HasSuffix(column.Collation, "_bin") && strings.HasPrefix(column.Charset, "utf8"))
+	bytewise := strings.HasSuffix(column.Collation, "_bin") && strings.HasPrefix(column.Charset, "utf8")
+	return column.Type == record.TypeText && !bytewise
 }
 
 // prepare asks at once for the sort keys that prefix would ask for row by row.

@@ -37,6 +37,10 @@ func readUndoRecords(data []byte) (records []undoRecord) {
 // trim gives up the ability to go back before the offset, now that a checkpoint with the newest stamp has been saved there.
 func (f *file) trim(at record.Offset) {
 	if f.undoEnd == (record.Offset{}) {
+		if f.Oldest < f.Newest { // an import cannot be undone, so no older checkpoint may use the file
+			f.Oldest = f.Newest
+			f.commit()
+		}
 		return
 	}
 	f.Oldest, f.Floor, f.changed = f.Newest, f.Floor.Max(at), true

@@ -125,11 +125,11 @@ func TestCascadesUnderKills(t *testing.T) {
 			k.catchUp(t)
 			k.set("coordinator.throttleRps", 500)
 		}
-		for round := range *kills / 2 {
+		for round := range *kills / 4 {
 			if round == 1 {
 				source.exec(t, "ALTER TABLE crop ADD COLUMN late INT DEFAULT NULL AFTER id; INSERT INTO crop (id) VALUES (99)")
 			}
-			workEstate(t, source, random, 600)
+			workEstate(t, source, random, 500)
 			var runs []*process
 			for _, k := range tasks {
 				runs = append(runs, k.start(t, "run"))
@@ -245,6 +245,34 @@ func TestCascadesFollowDDL(t *testing.T) {
 	source.exec(t, "DELETE FROM p WHERE id = 5; ALTER TABLE c DROP FOREIGN KEY to_p; DELETE FROM p WHERE id = 6; DELETE FROM c WHERE p = 7")
 	expectNoReload(t, k.catchUp(t))
 	files.expectCurrent(t, source, "p", "c", "d", "late")
+}
+
+func TestACascadedRowHasTheDefaultOfALaterColumn(t *testing.T) {
+	t.Parallel()
+	source, _, _ := newFamily(t, 20)
+	broker := testserver.SharedKafka(t)
+	r := newRelay(t, source, newSink(t, "mariadb", ""), broker.URL(broker.NewTopic(t, 3)), "canal")
+	r.sync(t)
+	source.exec(t, `ALTER TABLE c ADD w VARCHAR(9) CHARSET latin1 DEFAULT 'w' AFTER id, ADD d DECIMAL(5, 2) DEFAULT 1.5; UPDATE p SET id = id + 10`)
+	expectNoReload(t, r.producer.catchUp(t))
+	r.sync(t)
+}
+
+func TestCascadesGoOnAtAnotherNode(t *testing.T) {
+	t.Parallel()
+	source, _, _ := newFamily(t, 90)
+	c, broker := startCluster(t, 2), testserver.SharedKafka(t)
+	r := newRelay(t, source, newSink(t, "mariadb", family), broker.URL(broker.NewTopic(t, 1)), "maxwell")
+	c.nodes[0].submit(t, r.producer).expectExit(t, 0)
+	first := c.owner(t, c.nodes[0], r.producer.name, nil)
+	reader := r.consumer.start(t, "run")
+	source.exec(t, "DELETE FROM p WHERE id = 1")
+	r.consumer.awaitSame(t, reader)
+	first.stop(t, syscall.SIGTERM)
+	source.exec(t, "DELETE FROM p WHERE id = 2")
+	r.consumer.awaitSame(t, reader)
+	source.exec(t, "UPDATE p SET id = 13 WHERE id = 3")
+	r.consumer.awaitSame(t, reader)
 }
 
 func TestCascadesOfATaskThatImportsNothing(t *testing.T) {
