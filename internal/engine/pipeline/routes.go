@@ -87,10 +87,7 @@ func (r *routes) forced(changes []record.Change) (moved *connector.TableState, a
 		case !complete && !state.PartialImages && r.groups.CanMerge(state.Table):
 			next := *state
 			next.Ordered, next.PartialImages = true, true
-			// A queue's changes are lenient, and those of one row come in order. So no run has merged a later change of this
-			// row without switching here first, and the whole images of other rows can be written twice.
-			fromQueue := change.Origin != nil && change.Origin.Partition != ""
-			return &next, !fromQueue && !state.Ordered && firstChangeOf(change.Table, changes).Before(r.exactFrom(state))
+			return &next, !state.Ordered && firstChangeOf(change.Table, changes).Before(r.exactFrom(state))
 		case !state.PartialImages:
 		case complete:
 			r.fullImages[state.Name]++
