@@ -50,6 +50,8 @@ type Driver struct {
 	// Span, if it is set, says how much a source's URL covers. By default a URL covers one database, or many if its
 	// path is empty.
 	Span func(endpoint.URL) Span
+	// PostgresDatabase, if it is set, returns the database of a PostgreSQL source's URL.
+	PostgresDatabase func(endpoint.URL) string
 	// Folder is set if a URL's path is a folder. SingleWriter is set if only one process at a time can write to the
 	// sink.
 	Folder, SingleWriter bool

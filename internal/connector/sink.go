@@ -24,6 +24,8 @@ type SinkConfig struct {
 	Truncate bool
 	// ManyDatabases is set if the source's URL covers more than one database or schema.
 	ManyDatabases bool
+	// PostgresDatabase is the source's database if the source is PostgreSQL. A table's DB is then a schema in it.
+	PostgresDatabase string
 	// OpenStore opens a checkpoint store for a sink that cannot store its own. The identity distinguishes this sink from
 	// other sinks that the task may have written to.
 	OpenStore func(ctx context.Context, identity string) (ClosableStore, error)

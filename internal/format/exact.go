@@ -68,6 +68,11 @@ func (e *Exact) Note(image Image, column *record.Column, value record.Value, bod
 	if !isRespelt(column, value, string(body)) {
 		e.out.Losses = append(e.out.Losses, Loss{Image: image, Column: column, Value: value, Null: string(body) == "null"})
 	}
+	e.NoteSpelling(image, column, value)
+}
+
+// NoteSpelling records the source's own form of a value that the body shows in another form. Nothing counts as lost.
+func (e *Exact) NoteSpelling(image Image, column *record.Column, value record.Value) {
 	entry := exactValue{Image: image, Column: column.Name, Type: column.Type}
 	switch value.Kind() {
 	case record.KindInt:

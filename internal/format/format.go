@@ -27,6 +27,8 @@ type Options struct {
 	Name string
 	// NoSchemas leaves out the schema part of a Debezium message.
 	NoSchemas bool
+	// PostgresDatabase is the source's database if the source is PostgreSQL. A table's DB is then a schema in it.
+	PostgresDatabase string
 	// TimeZone is the zone in which a DataWorks task turned dates into numbers, or nil if that is not known.
 	TimeZone *time.Location
 }

@@ -82,7 +82,9 @@ type Change struct {
 	After  Row
 	At     Offset
 	Origin *Origin
-	Op     Op
+	// LSN is where PostgreSQL logged the change itself, or 0 if that is not known. Only messages show it.
+	LSN uint64
+	Op  Op
 	// Rekeyed marks the delete and the insert into which a change of key was divided. Each keeps both images.
 	Rekeyed bool
 	// Tentative marks a change whose row may not exist in the sink.

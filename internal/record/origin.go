@@ -20,6 +20,8 @@ type Origin struct {
 	Time     time.Time `json:"time"`
 	ServerID uint32    `json:"serverId,omitempty"`
 	GTID     string    `json:"gtid,omitempty"`
+	// XID is PostgreSQL's id of the transaction.
+	XID uint32 `json:"xid,omitempty"`
 	// ID is set by a source whose offsets differ from one run to the next. Marks then use it in place of Offset.Txn.
 	ID uint64 `json:"id,omitempty"`
 }

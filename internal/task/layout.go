@@ -15,6 +15,9 @@ func (t *Task) openLaidOut(ctx context.Context, config connector.SinkConfig) (co
 	url, _ := t.Connectors.Drivers.Parse(t.Spec.Source.URL) // opening the source reports a malformed one
 	open, span := t.sinkDriver().OpenSink, t.sourceDriver().SpanOf(url)
 	config.ManyDatabases = span != connector.OneDatabase
+	if database := t.sourceDriver().PostgresDatabase; database != nil {
+		config.PostgresDatabase = database(url)
+	}
 	if span != connector.EverySchema {
 		return open(ctx, config)
 	}

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Kafka Connect with the Debezium connector that the tests compare with. "scripts/install.sh debezium" fetches them. -->
+<!-- Kafka Connect with the Debezium connectors that the tests compare with. "scripts/install.sh debezium" fetches them. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>millrace</groupId>
@@ -15,6 +15,11 @@
     <dependency>
       <groupId>io.debezium</groupId>
       <artifactId>debezium-connector-mysql</artifactId>
+      <version>3.6.1.Final</version>
+    </dependency>
+    <dependency>
+      <groupId>io.debezium</groupId>
+      <artifactId>debezium-connector-postgres</artifactId>
       <version>3.6.1.Final</version>
     </dependency>
     <dependency>

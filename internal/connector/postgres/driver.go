@@ -2,6 +2,8 @@
 package postgres
 
 import (
+	"cmp"
+
 	"millrace/internal/connector"
 	"millrace/internal/connector/postgres/catalog"
 	"millrace/internal/connector/postgres/sink"
@@ -12,11 +14,14 @@ import (
 // Driver serves PostgreSQL.
 var Driver = connector.Driver{
 	Schemes: []string{"postgres", "postgresql"}, Kind: connector.KindDatabase, OpenSource: source.Open, OpenSink: sink.Open,
-	Port: "5432", Span: span, HasSlot: true, BatchSize: 4096, TypeWords: catalog.TypeWords{},
+	Port: "5432", Span: span, HasSlot: true, BatchSize: 4096, TypeWords: catalog.TypeWords{}, PostgresDatabase: database,
 }
 
 // Hologres serves Hologres, as a sink.
 var Hologres = connector.Driver{Schemes: []string{"hologres"}, Kind: connector.KindDatabase, OpenSink: sink.Open}
+
+// database falls back on the user's name, as the server does.
+func database(url endpoint.URL) string { return cmp.Or(url.Path, url.User) }
 
 // span counts a URL with no schema as many, since source.tables may name several.
 func span(url endpoint.URL) connector.Span {

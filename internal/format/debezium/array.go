@@ -8,33 +8,31 @@ import (
 
 // appendArray spells each element as a column of its type is spelled. A Connect array has one dimension and no bounds, so
 // an array of more dimensions becomes null, and one whose subscripts do not start at 1 keeps only its elements.
-func (c *column) appendArray(dst []byte, payload string, how style) ([]byte, bool) {
+func (c *column) appendArray(dst []byte, payload string, how style) ([]byte, fidelity) {
 	start, array := len(dst), jsonscan.Of(payload)
-	same := array.IsArray()
-	if !same {
+	kept := faithfulIf(array.IsArray(), altered)
+	if kept == altered {
 		array = array.Get("elements")
 	}
 	dst = append(dst, '[')
-	nullable := *c.Element
-	nullable.Nullable = true
-	element := column{Column: &nullable}
 	for item := range array.Elements() {
 		value, err := format.ReadElement(&format.Field{JSON: item.Raw}, c.Element)
 		if item.IsArray() || err != nil {
-			return append(dst[:start], "null"...), false
+			return spellNull(dst[:start])
 		}
 		if len(dst) > start+1 {
 			dst = append(dst, ',')
 		}
-		var exact bool
 		if c.Element.Type == record.TypeJSON && !item.IsNull() {
-			dst, exact = append(dst, item.Raw...), true // the reader puts no spaces into an element
-		} else {
-			dst, exact = element.append(dst, value, how)
+			dst = append(dst, item.Raw...) // the reader puts no spaces into an element
+			continue
 		}
-		same = same && exact
+		var one fidelity
+		dst, one = c.element.spell(dst, value, how)
+		// headerPadded does not cover elements.
+		kept = max(kept, one, faithfulIf(!c.element.isPadded(), respelt))
 	}
-	return append(dst, ']'), same
+	return append(dst, ']'), kept
 }
 
 // readArray reads a JSON array. The field's spelling is that of its elements.
@@ -70,6 +68,6 @@ func declareArray(items jsonscan.Value) *declaration {
 	return d
 }
 
-func arraySchema(element *record.Column) schema {
-	return schema{kind: "array", members: `"items":` + typeSchema(element).orNull().String()}
+func arraySchema(element schema) schema {
+	return schema{kind: "array", members: `"items":` + element.orNull().String()}
 }

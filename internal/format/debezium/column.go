@@ -18,6 +18,30 @@ type column struct {
 	// fallback is the schema's default as JSON, or empty. It also stands for a zero date in a NOT NULL column.
 	fallback string
 	bare     bool // no schema goes with the values
+	// element writes the elements of an array.
+	element *column
+
+	// postgres is set in the PostgreSQL connector's shape. Only that has own and filler, which is the JSON that stands for a value
+	// that an old row lacks.
+	postgres bool
+	own      *ownType
+	filler   string
+}
+
+// fidelity says how well a value's JSON shows it. All but faithful values go into message.HeaderExact too.
+type fidelity uint8
+
+const (
+	faithful fidelity = iota
+	respelt           // it is the value that the schema promises, but does not read back to the source's own text
+	altered
+)
+
+func faithfulIf(same bool, otherwise fidelity) fidelity {
+	if same {
+		return faithful
+	}
+	return otherwise
 }
 
 var (
@@ -26,12 +50,25 @@ var (
 )
 
 func newColumn(c *record.Column, bare bool) column {
-	return column{Column: c, member: format.Quote(c.Name) + ":", fallback: fallbackOf(*c), bare: bare}
+	return column{Column: c, member: format.Quote(c.Name) + ":", fallback: fallbackOf(*c), bare: bare, element: elementOf(c)}
+}
+
+func elementOf(c *record.Column) *column {
+	if c.Element == nil {
+		return nil
+	}
+	return &column{Column: nullable(c.Element)}
+}
+
+func nullable(c *record.Column) *record.Column {
+	loose := *c
+	loose.Nullable = true
+	return &loose
 }
 
 func fallbackOf(c record.Column) string {
 	c.Charset = "" // a default is in UTF-8
-	writer := column{Column: &c}
+	writer := column{Column: &c, element: elementOf(&c)}
 	switch {
 	case c.Default == nil, c.Default.Evaluated: // Debezium evaluates no expression
 		return ""
@@ -51,20 +88,30 @@ func fallbackOf(c record.Column) string {
 	if c.Type == record.TypeYear {
 		how = imported
 	}
-	if text, _ := writer.append(nil, value, how); string(text) != "null" {
+	if text, _ := writer.spell(nil, value, how); string(text) != "null" {
 		return string(text)
 	}
 	return ""
 }
 
-// append appends a value as JSON, and reports whether that reads back to the same value.
+// spell appends a value as JSON.
+func (c *column) spell(dst []byte, value record.Value, how style) ([]byte, fidelity) {
+	switch {
+	case value.Kind() == record.KindNull:
+		return append(dst, "null"...), faithful
+	case format.IsNonFinite(c.Column, value):
+		return spellNull(dst)
+	case c.element != nil:
+		return c.appendArray(dst, value.Text(), how)
+	case c.own != nil && c.own.spell != nil:
+		return c.own.spell(dst, value)
+	}
+	dst, same := c.append(dst, value, how)
+	return dst, faithfulIf(same, altered)
+}
+
+// append appends a finite scalar as the MySQL connector does, and reports whether that reads back to the same value.
 func (c *column) append(dst []byte, value record.Value, how style) ([]byte, bool) {
-	if value.Kind() == record.KindNull {
-		return append(dst, "null"...), true
-	}
-	if format.IsNonFinite(c.Column, value) {
-		return append(dst, "null"...), false
-	}
 	switch c.Type {
 	case record.TypeInt:
 		return strconv.AppendInt(dst, value.Int(), 10), value.Int() >= 0 || value.Kind() == record.KindInt
@@ -82,11 +129,9 @@ func (c *column) append(dst []byte, value record.Value, how style) ([]byte, bool
 	case record.TypeDate, record.TypeDateTime, record.TypeTimestamp:
 		return c.appendDate(dst, value.Text(), how)
 	case record.TypeTime, record.TypeTimeOfDay:
-		return appendTime(dst, value.Text())
+		return appendTime(dst, value.Text(), format.Microseconds)
 	case record.TypeInterval:
 		return appendInterval(dst, value.Text())
-	case record.TypeArray:
-		return c.appendArray(dst, value.Text(), how)
 	case record.TypeJSON:
 		if c.Foreign != "" {
 			how = imported // only MySQL's log has a document in another form than its text
@@ -101,6 +146,7 @@ func (c *column) append(dst []byte, value record.Value, how style) ([]byte, bool
 		return format.AppendPlain(dst, c.Column, value)
 	case record.TypeBoolean, record.TypeText, record.TypeEnum, record.TypeSet, record.TypeUUID, record.TypeInet, record.TypeOpaque:
 		return format.AppendPlain(dst, c.Column, value)
+	case record.TypeArray: // it is no scalar
 	}
 	panic("no Debezium spelling for " + c.Type)
 }
@@ -112,14 +158,18 @@ func appendBytes(dst, bytes []byte) []byte {
 func (c *column) appendDecimal(dst []byte, text string, how style) []byte {
 	switch {
 	case c.Length == 0:
-		_, fraction, _ := strings.Cut(text, ".")
-		dst = strconv.AppendInt(append(dst, `{"scale":`...), int64(len(fraction)), 10)
-		return append(appendUnscaled(append(dst, `,"value":`...), text), '}')
+		return appendVariableScale(dst, text)
 	case how == inHeader:
 		return append(dst, text...)
 	default:
 		return appendUnscaled(dst, text)
 	}
+}
+
+func appendVariableScale(dst []byte, text string) []byte {
+	_, fraction, _ := strings.Cut(text, ".")
+	dst = strconv.AppendInt(append(dst, `{"scale":`...), int64(len(fraction)), 10)
+	return append(appendUnscaled(append(dst, `,"value":`...), text), '}')
 }
 
 func (c *column) appendBits(dst []byte, bits uint64) []byte {

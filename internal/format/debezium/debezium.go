@@ -1,5 +1,5 @@
-// Package debezium writes the messages of Debezium's MySQL connector with Kafka Connect's JsonConverter,
-// both at their defaults, and reads those of its MySQL and PostgreSQL connectors and of OMS.
+// Package debezium writes the messages of Debezium's MySQL or PostgreSQL connector with Kafka Connect's JsonConverter,
+// all at their defaults, and reads those of its connectors and of OMS.
 package debezium
 
 import (
@@ -35,12 +35,19 @@ type debezium struct {
 	bareKeys     format.Cache[*declaration]
 }
 
+func connectorName(options format.Options) string {
+	if options.PostgresDatabase != "" {
+		return "postgresql"
+	}
+	return "mysql"
+}
+
 // New returns the format.
 func New(options format.Options) format.Format {
 	return &debezium{options: options, context: []message.Header{
 		{Key: "__debezium.context.connectorLogicalName", Value: []byte(options.Name)},
 		{Key: "__debezium.context.taskId", Value: []byte("0")},
-		{Key: "__debezium.context.connectorName", Value: []byte("mysql")},
+		{Key: "__debezium.context.connectorName", Value: []byte(connectorName(options))},
 		{Key: "__debezium.context.runId", Value: []byte(uuid.NewString())},
 	}}
 }

@@ -88,6 +88,9 @@ func readSource(source jsonscan.Value) (event format.Event, by producer) {
 	switch {
 	case strings.HasSuffix(release, versionSuffix):
 		by = byMillrace
+		if event.Schema != "" { // millrace names a PostgreSQL table by its schema, in its headers and its other formats too
+			event.Table.DB, event.Schema = event.Schema, ""
+		}
 	case connector == "mysql" || connector == "mariadb":
 		by = byMySQL
 	case connector == "postgresql":
@@ -140,6 +143,9 @@ func (d *debezium) Decode(events []format.Event, m *message.Message) ([]format.E
 		return events, err
 	}
 	d.addKey(index, &event, m.Key, lastKey, by)
+	if by == byMillrace {
+		unshapePostgres(&event, m)
+	}
 	schema.apply(event.Before, by)
 	schema.apply(event.After, by)
 	if by != byMillrace {
@@ -210,7 +216,9 @@ func (d *debezium) Tombstone(m *message.Message) format.Event {
 	fields, bare, schema, label := d.readKey(nil, new(format.KeyRoom), m.Key)
 	// The key does not say who wrote it. The reader knows that from the table's other messages.
 	schema.apply(fields, 0)
-	return format.Event{Op: record.Delete, Before: fields, KeyLabel: label, BareKey: bare}
+	event := format.Event{Op: record.Delete, Before: fields, KeyLabel: label, BareKey: bare}
+	unshapePostgres(&event, m)
+	return event
 }
 
 // readKey is openKey, which also finds the producer's name for the table.

@@ -70,17 +70,23 @@ var (
 		kind: "string", name: dataTypes + "Enum", version: 1, optional: true, fallback: `"false"`,
 		parameters: `"allowed":"true,first,first_in_data_collection,last_in_data_collection,last,false,incremental"`,
 	}
-	sourceSchema = structOf(
-		stringSchema.field("version"), stringSchema.field("connector"), stringSchema.field("name"), int64Schema.field("ts_ms"),
-		snapshotSchema.field("snapshot"), stringSchema.field("db"), stringSchema.orNull().field("sequence"),
-		int64Schema.orNull().field("ts_us"), int64Schema.orNull().field("ts_ns"), stringSchema.orNull().field("table"),
-		int64Schema.field("server_id"), stringSchema.orNull().field("gtid"), stringSchema.field("file"), int64Schema.field("pos"),
-		int32Schema.field("row"), int64Schema.orNull().field("thread"), stringSchema.orNull().field("query"),
-	).named("io.debezium.connector.mysql.Source", 1)
+	mysqlSourceSchema = sourceSchemaOf("mysql",
+		stringSchema.orNull().field("table"), int64Schema.field("server_id"), stringSchema.orNull().field("gtid"), stringSchema.field("file"),
+		int64Schema.field("pos"), int32Schema.field("row"), int64Schema.orNull().field("thread"), stringSchema.orNull().field("query"),
+	)
 	transactionSchema = structOf(
 		stringSchema.field("id"), int64Schema.field("total_order"), int64Schema.field("data_collection_order"),
 	).named("event.block", 1).orNull()
 )
+
+// sourceSchemaOf returns the schema of a connector's source block, whose own fields follow those that all connectors have.
+func sourceSchemaOf(connector string, own ...string) schema {
+	return structOf(append([]string{
+		stringSchema.field("version"), stringSchema.field("connector"), stringSchema.field("name"), int64Schema.field("ts_ms"),
+		snapshotSchema.field("snapshot"), stringSchema.field("db"), stringSchema.orNull().field("sequence"),
+		int64Schema.orNull().field("ts_us"), int64Schema.orNull().field("ts_ns"),
+	}, own...)...).named("io.debezium.connector."+connector+".Source", 1)
+}
 
 // topicName returns the topic to which Debezium would write a table. Debezium names the table's schemas after that topic.
 func topicName(prefix string, table record.TableName) string {
@@ -108,13 +114,21 @@ func (e *encoder) keySchema(topic string) string { return e.rowSchema(e.key, top
 func (e *encoder) envelopeSchema(topic string) string {
 	row, clock := e.rowSchema(e.all, topic+".Value").orNull(), int64Schema.orNull()
 	return structOf(
-		row.field("before"), row.field("after"), sourceSchema.field("source"), transactionSchema.field("transaction"),
+		row.field("before"), row.field("after"), e.sourceSchema.field("source"), transactionSchema.field("transaction"),
 		stringSchema.field("op"), clock.field("ts_ms"), clock.field("ts_us"), clock.field("ts_ns"),
 	).named(topic+".Envelope", 2).String()
 }
 
 func (c *column) schema() schema {
-	s := typeSchema(c.Column)
+	var s schema
+	switch {
+	case c.own != nil:
+		s = c.own.schema
+	case c.element != nil:
+		s = arraySchema(c.element.schema())
+	default:
+		s = typeSchema(c.Column)
+	}
 	s.optional, s.fallback = c.Nullable, c.fallback
 	return s
 }
@@ -124,7 +138,7 @@ func typeSchema(c *record.Column) schema {
 	case record.TypeBoolean:
 		return schema{kind: "boolean"}
 	case record.TypeArray:
-		return arraySchema(c.Element)
+		return arraySchema(typeSchema(c.Element))
 	case record.TypeInterval: // MicroDuration, the connector's default, would turn months and days into hours
 		return logical("string", timeTypes+"Interval")
 	case record.TypeInt:

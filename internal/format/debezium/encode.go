@@ -15,7 +15,7 @@ type style uint8
 
 const (
 	streamed style = iota // from the log; keys always use this style, so that a row has only one key
-	imported              // from a SELECT
+	imported              // from a SELECT on MySQL
 	inHeader              // by Connect's header converter
 )
 
@@ -27,20 +27,23 @@ type encoder struct {
 	keyHead, valueHead, tail string
 	// The constant runs of the source block.
 	source, db, table string
+	sourceSchema      schema
+	// postgres is set for the shape of the PostgreSQL connector. The other shape is the MySQL connector's.
+	postgres bool
 }
 
 func (d *debezium) Encoder(table *record.Table) format.Encoder {
 	e := &encoder{
 		key: table.Key(), context: d.context,
-		source: `,"source":{"version":"` + version + `","connector":"mysql","name":` + format.Quote(d.options.Name) + `,"ts_ms":`,
-		db:     `,"db":` + format.Quote(table.DB) + `,"sequence":null,"ts_us":`,
-		table:  `,"table":` + format.Quote(table.Name) + `,"server_id":`,
+		source: `,"source":{"version":"` + version + `","connector":"` + connectorName(d.options) + `","name":` + format.Quote(d.options.Name) + `,"ts_ms":`,
 	}
 	for c := range table.Columns {
-		source := table.Columns[c]
-		// PostgreSQL's deletes have only the key, and must fit the schema too.
-		source.Nullable = source.Nullable || source.Foreign != "" && e.key != nil && !slices.Contains(e.key, c)
-		e.all, e.columns = append(e.all, c), append(e.columns, newColumn(&source, d.options.NoSchemas))
+		e.all = append(e.all, c)
+	}
+	if database := d.options.PostgresDatabase; database != "" {
+		e.shapeAsPostgres(table, database, d.options.NoSchemas)
+	} else {
+		e.shapeAsMySQL(table, d.options.NoSchemas)
 	}
 	if !d.options.NoSchemas {
 		name := topicName(d.options.Name, table.TableName)
@@ -48,6 +51,16 @@ func (d *debezium) Encoder(table *record.Table) format.Encoder {
 		e.valueHead, e.tail = schemaMember+e.envelopeSchema(name)+payloadMember, "}"
 	}
 	return e
+}
+
+func (e *encoder) shapeAsMySQL(table *record.Table, bare bool) {
+	e.sourceSchema = mysqlSourceSchema
+	e.db, e.table = `,"db":`+format.Quote(table.DB)+`,"sequence":null`, `,"table":`+format.Quote(table.Name)+`,"server_id":`
+	for c, source := range table.Columns {
+		// A delete that came from PostgreSQL through another queue has only the key, and must fit the schema too.
+		source.Nullable = source.Nullable || source.Foreign != "" && e.key != nil && !slices.Contains(e.key, c)
+		e.columns = append(e.columns, newColumn(&source, bare))
+	}
 }
 
 func (e *encoder) Change(out *format.Buffer, change *record.Change) {
@@ -61,8 +74,11 @@ func (e *encoder) Change(out *format.Buffer, change *record.Change) {
 		value := out.Keep(e.appendRow(out.Room(), other, e.key, inHeader, "", nil))
 		headers = slices.Clip(slices.Concat([]message.Header{{Key: name, Value: value}}, headers))
 	}
-	key := e.keepKey(out, change.Row())
-	e.add(out, key, envelope{" cud"[change.Op], before, after, change.Origin, change.At}, headers)
+	key, more := e.keepKey(out, change.Row()), headers
+	if e.postgres && change.Op == record.Delete && !before.Complete() {
+		more = slices.Concat(headers, keyOnlyHeader)
+	}
+	e.add(out, key, envelope{" cud"[change.Op], before, after, change.Origin, change.At, change.LSN}, more)
 	if change.Op == record.Delete {
 		// Compaction may leave only the tombstone, so it needs the key's true values too.
 		exact := out.Exact()
@@ -97,45 +113,53 @@ type envelope struct {
 	before, after record.Row
 	origin        *record.Origin
 	at            record.Offset
+	lsn           uint64
 }
 
 func (e *encoder) add(out *format.Buffer, key []byte, v envelope, headers []message.Header) {
 	exact := out.Exact()
 	how, now := streamed, time.Now()
-	if v.op == 'r' {
+	if v.op == 'r' && !e.postgres {
 		how = imported
 	}
 	dst := append(append(out.Room(), e.valueHead...), `{"before":`...)
 	dst = append(e.appendRow(dst, v.before, e.all, how, format.Before, &exact), `,"after":`...)
-	dst = e.appendSource(e.appendRow(dst, v.after, e.all, how, format.After, &exact), &v, now)
+	dst = e.appendSource(e.appendRow(dst, v.after, e.all, how, format.After, &exact), &v)
 	dst = append(append(dst, `,"transaction":null,"op":"`...), v.op)
 	dst = strconv.AppendInt(append(dst, `","ts_ms":`...), now.UnixMilli(), 10)
-	dst = strconv.AppendInt(append(dst, `,"ts_us":`...), now.UnixMicro(), 10)
-	dst = strconv.AppendInt(append(dst, `,"ts_ns":`...), now.UnixNano(), 10)
+	dst = appendFineTimes(dst, now)
 	if noted := exact.Headers(); noted != nil {
 		headers = slices.Concat(headers, noted)
 	}
 	out.Add(key, out.Keep(append(append(dst, '}'), e.tail...)), headers...)
 }
 
-var unknownOrigin record.Origin
-
-func (e *encoder) appendSource(dst []byte, v *envelope, now time.Time) []byte {
-	origin, committed := v.origin, now
-	if origin == nil {
-		origin = &unknownOrigin
-	}
-	if !origin.Time.IsZero() {
-		committed = origin.Time
-	}
-	snapshot, serverID, gtid := `,"snapshot":"false"`, origin.ServerID, origin.GTID
+func (e *encoder) appendSource(dst []byte, v *envelope) []byte {
+	place, snapshot := format.PlaceOf(v.origin), `,"snapshot":"false"`
 	if v.op == 'r' {
-		snapshot, serverID, gtid = `,"snapshot":"true"`, 0, ""
+		snapshot = `,"snapshot":"true"`
 	}
-	dst = append(strconv.AppendInt(append(dst, e.source...), committed.UnixMilli(), 10), snapshot...)
-	dst = strconv.AppendInt(append(dst, e.db...), committed.UnixMicro(), 10)
-	dst = strconv.AppendInt(append(dst, `,"ts_ns":`...), committed.UnixNano(), 10)
-	dst = append(strconv.AppendUint(append(dst, e.table...), uint64(serverID), 10), `,"gtid":`...)
+	dst = append(append(strconv.AppendInt(append(dst, e.source...), place.Time.UnixMilli(), 10), snapshot...), e.db...)
+	if e.postgres {
+		return e.appendPostgresPlace(dst, v, place)
+	}
+	return e.appendMySQLPlace(dst, v, place)
+}
+
+func appendFineTimes(dst []byte, at time.Time) []byte {
+	dst = strconv.AppendInt(append(dst, `,"ts_us":`...), at.UnixMicro(), 10)
+	return strconv.AppendInt(append(dst, `,"ts_ns":`...), at.UnixNano(), 10)
+}
+
+// appendMySQLPlace appends the rest of the source block, after the sequence.
+func (e *encoder) appendMySQLPlace(dst []byte, v *envelope, place format.Place) []byte {
+	origin := place.Origin
+	serverID, gtid := origin.ServerID, origin.GTID
+	if v.op == 'r' {
+		serverID, gtid = 0, ""
+	}
+	dst = append(appendFineTimes(dst, place.Time), e.table...)
+	dst = append(strconv.AppendUint(dst, uint64(serverID), 10), `,"gtid":`...)
 	if gtid == "" {
 		dst = append(dst, "null"...)
 	} else {
@@ -158,16 +182,24 @@ func (e *encoder) appendRow(dst []byte, row record.Row, columns []int, how style
 	dst = append(dst, '{')
 	start := len(dst)
 	for _, c := range columns {
-		if !row[c].Known() {
+		column := &e.columns[c]
+		if !row[c].Known() && column.filler == "" {
 			continue
 		}
 		if len(dst) > start {
 			dst = append(dst, ',')
 		}
-		column, same := &e.columns[c], false
 		dst = append(dst, column.member...)
-		valueStart := len(dst)
-		if dst, same = column.append(dst, row[c], how); !same && exact != nil {
+		if !row[c].Known() {
+			dst = append(dst, column.filler...)
+			continue
+		}
+		valueStart, kept := len(dst), faithful
+		switch dst, kept = column.spell(dst, row[c], how); {
+		case kept == faithful || exact == nil:
+		case kept == respelt:
+			exact.NoteSpelling(image, column.Column, row[c])
+		default:
 			exact.Note(image, column.Column, row[c], dst[valueStart:])
 		}
 	}

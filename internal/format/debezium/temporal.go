@@ -68,8 +68,8 @@ func (c *column) appendDate(dst []byte, text string, how style) ([]byte, bool) {
 		dst = append(append(append(dst, '"'), text[:dateBytes]...), 'T')
 		return append(append(dst, text[dateBytes+1:]...), `Z"`...), true
 	}
-	// Debezium reads the years 1 to 99 as 2001 to 2069 and 1970 to 1999.
-	short := strings.HasPrefix(text, "00")
+	// The MySQL connector reads the years 1 to 99 as 2001 to 2069 and 1970 to 1999.
+	short := !c.postgres && strings.HasPrefix(text, "00")
 	if short {
 		century := 1900
 		if text[2] < '7' {
@@ -86,7 +86,7 @@ func (c *column) appendDate(dst []byte, text string, how style) ([]byte, bool) {
 	return strconv.AppendInt(dst, n, 10), same && !short && !unclear
 }
 
-func appendTime(dst []byte, text string) ([]byte, bool) {
+func appendTime(dst []byte, text string, unit format.Unit) ([]byte, bool) {
 	text, negative := strings.CutPrefix(text, "-")
 	clock, fraction, _ := strings.Cut(text, ".")
 	var seconds, part int64
@@ -97,11 +97,11 @@ func appendTime(dst []byte, text string) ([]byte, bool) {
 			part = part*10 + int64(clock[i]-'0')
 		}
 	}
-	micros, same := count(seconds+part, fraction, format.Microseconds)
+	n, same := count(seconds+part, fraction, unit)
 	if negative {
-		micros = -micros
+		n = -n
 	}
-	return strconv.AppendInt(dst, micros, 10), same
+	return strconv.AppendInt(dst, n, 10), same
 }
 
 func appendInterval(dst []byte, text string) ([]byte, bool) {

@@ -70,7 +70,9 @@ func New(ctx context.Context, config connector.SinkConfig, where string, transpo
 	}
 	s.rows, _ = transport.(RowTransport)
 	if s.rows == nil {
-		s.format, err = formats.New(config.Queue.Format, format.Options{Name: config.Task, NoSchemas: config.Queue.NoSchemas})
+		s.format, err = formats.New(config.Queue.Format, format.Options{
+			Name: config.Task, NoSchemas: config.Queue.NoSchemas, PostgresDatabase: config.PostgresDatabase,
+		})
 		if err != nil {
 			return connector.Sink{}, err
 		}

@@ -10,6 +10,8 @@ import (
 type message struct {
 	kind byte
 	data []byte
+	// lsn is the place of a log message in the WAL. The log store does not keep it.
+	lsn uint64
 }
 
 // The kinds of message. Only the first two come from the server.
@@ -45,7 +47,7 @@ func cutMessage(chunk []byte) (m message, rest []byte, err error) {
 	if end > len(chunk) || end == messageHeaderSize {
 		return m, nil, errBadChunk
 	}
-	return message{chunk[0], chunk[messageHeaderSize:end:end]}, chunk[end:], nil
+	return message{kind: chunk[0], data: chunk[messageHeaderSize:end:end]}, chunk[end:], nil
 }
 
 // bookmark is what the recorder needs to go on from the end of a chunk.

@@ -282,7 +282,7 @@ func (r *recorder) addChange(m message) {
 		t.selected = t.selected || slices.ContainsFunc(*selections, func(s connector.Selection) bool { return s.Has(t.name) })
 	}
 	if !t.selected && !r.followed[binary.BigEndian.Uint32(oid)] {
-		m = message{withheldMessage, oid}
+		m = message{kind: withheldMessage, data: oid}
 	}
 	r.add(m)
 }

@@ -196,9 +196,9 @@ func (rc *replicationConn) next(backlog bool) (message, error) {
 			return message{}, io.EOF
 		case kind != 'd':
 		case len(body) > 8 && body[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
-			return message{keepaliveMessage, body[1:9]}, nil
+			return message{kind: keepaliveMessage, data: body[1:9]}, nil
 		case len(body) > xLogDataHeader && body[0] == pglogrepl.XLogDataByteID:
-			return message{logMessage, body[xLogDataHeader:]}, nil
+			return message{kind: logMessage, data: body[xLogDataHeader:], lsn: binary.BigEndian.Uint64(body[1:])}, nil
 		default:
 			return message{}, errTruncated
 		}

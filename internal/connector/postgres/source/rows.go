@@ -28,7 +28,7 @@ const (
 	longestCommit = 10 * time.Second
 )
 
-func (st *stream) addChange(ctx context.Context, data []byte) error {
+func (st *stream) addChange(ctx context.Context, data []byte, lsn uint64) error {
 	if len(data) < changeHeader {
 		return errTruncated
 	}
@@ -80,7 +80,7 @@ func (st *stream) addChange(ctx context.Context, data []byte) error {
 	if err := st.allowNulls(t, change.After); err != nil {
 		return err
 	}
-	change.Table, change.At, change.Origin = t.table, at, st.open.origin
+	change.Table, change.At, change.Origin, change.LSN = t.table, at, st.open.origin, lsn
 	if st.config.WholeRows && !change.After.Complete() || t.lacksSomeInputs(change.After) {
 		if keep, err := st.complete(ctx, t, &change); !keep {
 			return err
@@ -88,7 +88,7 @@ func (st *stream) addChange(ctx context.Context, data []byte) error {
 	}
 	if before := (record.Offset{Txn: at.Txn, Row: at.Row - 1}); t.stale && change.Op == record.Insert && t.table.Key() != nil && !before.Before(st.next) {
 		st.batch.Changes = append(st.batch.Changes, record.Change{
-			Table: t.table, Op: record.Delete, Before: slices.Clone(change.After), At: before, Origin: change.Origin, Tentative: true,
+			Table: t.table, Op: record.Delete, Before: slices.Clone(change.After), At: before, Origin: change.Origin, LSN: lsn, Tentative: true,
 		})
 	}
 	st.generator.add(t, &change)

@@ -102,7 +102,7 @@ func (f *storedFeed) next(bool) (m message, err error) {
 		if len(f.rest) == 0 {
 			chunk, err := f.cursor.Next(f.ctx)
 			if f.rest = chunk.Data; err != nil || chunk.Data == nil {
-				return message{keepaliveMessage, binary.BigEndian.AppendUint64(nil, chunk.To.Txn)}, err
+				return message{kind: keepaliveMessage, data: binary.BigEndian.AppendUint64(nil, chunk.To.Txn)}, err
 			}
 		}
 		if m, f.rest, err = cutMessage(f.rest); err != nil {

@@ -186,7 +186,7 @@ func (st *stream) run(ctx context.Context) error {
 		case m.kind == keepaliveMessage:
 			err = st.keepalive(ctx, binary.BigEndian.Uint64(m.data))
 		case m.kind == logMessage:
-			err = st.handle(ctx, m.data)
+			err = st.handle(ctx, m.data, m.lsn)
 		default:
 			err = st.remind(m)
 		}
@@ -231,14 +231,14 @@ func (st *stream) reach(ctx context.Context, lsn uint64) error {
 	return nil
 }
 
-func (st *stream) handle(ctx context.Context, data []byte) error {
+func (st *stream) handle(ctx context.Context, data []byte, logged uint64) error {
 	st.bytes += int64(len(data))
 	kind := pglogrepl.MessageType(data[0])
 	if st.open == nil && kind != pglogrepl.MessageTypeBegin {
 		return fmt.Errorf("%s: the server sent a message of kind %s outside a transaction", st.Where, kind)
 	}
 	if isChange(kind) {
-		return st.addChange(ctx, data)
+		return st.addChange(ctx, data, logged)
 	}
 	message, err := parseMessage(data)
 	if err != nil {
@@ -248,7 +248,7 @@ func (st *stream) handle(ctx context.Context, data []byte) error {
 	case *pglogrepl.BeginMessage:
 		lsn := uint64(m.FinalLSN)
 		st.open = &transaction{
-			origin: &record.Origin{Server: st.start.Origin, Log: logName, Pos: lsn, Time: m.CommitTime.UTC()},
+			origin: &record.Origin{Server: st.start.Origin, Log: logName, Pos: lsn, Time: m.CommitTime.UTC(), XID: m.Xid},
 			commit: commitOf(m),
 			at:     record.Offset{Txn: lsn}, committed: m.CommitTime.Add(-st.clock.Offset()),
 		}
