@@ -85,7 +85,7 @@ func AppendAsOMS(dst []byte, column *record.Column, value record.Value) ([]byte,
 	case record.TypeBinary, record.TypeGeometry:
 		return appendHex(dst, value.Text()), true
 	case record.TypeTime, record.TypeTimeOfDay:
-		return appendTime(dst, value.Text())
+		return appendTime(dst, value.Text(), format.Microseconds)
 	case record.TypeDate, record.TypeDateTime, record.TypeTimestamp:
 		return appendDateAsOMS(dst, column, value.Text())
 	case record.TypeBoolean:

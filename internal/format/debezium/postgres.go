@@ -90,7 +90,7 @@ func (c *column) zero() string {
 	case c.own != nil && c.own.zero != "":
 		return c.own.zero
 	case c.Type == record.TypeTimestamp:
-		return `"` + strings.TrimSuffix("1970-01-01T00:00:00."+strings.Repeat("0", c.Scale), ".") + `Z"`
+		return c.epoch()
 	case c.Type == record.TypeDecimal:
 		return `"AA=="`
 	case s.kind == "boolean":

@@ -2,6 +2,8 @@ package debezium
 
 import (
 	"bytes"
+	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,11 +21,15 @@ import (
 // The commit time and the position have checks of their own.
 var unlike = regexp.MustCompile(`^(value\.(payload\.)?(ts_.s|source\.(version|thread|pos|ts_.s))|__debezium\.context\.runId)$`)
 
-// inSchema opens the corrections that a message with no schema does not need.
-const inSchema = `"default":`
+const (
+	inSchema  = `"default":`
+	converter = "org.apache.kafka.connect.json.JsonConverter"
+)
 
-// corrections turn the real connector's own faults into what millrace sends. Each must occur.
-var corrections = []struct{ real, ours, why string }{
+// correction turns one of the real connector's own faults into what millrace sends.
+type correction struct{ real, ours, why string }
+
+var corrections = []correction{
 	{`"snapshot":"(first|last)\w*"`, `"snapshot":"true"`, "an import in parallel chunks has no first or last row"},
 	{`"snapshot":null`, `"snapshot":"false"`, "Debezium leaves it to the converter to fill in that default"},
 	{inSchema + `"2001-02-03T04:05:06((\.5\d*)?Z)"`, inSchema + `"2001-02-02T20:05:06$1"`, "Debezium reads a TIMESTAMP's default in the JVM's zone"},
@@ -33,7 +39,6 @@ var corrections = []struct{ real, ours, why string }{
 }
 
 func TestAgainstTheRealConnector(t *testing.T) {
-	const converter = "org.apache.kafka.connect.json.JsonConverter"
 	connectors := map[string]testserver.Properties{
 		"stock": {},
 		"bare": {
@@ -56,7 +61,15 @@ func TestAgainstTheRealConnector(t *testing.T) {
 			properties["event.converting.failure.handling.mode"] = "skip"
 		}
 	}
-	h := playHistory(t, connectors)
+	kafka := testserver.StartKafka(t)
+	mysql, postgres := newMySQLRig(t), newPostgresRig(t, kafka)
+	all := postgres.connectors()
+	for name, properties := range connectors {
+		all[name] = mysql.DebeziumConnector(mysql.db, properties)
+	}
+	connect := testserver.StartDebezium(t, kafka.Addr(), all)
+	t.Run("postgres", func(t *testing.T) { postgres.test(t, connect) })
+	h := mysql.play(t, connect, kafka, slices.Collect(maps.Keys(connectors)))
 	for _, name := range []string{"stock", "bare"} {
 		f := New(format.Options{Name: name, NoSchemas: name == "bare"})
 		t.Run("writes as "+name, func(t *testing.T) { compareMessages(t, h, f, h.real[name]) })
@@ -106,7 +119,8 @@ func byTable(messages []message.Message) map[string][]message.Message {
 	return tables
 }
 
-func compareMessages(t *testing.T, h *history, f format.Format, sent []message.Message) {
+// correct applies the corrections. Each must occur, unless it is about a schema and the messages are bare.
+func correct(t *testing.T, sent []message.Message, corrections []correction, bare bool) []message.Message {
 	sent = slices.Clone(sent)
 	for _, c := range corrections {
 		pattern, found := regexp.MustCompile(c.real), false
@@ -115,10 +129,35 @@ func compareMessages(t *testing.T, h *history, f format.Format, sent []message.M
 				sent[i].Value, found = pattern.ReplaceAll(m.Value, []byte(c.ours)), true
 			}
 		}
-		if !found && (!f.(*debezium).options.NoSchemas || !strings.HasPrefix(c.real, inSchema)) {
+		if ofSchema := strings.HasPrefix(c.real, inSchema) || strings.Contains(c.real, `"optional"`); !found && (!bare || !ofSchema) {
 			t.Errorf("it is no longer so that %s", c.why)
 		}
 	}
+	return sent
+}
+
+// compareFields compares two messages in all but the values that unlike or alsoUnlike name.
+func compareFields(t *testing.T, where string, theirs, ours message.Message, alsoUnlike *regexp.Regexp) {
+	want, got := flatten(theirs), flatten(ours)
+	for n := range min(len(want), len(got)) {
+		path := want[n].path
+		if path != got[n].path || want[n].value != got[n].value && !unlike.MatchString(path) && !alsoUnlike.MatchString(path) {
+			t.Errorf("%s: Debezium has %.200v, and millrace %.200v", where, want[n], got[n])
+		}
+		if path != got[n].path {
+			break
+		}
+	}
+	if len(want) != len(got) {
+		t.Errorf("%s: Debezium has %d fields, and millrace %d", where, len(want), len(got))
+	}
+	if !bytes.Equal(theirs.Key, ours.Key) {
+		t.Errorf("%s: the keys would hash differently:\n%s\n%s", where, theirs.Key, ours.Key)
+	}
+}
+
+func compareMessages(t *testing.T, h *history, f format.Format, sent []message.Message) {
+	sent = correct(t, sent, corrections, f.(*debezium).options.NoSchemas)
 	var written []message.Message
 	for _, s := range h.steps {
 		written = append(written, s.encode(f)...)
@@ -132,18 +171,7 @@ func compareMessages(t *testing.T, h *history, f format.Format, sent []message.M
 			t.Fatalf("%s: Debezium sent %d messages, and millrace %d", table, len(messages), len(ours[table]))
 		}
 		for i, m := range messages {
-			want, got := flatten(m), flatten(ours[table][i])
-			for n := range min(len(want), len(got)) {
-				if want[n].path != got[n].path || want[n].value != got[n].value && !unlike.MatchString(want[n].path) {
-					t.Errorf("%s, message %d: Debezium has %.200v, and millrace %.200v", table, i, want[n], got[n])
-				}
-			}
-			if len(want) != len(got) {
-				t.Errorf("%s, message %d: Debezium has %d fields, and millrace %d", table, i, len(want), len(got))
-			}
-			if !bytes.Equal(m.Key, ours[table][i].Key) {
-				t.Errorf("%s: the keys would hash differently:\n%s\n%s", table, m.Key, ours[table][i].Key)
-			}
+			compareFields(t, fmt.Sprintf("%s, message %d", table, i), m, ours[table][i], unlike)
 			if i > 0 {
 				compareSources(t, messages[i-1], m, ours[table][i-1], ours[table][i])
 			}
@@ -191,7 +219,7 @@ func flatten(m message.Message) (leaves []leaf) {
 	walk("key", gjson.ParseBytes(m.Key))
 	walk("value", gjson.ParseBytes(m.Value))
 	for _, header := range m.Headers {
-		if header.Key != message.HeaderExact {
+		if !strings.HasPrefix(header.Key, "millrace-") {
 			leaves = append(leaves, leaf{header.Key, string(header.Value)})
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -39,7 +38,6 @@ type step struct {
 
 // history is what one database went through, as millrace's source and as each real connector tell it.
 type history struct {
-	db    string
 	steps []step
 	real  map[string][]message.Message
 }
@@ -47,34 +45,47 @@ type history struct {
 // lastChange is made after all others, so that a reader knows when it has everything.
 const lastChange = 424242
 
-func playHistory(t *testing.T, connectors map[string]testserver.Properties) *history {
-	kafka := testserver.StartKafka(t)
-	server := testserver.Start(t, "mysql", "--default-time-zone=+08:00", "--gtid-mode=ON", "--enforce-gtid-consistency=ON")
-	h := &history{db: server.NewDatabase(t), real: map[string][]message.Message{}}
-	play := func(script string, base int) {
-		text := must(os.ReadFile("testdata/" + script + ".sql"))
-		server.Exec(t, h.db, fmt.Sprintf("SET NAMES utf8mb4, sql_mode = '', @base = %d;\n%s", base, text))
-	}
-	play("tables", 0)
-	play("rows", 0)
-	connect := testserver.StartDebezium(t, kafka.Addr(), server, h.db, connectors)
-	consumer := must(kgo.NewClient(kgo.SeedBrokers(kafka.Addr()), kgo.MetadataMinAge(100*time.Millisecond),
-		kgo.MetadataMaxAge(time.Second), kgo.ConsumeTopics(slices.Collect(maps.Keys(connectors))...)))
-	defer consumer.Close()
+// mysqlRig is a database that the real connector and millrace's source both follow.
+type mysqlRig struct {
+	*testserver.Server
+	db string
+}
 
+func newMySQLRig(t *testing.T) mysqlRig {
+	server := testserver.Start(t, "mysql", "--default-time-zone=+08:00", "--gtid-mode=ON", "--enforce-gtid-consistency=ON")
+	r := mysqlRig{server, server.NewDatabase(t)}
+	r.script(t, "tables", 0)
+	r.script(t, "rows", 0)
+	return r
+}
+
+func (r mysqlRig) script(t *testing.T, name string, base int) {
+	text := must(os.ReadFile("testdata/" + name + ".sql"))
+	r.Exec(t, r.db, fmt.Sprintf("SET NAMES utf8mb4, sql_mode = '', @base = %d;\n%s", base, text))
+}
+
+func newConsumer(t *testing.T, kafka *testserver.Kafka, topics ...string) *kgo.Client {
+	consumer := must(kgo.NewClient(kgo.SeedBrokers(kafka.Addr()), kgo.MetadataMinAge(100*time.Millisecond),
+		kgo.MetadataMaxAge(time.Second), kgo.ConsumeTopics(topics...)))
+	t.Cleanup(consumer.Close)
+	return consumer
+}
+
+func (r mysqlRig) play(t *testing.T, connect *testserver.JVM, kafka *testserver.Kafka, connectors []string) *history {
+	h, consumer := &history{real: map[string][]message.Message{}}, newConsumer(t, kafka, connectors...)
 	values := settings.Defaults()
 	env := connector.Env{Settings: settings.NewLive(values), Metrics: new(metrics.Task), Log: slog.New(slog.DiscardHandler)}
 	reader := must(source.Open(t.Context(), connector.SourceConfig{
-		Env: env, URL: server.URL(h.db), Include: []string{"*"}, SpoolDir: t.TempDir(),
+		Env: env, URL: r.URL(r.db), Include: []string{"*"}, SpoolDir: t.TempDir(),
 	}))
 	defer reader.Close()
 	start := must(reader.Begin(t.Context(), connector.StartNow))
 	h.importRows(t, reader, start.Schemas())
 	h.await(t, connect, consumer, len(connectors), `"snapshot":"last"`)
 
-	play("rows", 100)
-	play("changes", 0)
-	server.Exec(t, h.db, fmt.Sprintf("TRUNCATE no_key; INSERT INTO no_key VALUES (%d, 0)", lastChange))
+	r.script(t, "rows", 100)
+	r.script(t, "changes", 0)
+	r.Exec(t, r.db, fmt.Sprintf("TRUNCATE no_key; INSERT INTO no_key VALUES (%d, 0)", lastChange))
 	h.stream(t, reader, start)
 	h.await(t, connect, consumer, len(connectors), fmt.Sprintf(`"id":%d,`, lastChange))
 	return h

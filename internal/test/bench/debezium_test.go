@@ -6,9 +6,9 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"hash/crc32"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -29,22 +29,70 @@ var tunedDebezium = testserver.Properties{
 	"producer.override.batch.size": "1000000", "producer.override.linger.ms": "20", "producer.override.compression.type": "lz4",
 }
 
-// TestDebezium leaves Debezium's start-up out: its import counts from its first message, and it is frozen, with its
-// code compiled, while the backlog is written. millrace's times include its start-up.
+var debeziumRows = flag.Int("debezium-rows", 100_000, "rows in each table of the races against Debezium")
+
+const (
+	debeziumTables = 4
+	// debeziumMemory is the share of Debezium's memory that millrace may take.
+	debeziumMemory = 0.1
+)
+
+// capturedShop is sysbench's tables on a source that both Debezium and millrace can read.
+type capturedShop struct {
+	name, url, db string
+	// target is how many times as fast as Debezium millrace should be.
+	target    float64
+	connector func(db string, more testserver.Properties) testserver.Properties
+	query     func(t testing.TB, db, query string) [][]string
+	backlog   func(t *testing.T, transactions int)
+}
+
+func capturedMySQL(t *testing.T) capturedShop {
+	s := newMySQLShop(t, debeziumTables, *debeziumRows)
+	return capturedShop{name: "MySQL", url: s.url(), db: database, target: 8, connector: s.DebeziumConnector, query: s.Rows, backlog: s.backlog}
+}
+
+func capturedPostgres(t *testing.T) capturedShop {
+	server := testserver.StartPostgres(t, append(tunedPostgres, "synchronous_commit=off")...)
+	db := server.NewDatabase(t)
+	sysbench := func(t *testing.T, args ...any) {
+		run(t, "sysbench", append([]any{
+			"oltp_write_only", "--db-driver=pgsql", "--pgsql-host=127.0.0.1", fmt.Sprint("--pgsql-port=", server.Port), "--pgsql-user=postgres",
+			"--pgsql-db=" + db, fmt.Sprint("--tables=", debeziumTables), fmt.Sprint("--table-size=", *debeziumRows), "--rand-type=uniform",
+		}, args...)...)
+	}
+	sysbench(t, "--threads=2", "prepare")
+	server.Exec(t, db, "VACUUM ANALYZE")
+	return capturedShop{
+		name: "PostgreSQL", url: server.URL(db), db: db, target: 5, connector: server.DebeziumConnector, query: server.Rows,
+		backlog: func(t *testing.T, transactions int) {
+			backlogSeed++
+			sysbench(t, "--threads=4", fmt.Sprint("--events=", transactions), "--time=0", fmt.Sprint("--rand-seed=", backlogSeed), "run")
+			server.Exec(t, db, "CHECKPOINT") // a reader is sent only what has been flushed
+		},
+	}
+}
+
 func TestDebezium(t *testing.T) {
-	const changes = 20_000 * 5 // a delete is followed by a tombstone
-	s, broker := newMySQLShop(t, 4, 100_000), testserver.StartKafka(t)
-	rows := int64(s.tables * s.rows)
+	t.Run("MySQL", func(t *testing.T) { raceDebezium(t, capturedMySQL(t)) })
+	t.Run("PostgreSQL", func(t *testing.T) { raceDebezium(t, capturedPostgres(t)) })
+}
+
+// raceDebezium leaves Debezium's start-up out: its import counts from its first message, and it is frozen, with its
+// code compiled, while the backlog is written. millrace's times include its start-up.
+func raceDebezium(t *testing.T, s capturedShop) {
+	const messagesPerTransaction = 5 // a delete is followed by a tombstone
+	broker, rows, changes := testserver.StartKafka(t), int64(debeziumTables**debeziumRows), int64(*debeziumRows)
 	for run := range *runs {
 		t.Run(fmt.Sprint(run+1), func(t *testing.T) {
 			peerTopic, ownTopic := broker.NewTopic(t, 1), broker.NewTopic(t, 1)
-			k := newTask(t, s.url(), broker.URL(ownTopic), "sink.format=debezium", "sink.compression=lz4")
+			k := newTask(t, s.url, broker.URL(ownTopic), "sink.format=debezium", "sink.compression=lz4")
 			end := func() int64 {
 				ends, err := broker.Admin.ListEndOffsets(t.Context(), peerTopic)
 				must(t, err)
 				return ends[peerTopic][0].Offset
 			}
-			jvm := testserver.StartDebezium(t, broker.Addr(), s.Server, database, map[string]testserver.Properties{peerTopic: tunedDebezium}, fullSpeed...)
+			jvm := testserver.StartDebezium(t, broker.Addr(), map[string]testserver.Properties{peerTopic: s.connector(s.db, tunedDebezium)}, fullSpeed...)
 			peer, err := process.NewProcess(int32(jvm.PID()))
 			must(t, err)
 			// until lets Debezium run until its topic has so many messages, and freezes it again.
@@ -63,8 +111,8 @@ func TestDebezium(t *testing.T) {
 			await(t, "Debezium's first message", func() bool { return end() > 0 })
 			must(t, peer.SendSignal(syscall.SIGSTOP))
 			theirImport, ourImport := until(rows), k.catchUp(t)
-			s.backlog(t, changes/5)
-			theirBacklog, ourBacklog := until(rows+changes-changes/1000), k.catchUp(t) // an update that changes nothing is not logged
+			s.backlog(t, int(changes/messagesPerTransaction))
+			theirBacklog, ourBacklog := until(rows+changes-max(changes/1000, 50)), k.catchUp(t) // an update that changes nothing is not logged
 			must(t, peer.SendSignal(syscall.SIGCONT))
 			time.Sleep(time.Second)
 			want := s.digest(t)
@@ -73,19 +121,26 @@ func TestDebezium(t *testing.T) {
 					t.Fatalf("topic %s comes to %s, want %s", topic, got, want)
 				}
 			}
-			record(t, "import into Kafka", "Debezium", 4, theirImport, ourImport)
-			record(t, "backlog into Kafka", "Debezium", 4, theirBacklog, ourBacklog)
+			record(t, "import, "+s.name+" into Kafka", "Debezium", s.target, theirImport, ourImport).memoryShare = debeziumMemory
+			record(t, "backlog, "+s.name+" into Kafka", "Debezium", s.target, theirBacklog, ourBacklog).memoryShare = debeziumMemory
 		})
 	}
 }
 
+// checksum is that of a row of sysbench. PostgreSQL pads its texts.
+func checksum(id, k any, c, pad string) uint32 {
+	return crc32.ChecksumIEEE(fmt.Appendf(nil, "%v/%v/%s/%s", id, k, strings.TrimRight(c, " "), strings.TrimRight(pad, " ")))
+}
+
 // digest is the count of rows and the sum of their checksums.
-func (s shop) digest(t *testing.T) string {
-	var selects []string
-	for n := range s.tables {
-		selects = append(selects, fmt.Sprintf("SELECT CRC32(CONCAT_WS('/', id, k, c, pad)) AS crc FROM sbtest%d", n+1))
+func (s capturedShop) digest(t *testing.T) string {
+	var count, sum uint64
+	for n := range debeziumTables {
+		for _, row := range s.query(t, s.db, fmt.Sprint("SELECT id, k, c, pad FROM sbtest", n+1)) {
+			count, sum = count+1, sum+uint64(checksum(row[0], row[1], row[2], row[3]))
+		}
 	}
-	return strings.Join(s.Rows(t, database, "SELECT COUNT(*), SUM(crc) FROM ("+strings.Join(selects, " UNION ALL ")+") every")[0], " ")
+	return fmt.Sprint(count, sum)
 }
 
 // digestTopic plays a topic's changes, and returns the digest of the rows that are left.
@@ -115,7 +170,7 @@ func digestTopic(t *testing.T, broker *testserver.Kafka, topic string) string {
 			_, payload, _ := bytes.Cut(r.Value, []byte(`"payload":`)) // the schema before it is most of the message
 			must(t, json.NewDecoder(bytes.NewReader(payload)).Decode(&message))
 			if row := message.After; row != nil {
-				rows[fmt.Sprint(message.Source.Table, "/", row.ID)] = crc32.ChecksumIEEE(fmt.Appendf(nil, "%d/%d/%s/%s", row.ID, row.K, row.C, row.Pad))
+				rows[fmt.Sprint(message.Source.Table, "/", row.ID)] = checksum(row.ID, row.K, row.C, row.Pad)
 			} else if row := message.Before; row != nil {
 				delete(rows, fmt.Sprint(message.Source.Table, "/", row.ID))
 			}
@@ -125,5 +180,5 @@ func digestTopic(t *testing.T, broker *testserver.Kafka, topic string) string {
 	for _, crc := range rows {
 		sum += uint64(crc)
 	}
-	return strconv.Itoa(len(rows)) + " " + strconv.FormatUint(sum, 10)
+	return fmt.Sprint(len(rows), sum)
 }

@@ -38,6 +38,8 @@ type race struct {
 	work, peer   string
 	target       float64
 	theirs, ours []cost
+	// memoryShare, unless it is 0, is the share of the peer's memory that millrace may take.
+	memoryShare float64
 }
 
 var races []*race
@@ -56,7 +58,7 @@ func TestMain(m *testing.M) {
 		}
 		fmt.Fprintf(table, "%s\t%s\t%.2f\t%.2f-%.2f\t%s\t%s\t%s\t%s\t%s\n", r.work, r.peer, median(ratios), slices.Min(ratios), slices.Max(ratios), r.verdict(median(ratios)),
 			pair("%.3g", func(c cost) float64 { return c.seconds }), pair("%.3g", func(c cost) float64 { return c.machine }),
-			pair("%.3g", func(c cost) float64 { return c.own }), pair("%.0f", func(c cost) float64 { return c.peakMiB }))
+			pair("%.3g", func(c cost) float64 { return c.own }), pair("%.0f", func(c cost) float64 { return c.peakMiB })+r.memoryVerdict())
 	}
 	table.Flush()
 	fmt.Printf("Medians of %d runs on %d cores. A pair is the peer's figure, then millrace's; the ratio is that of their times.\n", *runs, runtime.NumCPU())
@@ -73,6 +75,14 @@ func (r *race) verdict(ratio float64) string {
 	}
 }
 
+func (r *race) memoryVerdict() string {
+	peak := func(c cost) float64 { return c.peakMiB }
+	if most := r.memoryShare * medianOf(r.theirs, peak); r.memoryShare != 0 && medianOf(r.ours, peak) > most {
+		return fmt.Sprintf(", %.0f MISSED", most)
+	}
+	return ""
+}
+
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func medianOf(costs []cost, of func(cost) float64) float64 {
@@ -84,7 +94,7 @@ func medianOf(costs []cost, of func(cost) float64) float64 {
 }
 
 // record notes one run, of which both copies have been found right.
-func record(t *testing.T, work, peer string, target float64, theirs, ours cost) {
+func record(t *testing.T, work, peer string, target float64, theirs, ours cost) *race {
 	t.Helper()
 	i := slices.IndexFunc(races, func(r *race) bool { return r.work == work })
 	if i < 0 {
@@ -92,6 +102,7 @@ func record(t *testing.T, work, peer string, target float64, theirs, ours cost) 
 	}
 	races[i].theirs, races[i].ours = append(races[i].theirs, theirs), append(races[i].ours, ours)
 	t.Logf("%s: %.2fx; %s %+.3g, millrace %+.3g", work, theirs.seconds/ours.seconds, peer, theirs, ours)
+	return races[i]
 }
 
 func must(t *testing.T, err error) {

@@ -3,12 +3,9 @@ package e2e
 import (
 	"flag"
 	"fmt"
-	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -18,35 +15,14 @@ import (
 // patience bounds every wait. It is there to end a hang, and says nothing about speed.
 const patience = 2 * time.Minute
 
-var buildDir string
-
 func TestMain(m *testing.M) {
 	if flag.Parse(); *onlyFlavor != "" {
 		testserver.Flavors = []string{*onlyFlavor}
 	}
 	testserver.Main(m)
-	os.RemoveAll(buildDir)
 }
 
-var binary = sync.OnceValues(func() (path string, err error) {
-	if path = os.Getenv("MILLRACE"); path != "" {
-		return filepath.Abs(path)
-	}
-	// "go test" caches a result until a folder that the test read changes, and cannot see into the build.
-	for _, sources := range []string{"../../../cmd", "../../../internal"} {
-		if err = filepath.WalkDir(sources, func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
-			return "", err
-		}
-	}
-	if buildDir, err = os.MkdirTemp("", "millrace-e2e-"); err != nil {
-		return "", err
-	}
-	path = filepath.Join(buildDir, "millrace")
-	if output, err := exec.Command("go", "build", "-o", path, "millrace/cmd/millrace").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build millrace: %w\n%s", err, output)
-	}
-	return path, nil
-})
+var binary = testserver.Program
 
 // racedBinary returns the build with the race detector that MILLRACE_RACE names, or else the usual binary.
 func racedBinary() (string, error) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -27,10 +28,34 @@ func (p Properties) write(t testing.TB, dir, name string) string {
 	return path
 }
 
-// StartDebezium runs Debezium's MySQL connector in a standalone Kafka Connect until the test ends, once for each
-// entry of connectors. An entry's key is its topic.prefix, and the one topic that takes all its messages.
-// Its properties are added to the defaults of Debezium and of Connect's JsonConverter.
-func StartDebezium(t testing.TB, broker string, source *Server, db string, connectors map[string]Properties, jvmOptions ...string) *JVM {
+// DebeziumConnector returns the properties of Debezium's MySQL connector for a database, with more added.
+func (s *Server) DebeziumConnector(db string, more Properties) Properties {
+	connector := Properties{
+		"connector.class": "io.debezium.connector.mysql.MySqlConnector", "database.port": strconv.Itoa(s.Port), "database.user": "root",
+		"database.server.id": fmt.Sprint(7000 + connectorCount.Add(1)), "database.include.list": db, "database.ssl.mode": "disabled",
+		"schema.history.internal":               "io.debezium.storage.file.history.FileSchemaHistory",
+		"schema.history.internal.file.filename": fmt.Sprint("history", connectorCount.Add(1)),
+	}
+	maps.Copy(connector, more)
+	return connector
+}
+
+// DebeziumConnector returns the properties of Debezium's PostgreSQL connector for a database, with more added.
+func (p *Postgres) DebeziumConnector(db string, more Properties) Properties {
+	name := fmt.Sprint("debezium", connectorCount.Add(1))
+	connector := Properties{
+		"connector.class": "io.debezium.connector.postgresql.PostgresConnector", "database.port": strconv.Itoa(p.Port), "database.user": "postgres",
+		"database.dbname": db, "database.sslmode": "disable", "plugin.name": "pgoutput", "slot.name": name, "publication.name": name,
+	}
+	maps.Copy(connector, more)
+	return connector
+}
+
+var connectorCount atomic.Int64
+
+// StartDebezium runs connectors in one standalone Kafka Connect until the test ends. An entry's key is its topic.prefix, and the
+// one topic that takes all its messages. Its properties are added to the defaults of Debezium and of Connect's JsonConverter.
+func StartDebezium(t testing.TB, broker string, connectors map[string]Properties, jvmOptions ...string) *JVM {
 	t.Helper()
 	const converter = "org.apache.kafka.connect.json.JsonConverter"
 	dir := t.TempDir()
@@ -38,14 +63,10 @@ func StartDebezium(t testing.TB, broker string, source *Server, db string, conne
 		"bootstrap.servers": broker, "listeners": "http://127.0.0.1:0", "plugin.discovery": "service_load",
 		"key.converter": converter, "value.converter": converter, "offset.storage.file.filename": "offsets",
 	}.write(t, dir, "worker")}
-	for i, name := range slices.Sorted(maps.Keys(connectors)) {
+	for _, name := range slices.Sorted(maps.Keys(connectors)) {
 		connector := Properties{
-			"name": name, "topic.prefix": name, "connector.class": "io.debezium.connector.mysql.MySqlConnector",
-			"database.hostname": "127.0.0.1", "database.port": strconv.Itoa(source.Port), "database.user": "root",
-			"database.server.id": strconv.Itoa(7000 + i), "database.include.list": db, "database.ssl.mode": "disabled",
-			"schema.history.internal":               "io.debezium.storage.file.history.FileSchemaHistory",
-			"schema.history.internal.file.filename": name + ".history",
-			"topic.creation.default.partitions":     "1", "topic.creation.default.replication.factor": "1",
+			"name": name, "topic.prefix": name, "database.hostname": "127.0.0.1",
+			"topic.creation.default.partitions": "1", "topic.creation.default.replication.factor": "1",
 			"transforms": "route", "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
 			"transforms.route.regex": ".*", "transforms.route.replacement": name,
 		}

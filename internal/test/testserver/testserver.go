@@ -30,6 +30,7 @@ var (
 // Main runs a package's tests, stops the shared servers, and reports the tests that lacked a server.
 // Call it from TestMain. It returns, and the test binary then exits with the tests' status.
 func Main(m *testing.M) {
+	defer func() { os.RemoveAll(programDir) }()
 	m.Run()
 	mutex.Lock()
 	defer mutex.Unlock()

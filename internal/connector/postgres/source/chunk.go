@@ -3,6 +3,8 @@ package source
 import (
 	"encoding/binary"
 	"errors"
+
+	"github.com/jackc/pglogrepl"
 )
 
 // A chunk of the Store is a list of messages: a kind, the length of the data, and the data. The encoding is part of the Store's
@@ -10,7 +12,7 @@ import (
 type message struct {
 	kind byte
 	data []byte
-	// lsn is the place of a log message in the WAL. The log store does not keep it.
+	// lsn is the place of a log message in the WAL. The Store keeps only that of a change.
 	lsn uint64
 }
 
@@ -29,14 +31,28 @@ const (
 	withheldMessage
 	// A bookmarkMessage ends each chunk.
 	bookmarkMessage
+	// A placedMessage is the stored form of a change: its LSN, and then the logMessage.
+	placedMessage
 )
 
-const messageHeaderSize = 5
+const (
+	messageHeaderSize = 5
+	lsnSize           = 8
+)
 
 var errBadChunk = errors.New("a chunk of the Store is malformed")
 
 func appendMessage(chunk []byte, kind byte, data []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(append(chunk, kind), uint32(len(data))), data...)
+}
+
+// appendTo appends the message to a chunk, with its LSN if it is a change.
+func (m message) appendTo(chunk []byte) []byte {
+	if m.kind != logMessage || m.lsn == 0 || !isChange(pglogrepl.MessageType(m.data[0])) {
+		return appendMessage(chunk, m.kind, m.data)
+	}
+	chunk = binary.BigEndian.AppendUint32(append(chunk, placedMessage), uint32(lsnSize+len(m.data)))
+	return append(binary.BigEndian.AppendUint64(chunk, m.lsn), m.data...)
 }
 
 func cutMessage(chunk []byte) (m message, rest []byte, err error) {
@@ -47,7 +63,14 @@ func cutMessage(chunk []byte) (m message, rest []byte, err error) {
 	if end > len(chunk) || end == messageHeaderSize {
 		return m, nil, errBadChunk
 	}
-	return message{kind: chunk[0], data: chunk[messageHeaderSize:end:end]}, chunk[end:], nil
+	m = message{kind: chunk[0], data: chunk[messageHeaderSize:end:end]}
+	if m.kind == placedMessage {
+		if len(m.data) <= lsnSize {
+			return m, nil, errBadChunk
+		}
+		m = message{kind: logMessage, data: m.data[lsnSize:], lsn: binary.BigEndian.Uint64(m.data)}
+	}
+	return m, chunk[end:], nil
 }
 
 // bookmark is what the recorder needs to go on from the end of a chunk.

@@ -230,7 +230,7 @@ func (r *recorder) keepalive(ctx context.Context, m message) error {
 // add puts the message that has just been read in the chunk, unless the Store has it already.
 func (r *recorder) add(m message) {
 	if r.stored.Before(r.read) {
-		r.chunk, r.stored = appendMessage(r.chunk, m.kind, m.data), r.read
+		r.chunk, r.stored = m.appendTo(r.chunk), r.read
 	}
 }
 
