@@ -22,9 +22,6 @@ var postgresReaders = map[string]func(value jsonscan.Value, length int) (text st
 // readOpaque reads a field of the PostgreSQL connector into a sink's column that takes only PostgreSQL's own text. It
 // reports false if the column is of no such type, or the field is spelled in another way.
 func readOpaque(field *format.Field, column *record.Column) (record.Value, bool) {
-	if column.Type != record.TypeOpaque {
-		return record.Value{}, false
-	}
 	name, modifier, _ := strings.Cut(column.Foreign, "(")
 	length, _ := strconv.Atoi(strings.TrimSuffix(modifier, ")"))
 	reader := postgresReaders[name[strings.LastIndexByte(name, '.')+1:]]

@@ -74,6 +74,12 @@ func readDeclared(field *format.Field, column *record.Column) (record.Value, err
 	case field.Unavailable:
 		return record.Value{}, errors.New("the connector sent a placeholder for a large value that did not change; " +
 			"have the source log whole rows (REPLICA IDENTITY FULL, or binlog_row_image=FULL)")
+	case by == byPostgres && column.Type == record.TypeText && field.Declared != nil && field.Declared.Type == record.TypeEnum:
+		return format.Convert(field, column) // the connector's list of labels does not escape their commas
+	case by == byPostgres && column.Foreign != "" && column.Type == record.TypeText:
+		if value, found := readOpaque(field, column); found {
+			return value, nil
+		}
 	case spelt == anyLong && by == byMySQL && isUnsignedLong(column),
 		spelt == anyString && by == byOMS && column.Type == record.TypeBinary:
 		return read(field, column)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -50,6 +51,9 @@ func (s *Sink) Shape(ctx context.Context, name record.TableName) (*record.Table,
 	return shape, nil
 }
 
+// respeltTypes matches the types that a message may spell in a way of its own, such as a point as an object.
+var respeltTypes = regexp.MustCompile(`^(.*\.)?(point|hstore|bit|bit varying|geometry|geography)(\(.*\))?$`)
+
 // unmap describes a column for values that come from messages. It keeps Foreign only where the logical type alone does not
 // say how a value is read or written.
 func unmap(column *record.Column) {
@@ -61,6 +65,9 @@ func unmap(column *record.Column) {
 		column.Type, column.Native, column.Scale = record.TypeTime, "time", scale
 	case column.Type == record.TypeOpaque:
 		*column = column.Basic()
+		if respeltTypes.MatchString(foreign) {
+			column.Foreign = foreign
+		}
 	case column.Type == record.TypeArray, column.Type == record.TypeInterval,
 		column.Type == record.TypeDecimal && (foreign == "money" || column.Length == 0):
 		column.Foreign = foreign
