@@ -57,6 +57,8 @@ type Driver struct {
 	Folder, SingleWriter bool
 	// BatchSize, if it is set, is the sink's own default for coordinator.shuffleMaxBatchSize.
 	BatchSize int
+	// Capacity, if it is set, is the sink's own default for coordinator.maxRecordCapacity.
+	Capacity int
 	// TypeWords is set if type rules may name the connector's types.
 	TypeWords TypeWords
 	// HasSlot is set if the source has a SlotOwner. A reset connects to the source only in that case.

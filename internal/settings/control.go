@@ -39,6 +39,8 @@ type Control struct {
 	share int64
 	// batchSize is the sink's own default for the largest write, or 0.
 	batchSize int
+	// capacity is the sink's own default for the records in the dispatcher, or 0.
+	capacity int
 }
 
 // NewControl returns a Control that starts with the task file's pins, which must be free of conflicts.
@@ -52,6 +54,14 @@ func (c *Control) RaiseBatchSize(rows int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.batchSize = rows
+	c.publish(c.tuned)
+}
+
+// SetCapacity sets the default of the records in the dispatcher to what the sink asks for, unless that is 0.
+func (c *Control) SetCapacity(records int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.capacity = records
 	c.publish(c.tuned)
 }
 
@@ -152,6 +162,9 @@ func (c *Control) resolve(tuned Pins) (Values, []Conflict) {
 	values, conflicts := all.resolve(machine)
 	if !all.Has(keyMaxBatch) {
 		values.MaxBatchSize = max(values.MaxBatchSize, c.batchSize)
+	}
+	if !all.Has(keyCapacity) {
+		values.MaxRecordCapacity = cmp.Or(c.capacity, values.MaxRecordCapacity)
 	}
 	values.Paused = c.overrides.Paused
 	return values, conflicts

@@ -15,6 +15,7 @@ const (
 const (
 	keyMinBatch    = "coordinator.shuffleMinBatchSize"
 	keyMaxBatch    = "coordinator.shuffleMaxBatchSize"
+	keyCapacity    = "coordinator.maxRecordCapacity"
 	keyMemoryBound = "coordinator.throttleMemoryBound"
 	keyMemoryLimit = "coordinator.memoryLimit"
 )
@@ -127,8 +128,8 @@ var table = []Setting{
 		field:   func(v *Values) any { return &v.BridgeQueueSize },
 	},
 	{
-		Key: "coordinator.maxRecordCapacity", Min: 1, Max: 100_000_000, Default: 65536,
-		Meaning: "Records in the dispatcher.",
+		Key: keyCapacity, Min: 1, Max: 100_000_000, Default: 65536,
+		Meaning: "Records in the dispatcher. The default is 16,384 for Kafka.",
 		field:   func(v *Values) any { return &v.MaxRecordCapacity },
 	},
 	{

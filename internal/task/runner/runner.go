@@ -76,6 +76,7 @@ func (r *Run) Do(ctx context.Context, started func()) (statedir.Status, error) {
 	log.Info("task started", "task", spec.Name, "source", link.Source, "sink", link.Sink, "mode", spec.Mode)
 	control := settings.NewControl(spec.Pinned)
 	control.RaiseBatchSize(drivers.ByURL(spec.Sink.URL).BatchSize)
+	control.SetCapacity(drivers.ByURL(spec.Sink.URL).Capacity)
 	job.Env.Settings = control.Live()
 	written := taskfile.Written{Pins: spec.Pinned, Text: spec.PinnedAs}
 	selector := newSelector(job)

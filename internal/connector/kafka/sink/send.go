@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -78,20 +79,18 @@ func (d *delivery) handOver(envelopes []queuesink.Envelope) {
 	d.metrics.Execute.Start()
 	defer d.metrics.Execute.Stop()
 	d.pending.Store(int64(len(envelopes)))
-	shares, headerCount := make([]*share, len(envelopes)), 0
+	shares := make([]*share, len(envelopes))
 	for i := range envelopes {
 		shares[i] = d.share(address{envelopes[i].Topic, envelopes[i].Partition})
 		shares[i].messages++
-		headerCount += len(envelopes[i].Headers)
 	}
-	records, headers := make([]kgo.Record, len(envelopes)), make([]kgo.RecordHeader, 0, headerCount)
+	records := make([]kgo.Record, len(envelopes))
 	for i := range envelopes {
-		e, first := &envelopes[i], len(headers)
-		for _, header := range e.Headers {
-			headers = append(headers, kgo.RecordHeader(header))
-		}
+		e := &envelopes[i]
+		// The two types of header have the same fields, as the conversion proves, so the library can read ours in place.
+		headers := unsafe.Slice((*kgo.RecordHeader)(unsafe.SliceData(e.Headers)), len(e.Headers))
 		records[i] = kgo.Record{
-			Topic: e.Topic.Name, Partition: int32(e.Partition), Key: e.Key, Value: e.Value, Headers: headers[first:], Timestamp: d.began,
+			Topic: e.Topic.Name, Partition: int32(e.Partition), Key: e.Key, Value: e.Value, Headers: headers, Timestamp: d.began,
 		}
 		d.producer.Produce(d.sound, &records[i], shares[i].promise)
 	}

@@ -69,10 +69,14 @@ func connect(ctx context.Context, config connector.SinkConfig) (*transport, erro
 	if !known {
 		return nil, fault.New(t.where, "sink.compression is %s", config.Queue.Compression).WithFix("use none, gzip, snappy, lz4 or zstd")
 	}
+	compression := kgo.ProducerBatchCompression(codec, kgo.NoCompression())
+	if config.Queue.Compression == "lz4" {
+		compression = kgo.WithCompressor(lz4Compressor{})
+	}
 	t.sound, t.fail = context.WithCancelCause(context.Background())
 	t.client, t.cluster, err = client.Connect(ctx, "sink", url, func() { t.crawled.Store(new(time.Now())) },
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.StopProducerOnDataLossDetected(), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(codec, kgo.NoCompression()), kgo.ProducerBatchMaxBytesFn(t.batchLimit),
+		compression, kgo.ProducerBatchMaxBytesFn(t.batchLimit),
 		// The dispatcher already waits to fill batches, and the task's byte budget limits what is buffered.
 		kgo.ProducerLinger(0), kgo.MaxBufferedRecords(math.MaxInt32),
 		// A broker reports a topic as unknown for a while after the broker starts or the topic is created.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"millrace/internal/connector"
@@ -30,6 +31,9 @@ type route struct {
 	// would double rows with no key, and orphan children whose parent is already gone. It is not called until every table is
 	// known.
 	chained func() bool
+
+	// messageBytes is the size of an imported row's message, as last seen.
+	messageBytes atomic.Int64
 
 	mu        sync.Mutex
 	described map[int]time.Time // by partition

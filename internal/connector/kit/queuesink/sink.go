@@ -20,6 +20,7 @@ import (
 	"millrace/internal/format/formats"
 	"millrace/internal/format/message"
 	"millrace/internal/lib/endpoint"
+	"millrace/internal/lib/limit"
 	"millrace/internal/metrics"
 	"millrace/internal/record"
 )
@@ -39,6 +40,8 @@ type Sink struct {
 	// transactions is set with sink.exactlyOnce. bufferedBytes is then the memory of all write buffers.
 	transactions  *journalStore
 	bufferedBytes atomic.Int64
+	// importing admits imports up to importBytes.
+	importing *limit.Gate
 
 	mu     sync.Mutex
 	run    message.Run
@@ -62,7 +65,8 @@ func New(ctx context.Context, config connector.SinkConfig, where string, transpo
 	}
 	s := &Sink{
 		config: config, where: where, template: url.Path, transport: transport, run: message.Run{Task: config.Key()},
-		topics: map[string]*Topic{}, past: newPastTopics(), routes: map[*record.Table]*route{}, tables: map[record.TableName]*record.Table{},
+		importing: limit.NewGate(func() int64 { return importBytes }),
+		topics:    map[string]*Topic{}, past: newPastTopics(), routes: map[*record.Table]*route{}, tables: map[record.TableName]*record.Table{},
 	}
 	if plain := expand(s.template, record.TableName{DB: "db", Name: "table"}); plain == "" || transport.TopicName(plain) != plain {
 		return connector.Sink{}, fault.New(where, "the URL does not name a valid topic").

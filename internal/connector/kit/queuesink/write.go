@@ -1,6 +1,7 @@
 package queuesink
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -14,8 +15,15 @@ import (
 	"millrace/internal/record"
 )
 
-// stampBytes is the room that a message must leave for the headers that every one gets.
-const stampBytes = 512
+const (
+	// stampBytes is the room that a message must leave for the headers that every one gets.
+	stampBytes = 512
+	// importBytes bounds the messages that imports have encoded and not yet had acknowledged. The task's byte budget counts only
+	// rows, and a message with a schema may be twenty times the size of its row.
+	importBytes = 16 << 20
+	// guessedMessageBytes stands for the size of a table's messages until one has been encoded.
+	guessedMessageBytes = 4 << 10
+)
 
 var noCascadeHeader = message.Header{Key: message.HeaderNoCascade, Value: []byte("true")}
 
@@ -88,6 +96,11 @@ func (s *Sink) Import(ctx context.Context, rows connector.Rows) error {
 	if err != nil {
 		return err
 	}
+	expected := int64(len(rows.Rows)) * cmp.Or(r.messageBytes.Load(), guessedMessageBytes)
+	if err := s.importing.Acquire(ctx, expected); err != nil {
+		return err
+	}
+	defer s.importing.Release(expected)
 	p := s.newParcel(len(rows.Rows))
 	p.into = rows.Buffer
 	for _, row := range rows.Rows {
@@ -97,6 +110,9 @@ func (s *Sink) Import(ctx context.Context, rows connector.Rows) error {
 		if err := p.address(source{route: r}, row); err != nil {
 			return err
 		}
+	}
+	if n := len(p.envelopes); n > 0 {
+		r.messageBytes.Store(int64(p.envelopes[n-1].Size()))
 	}
 	return p.send(ctx, nil)
 }
@@ -140,7 +156,11 @@ func (p *parcel) send(ctx context.Context, turn *connector.Turn) error {
 	p.mu.Lock()
 	run := p.run.Header()
 	p.mu.Unlock()
-	p.headers = make([]message.Header, 0, 2*len(p.envelopes))
+	headers := 2 * len(p.envelopes) // the run and the position
+	for i := range p.envelopes {
+		headers += len(p.envelopes[i].Headers)
+	}
+	p.headers = make([]message.Header, 0, headers)
 	for i := range p.envelopes {
 		p.stamp(&p.envelopes[i], p.sources[i], run)
 	}
