@@ -115,7 +115,7 @@ func raceDebezium(t *testing.T, s capturedShop) {
 			theirBacklog, ourBacklog := until(rows+changes-max(changes/1000, 50)), k.catchUp(t) // an update that changes nothing is not logged
 			must(t, peer.SendSignal(syscall.SIGCONT))
 			time.Sleep(time.Second)
-			want := s.digest(t)
+			want := digestTables(t, s.query, s.db)
 			for _, topic := range []string{peerTopic, ownTopic} {
 				if got := digestTopic(t, broker, topic); got != want {
 					t.Fatalf("topic %s comes to %s, want %s", topic, got, want)
@@ -132,11 +132,11 @@ func checksum(id, k any, c, pad string) uint32 {
 	return crc32.ChecksumIEEE(fmt.Appendf(nil, "%v/%v/%s/%s", id, k, strings.TrimRight(c, " "), strings.TrimRight(pad, " ")))
 }
 
-// digest is the count of rows and the sum of their checksums.
-func (s capturedShop) digest(t *testing.T) string {
+// digestTables returns the count of rows and the sum of their checksums.
+func digestTables(t *testing.T, query func(t testing.TB, db, query string) [][]string, db string) string {
 	var count, sum uint64
 	for n := range debeziumTables {
-		for _, row := range s.query(t, s.db, fmt.Sprint("SELECT id, k, c, pad FROM sbtest", n+1)) {
+		for _, row := range query(t, db, fmt.Sprint("SELECT id, k, c, pad FROM sbtest", n+1)) {
 			count, sum = count+1, sum+uint64(checksum(row[0], row[1], row[2], row[3]))
 		}
 	}

@@ -17,7 +17,7 @@ import (
 // TestExactlyOnce races sink.exactlyOnce against the same task without it.
 func TestExactlyOnce(t *testing.T) {
 	const peer = "at least once"
-	s, broker := newMySQLShop(t, 4, 50_000), testserver.StartKafka(t)
+	s, broker := newMySQLShop(t, debeziumTables, 50_000), testserver.StartKafka(t)
 	s.Exec(t, database, "CREATE TABLE beat (id INT AUTO_INCREMENT PRIMARY KEY)")
 	// The first transaction makes the broker create its transaction log, and its code is not compiled yet.
 	newTask(t, s.url(), broker.URL(broker.NewTopic(t, 1)), "sink.exactlyOnce=true").catchUp(t)
@@ -29,7 +29,7 @@ func TestExactlyOnce(t *testing.T) {
 			s.backlog(t, 10_000)
 			theirBacklog, ourBacklog := without.catchUp(t), with.catchUp(t)
 			for _, topic := range topics {
-				if got, want := digestTopic(t, broker, topic), s.digest(t); got != want {
+				if got, want := digestTopic(t, broker, topic), digestTables(t, s.Rows, database); got != want {
 					t.Fatalf("topic %s comes to %s, want %s", topic, got, want)
 				}
 			}
