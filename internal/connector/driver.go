@@ -72,6 +72,8 @@ type Driver struct {
 	SinkFormats []string
 	// Transactions is set for a queue that takes sink.exactlyOnce.
 	Transactions bool
+	// TakesRegistry is set for a queue whose keys and values may be any bytes, as Avro needs.
+	TakesRegistry bool
 	// Hosted is set for a cloud queue service. Its URL's path is PROJECT/TOPIC, and it has no options for consumer
 	// groups or replicas.
 	Hosted bool

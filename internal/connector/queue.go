@@ -12,6 +12,8 @@ import (
 // QueueOptions are the task file's keys for a queue, other than its URL. An empty field takes the connector's default.
 type QueueOptions struct {
 	Format string
+	// Registry is the URL of a schema registry, which may hold a password. With one, messages are Avro.
+	Registry string
 
 	// Table is the table name for source messages that do not name a table.
 	Table string
@@ -25,6 +27,8 @@ type QueueOptions struct {
 	// Partitioning is ByKey, ByTable or Single.
 	Partitioning string
 	Compression  string
+	// Subjects is how a sink names its subjects in the Registry.
+	Subjects string
 	// Partitions and Replicas apply to a topic that a sink creates.
 	Partitions, Replicas int
 	NoSchemas            bool

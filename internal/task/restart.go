@@ -8,6 +8,7 @@ import (
 
 	"millrace/internal/connector"
 	"millrace/internal/fault"
+	"millrace/internal/format/registry"
 	"millrace/internal/lib/limit"
 	"millrace/internal/metrics"
 	"millrace/internal/record"
@@ -124,7 +125,11 @@ func (t *Task) keepTrying(ctx context.Context, run *progress, attempt func() err
 		pause := backoff.NextBackOff().Round(time.Millisecond)
 		if run.connected {
 			lastConnected = time.Now()
-			if fruitless++; fruitless > t.Env.Settings.Get().RestartLimit {
+			// A task that is not meant to end waits for a schema registry as long as for any other server.
+			if !errors.Is(err, registry.ErrAwaited) || run.untilCaughtUp || t.Spec.Mode == taskfile.Full {
+				fruitless++
+			}
+			if fruitless > t.Env.Settings.Get().RestartLimit {
 				return fault.New("", "%v\n  the task gave up after %d restarts in a row with no progress", err, fruitless-1).
 					WithFix("remove that cause and run again; `millrace failovers` lists the restarts")
 			}

@@ -12,6 +12,6 @@ import (
 var Driver = connector.Driver{
 	Schemes: []string{"kafka"}, Kind: connector.KindQueue, OpenSource: source.Open, OpenSink: sink.Open, Port: "9092",
 	URLForm: endpoint.SeveralHosts, Format: "debezium", Compressions: []string{"none", "gzip", "snappy", "lz4", "zstd"},
-	Transactions: true,
 	Capacity:     16384, // no changes are merged for a queue, so holding more would only take memory
+	Transactions: true, TakesRegistry: true,
 }

@@ -46,6 +46,15 @@ func Run(t *testing.T, f format.Format, traits Traits) {
 	t.Run("limits", s.limits)
 }
 
+// RunValues is the part of Run that checks only that every value and name reads back.
+func RunValues(t *testing.T, f format.Format, traits Traits) {
+	s := suite{f, traits}
+	t.Run("edges", s.edges)
+	t.Run("random", s.random)
+	t.Run("names", s.names)
+	t.Run("keys", s.keys)
+}
+
 // expected returns a value as Format.Value must give it back.
 func expected(column *record.Column, value record.Value) record.Value {
 	if column.Type == record.TypeText && value.Kind() == record.KindBytes {

@@ -48,6 +48,13 @@ const (
 	KeyExactlyOnce  = "sink.exactlyOnce"
 )
 
+// The keys of a schema registry.
+const (
+	KeySourceRegistry = "source.registry"
+	KeySinkRegistry   = "sink.registry"
+	KeySubjects       = "sink.subjects"
+)
+
 // The keys of a warehouse.
 const (
 	KeyPartitionBy = "sink.partitionBy"
@@ -64,6 +71,7 @@ func Keys() []string {
 		KeySinkURL, KeyBookkeeping, KeyOnNotEmpty, KeyTransforms, KeyDDL, KeyBadAction, KeyBadLimit,
 		KeySourceFormat, KeyTable, KeyColumns, KeyKey, KeyGroup, KeyTimeZone,
 		KeySinkFormat, KeyPartitioning, KeyCompression, KeyPartitions, KeyReplicas, KeySchemas, KeyExactlyOnce,
+		KeySourceRegistry, KeySinkRegistry, KeySubjects,
 		KeyPartitionBy, KeyChangeLog, KeyStore, KeyStoreMaxSize, KeyStoreRetention,
 		KeyTypes, KeyCutoverRole, KeyCutoverForeignKeys,
 	}
@@ -91,7 +99,9 @@ func isSection(path string) bool {
 	return slices.ContainsFunc(acceptedKeys(), func(key string) bool { return strings.HasPrefix(key, path+".") })
 }
 
-func isURLKey(key string) bool { return key == KeySourceURL || key == KeySinkURL }
+func isURLKey(key string) bool {
+	return key == KeySourceURL || key == KeySinkURL || key == KeySourceRegistry || key == KeySinkRegistry
+}
 
 func canonical(key string) string {
 	if key == keyBadRows {

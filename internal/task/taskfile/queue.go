@@ -50,12 +50,14 @@ func (l *loader) scheme(urlKey string) string {
 
 func (l *loader) sourceQueue(source *Source) {
 	if !l.queueSource() {
-		l.refuseKeys(KeySourceURL, connector.KindQueue, "messages", KeySourceFormat, KeyTable, KeyColumns, KeyKey, KeyGroup, KeyTimeZone)
+		l.refuseKeys(KeySourceURL, connector.KindQueue, "messages",
+			KeySourceFormat, KeySourceRegistry, KeyTable, KeyColumns, KeyKey, KeyGroup, KeyTimeZone)
 		return
 	}
 	l.refuseForShards(KeySourceURL, KeyGroup, "the task stores its position only in its checkpoint")
 	queue := &source.Queue
 	queue.Format = l.format(KeySourceFormat, KeySourceURL, &source.URL)
+	queue.Registry = l.registry(KeySourceRegistry, KeySourceURL, queue.Format)
 	_, queue.Table = l.single(KeyTable)
 	_, queue.Group = l.single(KeyGroup)
 	queue.TimeZone = l.timeZone(queue.Format)
@@ -70,7 +72,8 @@ func (l *loader) sourceQueue(source *Source) {
 func (l *loader) sinkQueue(sink *Sink) {
 	if l.driver(KeySinkURL).Kind != connector.KindQueue {
 		l.refuseKeys(KeySinkURL, connector.KindQueue, "messages",
-			KeySinkFormat, KeyPartitioning, KeyCompression, KeyPartitions, KeyReplicas, KeySchemas, KeyExactlyOnce)
+			KeySinkFormat, KeyPartitioning, KeyCompression, KeyPartitions, KeyReplicas, KeySchemas, KeyExactlyOnce,
+			KeySinkRegistry, KeySubjects)
 		return
 	}
 	l.refuseForShards(KeySinkURL, KeyReplicas, "the service keeps its own replicas")
@@ -83,6 +86,7 @@ func (l *loader) sinkQueue(sink *Sink) {
 		NoSchemas:    !l.toggle(KeySchemas, true),
 		ExactlyOnce:  l.exactlyOnce(),
 	}
+	l.sinkRegistry(&sink.Queue)
 }
 
 func (l *loader) exactlyOnce() bool {

@@ -142,3 +142,27 @@ func TestQueueProblems(t *testing.T) {
 		}
 	}
 }
+
+func TestRegistryKeys(t *testing.T) {
+	const url, sink = "https://u:hunter2@registry", "sink:\n  url: kafka://broker/out\n"
+	spec := loadQueues(t, file(t, topic+"  registry: "+url+"\n"+sink+"  registry: "+url+"\n  subjects: record\n"))
+	if spec.Source.Queue.Registry != url || spec.Sink.Queue.Registry != url || spec.Sink.Queue.Subjects != "record" {
+		t.Errorf("got %+v and %+v", spec.Source.Queue, spec.Sink.Queue)
+	}
+	for text, want := range map[string]string{
+		"  registry: u:hunter2@registry:8081\n":                           "is not valid",
+		"  registry: kafka://u:hunter2@registry\n":                        "http or https",
+		"  format: canal\n  registry: " + url + "\n":                      "no Avro form",
+		sink + "  subjects: topic\n":                                      "only to Avro",
+		sink + "  schemas: false\n  registry: " + url + "\n":              "always has a schema",
+		"sink:\n  url: rocketmq://ns:9876/out\n  registry: " + url + "\n": "does not go with rocketmq",
+	} {
+		_, err := Load(file(t, topic+text), withQueues)
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q gives %v, want %q and no password", text, err, want)
+		}
+	}
+	if stored := (Input{Overrides: []Override{{Key: KeySinkRegistry, Value: url}}}).Storable(); stored.Overrides[0].Value != "" {
+		t.Error("the registry's password would be stored")
+	}
+}

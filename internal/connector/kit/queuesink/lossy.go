@@ -62,6 +62,9 @@ func (p *parcel) encode(r *route, write func(format.Encoder)) error {
 
 // vetKeyless applies sink.onLossyValue to an update or a delete that plain JSON can show only in a header.
 func (p *parcel) vetKeyless(r *route) error {
+	if r.avro != nil {
+		return p.keylessAvro(r)
+	}
 	if p.config.Settings.Get().FailOnLossyValue {
 		return fault.BadRow(fault.New(p.where, "a row of %s has been updated or deleted, and with no key a plain JSON message cannot say which", r.table).
 			WithFix("use a change format such as debezium, or set sink.onLossyValue: convert if every consumer reads the header millrace-before"))

@@ -9,6 +9,7 @@ import (
 
 	"millrace/internal/connector"
 	"millrace/internal/format"
+	"millrace/internal/format/avro"
 	"millrace/internal/format/message"
 	"millrace/internal/record"
 )
@@ -25,6 +26,8 @@ type route struct {
 	looseEncoder func() format.Encoder
 	schema       message.Header
 	topic        *Topic
+	// avro converts what the encoders write, unless it is nil.
+	avro *avro.Writer
 	// partition takes all of the table's messages, or is -1 if their keys decide.
 	partition int
 	// chained reports whether each message must name the one before it, so that a reader can detect duplicates. Duplicates
@@ -63,6 +66,7 @@ func (s *Sink) route(ctx context.Context, table *record.Table) (*route, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.avro = s.avroWriter(table, name)
 	r.partition = s.partitionOf(table, r.topic)
 	r.chained = sync.OnceValue(func() bool { return r.key == nil || r.partition >= 0 && s.cascades(table) })
 	s.routes[table], s.tables[table.TableName] = r, table

@@ -55,6 +55,9 @@ func (s *Sink) truncate(ctx context.Context, table *record.Table, origin *record
 	s.mu.Unlock()
 	p := s.newParcel(r.topic.Partitions)
 	r.encoder.Truncate(&p.buffer, origin)
+	if err := p.toAvro(ctx, r); err != nil {
+		return err
+	}
 	m := p.buffer.Messages[0]
 	m.Headers = slices.Concat(m.Headers, more, []message.Header{message.TruncateHeader(table.TableName)})
 	keepThroughCompaction(&m, r.topic, s.truncateKey(table.TableName, m.Header(message.HeaderDrop) != nil))

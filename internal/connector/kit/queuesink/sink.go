@@ -19,6 +19,7 @@ import (
 	"millrace/internal/format"
 	"millrace/internal/format/formats"
 	"millrace/internal/format/message"
+	"millrace/internal/format/registry"
 	"millrace/internal/lib/endpoint"
 	"millrace/internal/lib/limit"
 	"millrace/internal/metrics"
@@ -35,6 +36,8 @@ type Sink struct {
 	// Either format or rows is set.
 	format format.Format
 	rows   RowTransport
+	// registry is nil unless the messages are Avro.
+	registry *registry.Client
 	// warned has each lossyColumn for which a warning has been logged.
 	warned sync.Map
 	// transactions is set with sink.exactlyOnce. bufferedBytes is then the memory of all write buffers.
@@ -80,6 +83,9 @@ func New(ctx context.Context, config connector.SinkConfig, where string, transpo
 		if err != nil {
 			return connector.Sink{}, err
 		}
+	}
+	if err := s.openRegistry(); err != nil {
+		return connector.Sink{}, err
 	}
 	s.ClosableStore, err = config.OpenStore(ctx, transport.Identity()+"/"+s.template)
 	if err != nil {
@@ -162,5 +168,5 @@ func (s *Sink) Check(ctx context.Context, plan connector.Plan) (problems []*faul
 	if s.transactions != nil {
 		problems = append(problems, s.transactions.journal.Check(ctx)...)
 	}
-	return slices.Concat(problems, ofTopics, s.checkLost(ctx, topics))
+	return slices.Concat(problems, ofTopics, s.registry.Check(ctx), s.checkLost(ctx, topics))
 }

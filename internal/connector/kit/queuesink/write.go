@@ -83,7 +83,7 @@ func (s *Sink) Write(ctx context.Context, write *connector.Write) (err error) {
 		if err := p.encode(r, func(e format.Encoder) { e.Change(&p.buffer, change) }); err != nil {
 			return err
 		}
-		if err := p.address(source{route: r, change: change}, change.Row()); err != nil {
+		if err := p.address(ctx, source{route: r, change: change}, change.Row()); err != nil {
 			return err
 		}
 	}
@@ -107,7 +107,7 @@ func (s *Sink) Import(ctx context.Context, rows connector.Rows) error {
 		if err := p.encode(r, func(e format.Encoder) { e.Imported(&p.buffer, row, rows.Copied) }); err != nil {
 			return err
 		}
-		if err := p.address(source{route: r}, row); err != nil {
+		if err := p.address(ctx, source{route: r}, row); err != nil {
 			return err
 		}
 	}
@@ -118,8 +118,11 @@ func (s *Sink) Import(ctx context.Context, rows connector.Rows) error {
 }
 
 // address puts the messages that were just encoded into envelopes.
-func (p *parcel) address(from source, row record.Row) error {
+func (p *parcel) address(ctx context.Context, from source, row record.Row) error {
 	r := from.route
+	if err := p.toAvro(ctx, r); err != nil {
+		return err
+	}
 	for _, m := range p.buffer.Messages[len(p.envelopes):] {
 		if size := m.Size() + stampBytes; size > r.topic.MaxBytes {
 			return p.tooLarge(r, row, size)

@@ -114,7 +114,7 @@ func (st *stream) take(ctx context.Context, p *progress, it *item) error {
 	}
 	st.batch.Changes = kept
 	// Rows point into fetched memory, and so keep their neighbours alive too.
-	st.batch.Bytes += it.Size() + originBytes
+	st.batch.Bytes += it.Size() + it.parsed.Expanded() + originBytes
 	st.pass(p, it)
 	return nil
 }

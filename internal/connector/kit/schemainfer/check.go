@@ -13,7 +13,7 @@ import (
 
 // Check reports all that would keep a topic of that many partitions from reaching the sink.
 func (in *Intake) Check(ctx context.Context, partitions int) []*fault.Problem {
-	problems := slices.Clone(in.problems)
+	problems := slices.Concat(in.problems, in.registry.Check(ctx))
 	only := in.tableName(record.TableName{})
 	if !in.namesTables() {
 		if err := checkName(only.Name); err != nil && in.config.Options.Table == "" {

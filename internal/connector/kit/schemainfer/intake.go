@@ -16,8 +16,10 @@ import (
 	"millrace/internal/connector"
 	"millrace/internal/fault"
 	"millrace/internal/format"
+	"millrace/internal/format/avro"
 	"millrace/internal/format/formats"
 	"millrace/internal/format/message"
+	"millrace/internal/format/registry"
 	"millrace/internal/record"
 )
 
@@ -46,6 +48,9 @@ type Config struct {
 type Intake struct {
 	config Config
 	format format.Format
+	// registry is nil if the task has none.
+	registry *registry.Client
+	avro     *avro.Reader
 	// tombstones is nil if the topic is never compacted, or if the format needs no help to read a tombstone as a delete.
 	tombstones format.TombstoneReader
 	declared   []declaredColumn
@@ -99,6 +104,11 @@ func New(config Config) (*Intake, error) {
 	}
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	in := &Intake{config: config, format: f, reread: map[record.TableName]*record.Table{}}
+	in.registry, err = registry.New(config.Options.Registry)
+	if err != nil {
+		return nil, err
+	}
+	in.avro = avro.NewReader(in.registry)
 	in.declared, in.problems = readOptions(config.Options)
 	if config.Compacts {
 		in.tombstones, _ = f.(format.TombstoneReader)
@@ -131,7 +141,7 @@ func (in *Intake) Reread(ctx context.Context, tables map[record.TableName]*conne
 	if len(in.problems) > 0 {
 		return nil, nil, in.problems[0]
 	}
-	aside := &Intake{config: in.config, format: in.format, tombstones: in.tombstones, declared: in.declared}
+	aside := &Intake{config: in.config, format: in.format, avro: in.avro, tombstones: in.tombstones, declared: in.declared}
 	aside.partitions.Store(in.partitions.Load())
 	in.mu.RLock()
 	aside.reset(tables, state{claims: in.claims, keyShapes: in.keyShapes})
@@ -139,6 +149,9 @@ func (in *Intake) Reread(ctx context.Context, tables map[record.TableName]*conne
 
 	var p Parsed
 	aside.Parse(&p, &bad.Message, bad.Origin)
+	if err := aside.fetchSchemas(ctx, &p); err != nil {
+		return nil, nil, err
+	}
 	if p.err != nil {
 		return nil, nil, fault.BadRow(p.err)
 	}

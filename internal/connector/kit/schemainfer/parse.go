@@ -12,10 +12,11 @@ import (
 
 // Parsed is a decoded message. The zero Parsed is ready, and one may be used again once Take is done with it.
 type Parsed struct {
-	message message.Message
-	origin  *record.Origin
-	err     error
-	events  []format.Event
+	// received is the message as the queue has it. message is the same, with JSON in place of any Avro.
+	received, message message.Message
+	origin            *record.Origin
+	err               error
+	events            []format.Event
 
 	// described is the table of message.HeaderTable, until Take has followed it.
 	described *record.Table
@@ -37,7 +38,7 @@ type Parsed struct {
 // Parse decodes a message, and converts it as far as the tables allow as they are now. Rows share its bytes.
 func (in *Intake) Parse(into *Parsed, m *message.Message, origin *record.Origin) {
 	p := into
-	*p = Parsed{message: *m, origin: origin, events: p.events[:0], changes: p.changes[:0], versions: p.versions[:0]}
+	*p = Parsed{received: *m, message: *m, origin: origin, events: p.events[:0], changes: p.changes[:0], versions: p.versions[:0]}
 	p.err = in.decode(p)
 	if p.err == nil {
 		in.convert(p)
@@ -64,6 +65,9 @@ func (in *Intake) decode(p *Parsed) (err error) {
 	if err != nil || truncates {
 		p.truncated.Table, p.truncates = in.tableName(truncated), truncates
 		p.drops = m.Header(message.HeaderDrop) != nil
+		return err
+	}
+	if err := in.avro.Read(m); err != nil {
 		return err
 	}
 	events, err := in.format.Decode(p.events, &p.message)

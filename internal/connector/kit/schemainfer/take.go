@@ -38,6 +38,9 @@ func (in *Intake) take(ctx context.Context, p *Parsed, changes []record.Change) 
 	if err := in.vet(); err != nil {
 		return changes, err
 	}
+	if err := in.fetchSchemas(ctx, p); err != nil {
+		return changes, err
+	}
 	if errors.Is(p.err, format.ErrLoggedAsStatement) {
 		if s := in.readStatement(&p.message); s != nil && in.changesOnlyExcluded(s) {
 			in.countFiltered(s.Table, p)
@@ -118,7 +121,7 @@ func (in *Intake) selected(events []format.Event) []format.Event {
 
 func (in *Intake) countFiltered(name record.TableName, p *Parsed) {
 	if in.config.Metrics != nil {
-		in.config.Metrics.AddFiltered(name.String(), int64(p.message.Size()))
+		in.config.Metrics.AddFiltered(name.String(), int64(p.received.Size()))
 	}
 }
 
@@ -204,7 +207,7 @@ func (in *Intake) reject(ctx context.Context, p *Parsed, cause error) error {
 	if in.config.Quarantine == nil {
 		return fault.New(p.origin.String(), "%v", cause)
 	}
-	bad := &connector.BadMessage{Message: p.message, Origin: p.origin, Err: cause}
+	bad := &connector.BadMessage{Message: p.received, Origin: p.origin, Err: cause}
 	if len(p.events) > 0 {
 		if v := in.keyedVersion(&p.events[0]); v != nil {
 			bad.Table, bad.Rows = v.Table, v.keys(p.events)

@@ -1,0 +1,66 @@
+package avro
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"millrace/internal/format"
+	"millrace/internal/format/formattest"
+	"millrace/internal/record"
+)
+
+func TestEveryValueReadsBack(t *testing.T) {
+	r := newRig(t, false)
+	r.backToJSON = true
+	formattest.RunValues(t, r, formattest.Traits{})
+}
+
+func BenchmarkFormat(b *testing.B) { formattest.Benchmark(b, newRig(b, false)) }
+
+func TestSubjects(t *testing.T) {
+	for strategy, want := range map[string][]string{
+		ByTopic:       {"cdc-key", "cdc-value"},
+		ByRecord:      {"my_task.shop.orders.Key", "my_task.shop.orders.Envelope"},
+		ByTopicRecord: {"cdc-my_task.shop.orders.Key", "cdc-my_task.shop.orders.Envelope"},
+	} {
+		r, change, out := newRig(t, false), formattest.Update(), format.Buffer{}
+		r.Format.Encoder(change.Table).Change(&out, change)
+		writer := r.writer(change.Table, "cdc")
+		writer.Subjects = strategy
+		r.must(writer.Write(t.Context(), &out, &out.Messages[0]))
+		if !r.mock.SubjectExists(want[0]) || !r.mock.SubjectExists(want[1]) {
+			t.Errorf("%s did not register %q", strategy, want)
+		}
+	}
+}
+
+func TestEvolution(t *testing.T) {
+	for _, rows := range []bool{false, true} {
+		r, table := newRig(t, rows), formattest.Orders()
+		send := func(declarations ...string) error {
+			next, row, out := *table, record.Row{record.Int(1)}, format.Buffer{}
+			next.Columns = slices.Clone(table.Columns[:1])
+			for _, declaration := range declarations {
+				words := strings.Fields(declaration)
+				column := formattest.Column(words[0], words[1])
+				column.Nullable = len(words) > 2
+				value, err := format.FromText("5", &column)
+				r.must(err)
+				next.Columns, row = append(next.Columns, column), append(row, value)
+			}
+			r.Format.Encoder(&next).Imported(&out, row, nil)
+			return r.writer(&next, "orders").Write(t.Context(), &out, &out.Messages[0])
+		}
+		for _, columns := range [][]string{
+			{"a int"}, {"a int", "b float null"}, {"a bigint", "b double null"}, {"a bigint", "b double"}, {"a bigint", "c text"}, {"c text"},
+		} {
+			if err := send(columns...); err != nil {
+				t.Errorf("%q: %v", columns, err)
+			}
+		}
+		if err := send("c int"); err == nil || !strings.Contains(err.Error(), `{"compatibility":"NONE"} to the registry's /config/orders-value`) {
+			t.Errorf("text that became an integer gives %v", err)
+		}
+	}
+}
