@@ -42,6 +42,7 @@ func formatStatus(view control.Status) string {
 	}
 	row("task", status.Name)
 	row("state", string(status.State))
+	row("retrying", status.Retrying)
 	if status.Paused && status.State != metrics.Paused {
 		row("paused", "yes, until millrace resume")
 	}

@@ -70,6 +70,7 @@ func MergeStatuses(parts []Status) Status {
 		whole.addCounts(part)
 		whole.State, whole.BacklogBytes = worse(whole.State, part.State), whole.BacklogBytes+part.BacklogBytes
 		whole.TransactionsInParts = cmp.Or(whole.TransactionsInParts, part.TransactionsInParts)
+		whole.Retrying = cmp.Or(whole.Retrying, part.Retrying)
 		whole.Tables = mergeTables(whole.Tables, part.Tables)
 		whole.Partitions = append(whole.Partitions, part.Partitions...)
 	}

@@ -47,6 +47,8 @@ type Status struct {
 	LossyValues    int64   `json:"lossyValues,omitempty"`
 	RowsRead       int64   `json:"rowsRead"`
 	Position       string  `json:"position,omitempty"`
+	// Retrying is the error after which a disconnected task is trying again.
+	Retrying string `json:"retrying,omitempty"`
 	// BacklogBytes is the source's log after Position.
 	BacklogBytes int64 `json:"backlogBytes"`
 	// RetainedBytes is the log that the source keeps for this task alone, and RetentionBytes its limit, or 0 for none.
@@ -94,6 +96,12 @@ func (t *Task) SetPhase(phase State) {
 	})
 }
 
+// SetRetrying records that the task is disconnected, and why. The cause must hold no secret.
+func (t *Task) SetRetrying(cause string) {
+	t.locked(func() { t.retrying = cause })
+	t.SetPhase(Disconnected)
+}
+
 // SetImport records one table's progress.
 func (t *Task) SetImport(progress TableProgress) {
 	t.locked(func() {
@@ -138,6 +146,9 @@ func (t *Task) ownStatus() Status {
 		Import: slices.SortedFunc(maps.Values(t.imports), func(a, b TableProgress) int {
 			return strings.Compare(a.Table, b.Table)
 		}),
+	}
+	if t.phase == Disconnected {
+		status.Retrying = t.retrying
 	}
 	if t.log.Retention > 0 || t.log.NoRetention {
 		status.RetentionLeftSeconds = new(t.log.Retention - latency.Total)

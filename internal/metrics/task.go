@@ -47,12 +47,14 @@ type Task struct {
 	working  Timer
 	flushes  [FinalFlush + 1]atomic.Int64
 
-	mu      sync.Mutex
-	phase   State
-	lag     lagTracker
-	imports map[string]TableProgress
-	tables  tableTracker
-	writes  map[*Write]struct{}
+	mu    sync.Mutex
+	phase State
+	// retrying is the error that ended the last attempt.
+	retrying string
+	lag      lagTracker
+	imports  map[string]TableProgress
+	tables   tableTracker
+	writes   map[*Write]struct{}
 	// recent is what has been reported since the last sample.
 	recent            interval
 	lastRoutes        []Route

@@ -11,6 +11,7 @@ import (
 	"millrace/internal/format/registry"
 	"millrace/internal/lib/limit"
 	"millrace/internal/metrics"
+	"millrace/internal/observe/history"
 	"millrace/internal/record"
 	"millrace/internal/task/taskfile"
 )
@@ -145,7 +146,7 @@ func (t *Task) keepTrying(ctx context.Context, run *progress, attempt func() err
 			}
 			t.Env.Log.Error(waiting, "error", err.Error(), "after", pause.String())
 		}
-		t.Env.Metrics.SetPhase(metrics.Disconnected)
+		t.Env.Metrics.SetRetrying(history.Redact(err.Error()))
 		if limit.Sleep(ctx, pause) != nil {
 			return nil //nolint:nilerr // a stop was asked for
 		}

@@ -61,7 +61,7 @@ func (f *Folder) Status() Status {
 	overrides, _ := f.RuntimeOverrides() // a damaged file counts as no overrides
 	status.Name, status.Paused = f.name, overrides.Paused
 	if !running {
-		status.PID = 0
+		status.PID, status.Retrying = 0, ""
 		if status.State != metrics.Failed {
 			status.State = metrics.Stopped
 		}
