@@ -54,6 +54,7 @@ func TestWithConfluentsSerializers(t *testing.T) {
 	}
 
 	changes.expectColumns(output.Envelope)
+	rows.expectColumns(output.Row)
 }
 
 // expectColumns checks the row of testdata/confluent.py.

@@ -125,7 +125,9 @@ func (r *Reader) Read(m *message.Message) error {
 	if err != nil {
 		return err
 	}
-	m.Key, m.Value = key, value
+	keyID, _ := unframe(m.Key)
+	valueID, _ := unframe(m.Value)
+	m.Key, m.Value, m.Unframed = key, value, keyID != 0 || valueID != 0
 	return nil
 }
 

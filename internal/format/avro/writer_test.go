@@ -7,6 +7,7 @@ import (
 
 	"millrace/internal/format"
 	"millrace/internal/format/formattest"
+	"millrace/internal/format/message"
 	"millrace/internal/record"
 )
 
@@ -14,6 +15,30 @@ func TestEveryValueReadsBack(t *testing.T) {
 	r := newRig(t, false)
 	r.backToJSON = true
 	formattest.RunValues(t, r, formattest.Traits{})
+}
+
+func TestPlainRowsReadBack(t *testing.T) {
+	r, change, out := newRig(t, true), formattest.Update(), format.Buffer{}
+	encoder := r.Encoder(change.Table)
+	encoder.Change(&out, change)
+	encoder.Change(&out, &record.Change{Table: change.Table, Op: record.Delete, Before: change.After})
+	var events []format.Event
+	for _, m := range out.Messages {
+		m.Headers = append(m.Headers, message.Run{Task: "t"}.Header())
+		var err error
+		events, err = r.Decode(events, &m)
+		r.must(err)
+	}
+	if len(events) != 2 || out.Messages[1].Value != nil || len(events[0].After) != len(change.After) || len(events[1].Before) != 1 {
+		t.Fatalf("an update and a delete gave %+v", events)
+	}
+	for _, fields := range [][]format.Field{events[0].After, events[1].Before} {
+		for c := range fields {
+			if got, err := r.Value(&fields[c], &change.Table.Columns[c]); err != nil || got != change.After[c] {
+				t.Errorf("%s is %v (%v), want %v", fields[c].Name, got, err, change.After[c])
+			}
+		}
+	}
 }
 
 func BenchmarkFormat(b *testing.B) { formattest.Benchmark(b, newRig(b, false)) }

@@ -83,10 +83,14 @@ func (j jsonRows) Decode(events []format.Event, m *message.Message) ([]format.Ev
 	event := format.Event{Op: record.Delete, Before: before}
 	var key []format.Field
 	foreign := m.Header(message.HeaderRun) == nil
-	if foreign {
+	switch {
+	case foreign:
 		event.After, err = j.foreignRow(index, afterRoom, m)
 		key, event.BareKey = j.connect.Key(index, new(format.KeyRoom), m.Key)
-	} else {
+	case m.Unframed:
+		event.After, err = j.ownAvroRow(index, afterRoom, m)
+		key, _ = j.connect.Key(index, new(format.KeyRoom), m.Key)
+	default:
 		event.After, err = parseRow(index, afterRoom, m.Value)
 		key = format.KeyFields(index, new(format.KeyRoom), m.Key)
 	}
@@ -111,6 +115,18 @@ func (j jsonRows) Decode(events []format.Event, m *message.Message) ([]format.Ev
 		return events, errors.New("it is a tombstone whose key is neither columns nor one value, so it does not say which row to delete")
 	}
 	return format.AddExact(events, event, m, "key", "value")
+}
+
+// ownAvroRow is parseRow for a row that a millrace task wrote as Avro. Each field is a column, whatever its name.
+func (j jsonRows) ownAvroRow(index *jsonscan.Index, room []format.Field, m *message.Message) ([]format.Field, error) {
+	if m.Value == nil {
+		return nil, nil
+	}
+	fields, err := j.connect.Row(index, room, m.Value)
+	for i := range fields {
+		fields[i].Auxiliary = false
+	}
+	return fields, err
 }
 
 // foreignRow is parseRow for a message that no millrace task has written.

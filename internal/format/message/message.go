@@ -10,6 +10,8 @@ type Message struct {
 	Value   []byte    `json:"value"`
 	Headers []Header  `json:"headers,omitempty"`
 	Time    time.Time `json:"time,omitzero"` // set on a message that was read
+	// Unframed is set if a reader has turned the key or the value from a schema registry's framing into JSON.
+	Unframed bool `json:"-"`
 }
 
 // Header is a named value beside a message's body.

@@ -36,6 +36,10 @@ func TestAvroRoundTripUnderKills(t *testing.T) {
 	r.producer.set("sink.registry", registry.URL).set("source.exclude", []string{"party", "guest"}).set("sink.onLossyValue", "convert")
 	r.consumer.set("source.registry", registry.URL)
 	r.source.Selected = func(table string) bool { return table != "party" && table != "guest" }
+	rows := newRelay(t, source, newSink(t, "mysql", ""), broker.URL(broker.NewTopic(t, 1)), "json")
+	rows.producer.set("sink.registry", registry.URL).set("source.tables", []string{"kinds"}).set("sink.onLossyValue", "convert").catchUp(t)
+	rows.consumer.set("source.registry", registry.URL).set("source.table", "kinds")
+	rows.source.Selected = func(table string) bool { return table == "kinds" }
 	stopLoad, random := startLoad(t, source, *seed), rand.New(rand.NewPCG(*seed, 3))
 	r.producer.catchUp(t)
 	for round, ddl := range []string{"ADD added INT NOT NULL DEFAULT 7", "MODIFY i3 BIGINT"} {
@@ -52,6 +56,7 @@ func TestAvroRoundTripUnderKills(t *testing.T) {
 	}
 	stopLoad()
 	r.sync(t)
+	rows.sync(t)
 }
 
 func TestAvroWaitsForItsRegistryAndReplaysBadMessages(t *testing.T) {
