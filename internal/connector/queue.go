@@ -104,7 +104,7 @@ func (t *Turn) Pass(err error) {
 	}
 }
 
-// Partitioned is a source made of partitions that have no order between them. It has no import and no DDL; instead its
+// Partitioned is a source made of partitions that have no order between them. It has no import; instead its
 // stream declares each table. Its offsets only count what the current run has read. So a position can be resumed from
 // only at the end of a batch, and each change is identified by the ID in its Origin.
 type Partitioned interface {

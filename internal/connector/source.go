@@ -56,6 +56,8 @@ type SourceConfig struct {
 	ToQueue bool
 	// Retention, if it is set, says which of a table's rows the sink keeps after the source has removed them.
 	Retention func(record.TableName) Retention
+	// JudgeDDL, if it is set, tells what the task's DDL policy makes of a statement, for a source that must know beforehand.
+	JudgeDDL func(*record.DDL) (ignored bool, stop error)
 	// Owner identifies this task to a SlotOwner, among tasks with the same name.
 	Owner Owner
 	// NarrowDecimals is a copy of Sink.NarrowDecimals.

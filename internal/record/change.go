@@ -127,6 +127,8 @@ type Batch struct {
 	DDL     *DDL
 	Recopy  *Recopy
 	Declare *Declare
+	// Applied, if it is not nil, is closed once the sink has followed the DDL.
+	Applied chan struct{}
 	// End is the position after the batch.
 	End Position
 	// Bytes is the memory that the batch holds.

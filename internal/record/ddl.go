@@ -40,6 +40,8 @@ type DDL struct {
 	Truncates bool
 	// Partitions is set when an ALTER changes nothing but partitions.
 	Partitions *PartitionChange
+	// Structural is set when a sink must go by Changes alone, and must not run the SQL.
+	Structural bool
 	// Ignored is set when the task has chosen not to follow the statement. The sink is not changed.
 	Ignored bool
 	// Refused is set when the sink has refused the statement in an earlier run. SinkChanged is set when an earlier run

@@ -107,6 +107,7 @@ func (t *Task) sourceConfig(sink connector.Sink, quarantine connector.Quarantine
 		Queue: spec.Queue, Target: target, Quarantine: quarantine, ImportOnly: t.Spec.Mode == taskfile.Full, WholeRows: queue || len(t.Spec.Transforms) > 0,
 		NarrowDecimals: sink.NarrowDecimals, Owner: t.owner(), ToQueue: queue, Retention: t.retention(), Stored: storedSchemas(sink),
 		MovesRows: !queue && len(t.Spec.Transforms) == 0 && sink.DryRuns, Namer: sink.Namer,
+		JudgeDDL: t.Spec.DDL.Foresee,
 	}
 }
 

@@ -88,6 +88,12 @@ func (p Policy) Stops(ddl *record.DDL) error {
 		WithFix("set %s to apply; or set it to ignore, after any change that you want to make in the sink by hand; and run again", Key(kind))
 }
 
+// Foresee reports whether the task would ignore a statement, or returns the error with which it would stop.
+func (p Policy) Foresee(ddl *record.DDL) (ignored bool, stop error) {
+	choice, _ := p.choose(ddl)
+	return choice == Ignore, p.Stops(ddl)
+}
+
 func where(names []record.TableName) string { return "table " + names[0].String() }
 
 func excerpt(ddl *record.DDL) string {

@@ -156,6 +156,9 @@ func (c *coordinator) applyDDL(ctx context.Context, batch *record.Batch) error {
 		return err
 	}
 	c.Metrics.DDLs.Add(1)
+	if batch.Applied != nil {
+		close(batch.Applied)
+	}
 	c.finishBatch()
 	c.acknowledge(true)
 	if verdict.Imports || reads || byHand && c.SinkIDs != nil {

@@ -1,8 +1,10 @@
 package canal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"millrace/internal/format"
@@ -16,12 +18,17 @@ import (
 const (
 	dialectCanal = iota
 	dialectOMS
+	// dialectUnlabelled marks an ENUM or a SET of TiCDC, which is a number whose labels the message lacks.
+	dialectUnlabelled
 )
+
+var altersTable = regexp.MustCompile(`(?i)^\s*ALTER\b`)
 
 // flat holds the members of a message that matter to a reader.
 type flat struct {
 	table                       record.TableName
 	kind, key, types, data, old jsonscan.Value
+	sql, tidb                   jsonscan.Value
 	isDDL, hasID                bool
 }
 
@@ -44,6 +51,10 @@ func readFlat(body jsonscan.Value) (f flat) {
 			f.old = value
 		case "isDdl":
 			f.isDDL = value.Raw == "true"
+		case "sql":
+			f.sql = value
+		case "_tidb":
+			f.tidb = value
 		case "id":
 			f.hasID = true
 		}
@@ -68,6 +79,10 @@ func (c *canal) read(events []format.Event, m *message.Message, body jsonscan.Va
 		return events, format.NotOf("canal", "type")
 	}
 	switch op, rows, err := format.ParseType(f.kind.Str()); {
+	case f.kind.Str() == "TIDB_WATERMARK":
+		return events, nil
+	case rows && op == 0 && altersTable.MatchString(f.sql.Str()): // it truncates only a partition
+		return events, nil
 	case rows && op == 0:
 		return format.AddTruncate(events, f.table, "")
 	case rows:
@@ -116,6 +131,9 @@ func (c *canal) appendRows(events []format.Event, f *flat, op record.Op) ([]form
 	if err := errors.Join(dataErr, oldErr, keyErr); err != nil {
 		return nil, err
 	}
+	if err := checkWhole(f.tidb, op, key); err != nil {
+		return nil, err
+	}
 	if op == record.Delete && len(data) == 0 {
 		// Some producers put the deleted rows there.
 		data = old
@@ -128,12 +146,12 @@ func (c *canal) appendRows(events []format.Event, f *flat, op record.Op) ([]form
 	}
 	declared, dialect, err := c.declared(f, data[0])
 	for i := 0; i < len(data) && err == nil; i++ {
-		declared.Apply(data[i], dialect)
+		declare(data[i], declared, dialect)
 		event := format.Event{Table: f.table, Op: op, Key: key, After: data[i]}
 		if op == record.Delete {
 			event.Before = data[i]
 		} else if op == record.Update && len(old) > 0 && old[i] != nil {
-			declared.Apply(old[i], dialect)
+			declare(old[i], declared, dialect)
 			event.Before = format.Overlay(data[i], old[i])
 		}
 		events, err = format.AddEvent(events, event, "data", "data")
@@ -163,7 +181,10 @@ func (c *canal) declared(f *flat, row []format.Field) (format.Declared, uint8, e
 }
 
 func mysqlColumn(name string, kind jsonscan.Value) *record.Column {
-	column, err := format.ParseColumnType(kind.Str())
+	if kind.Str() == "enum" || kind.Str() == "set" {
+		return unlabelled
+	}
+	column, err := format.ParseColumnType(cmp.Or(widestTypes[kind.Str()], kind.Str()))
 	if err != nil {
 		return nil
 	}

@@ -88,6 +88,9 @@ func readValue(field *format.Field, column *record.Column) (record.Value, error)
 }
 
 func (*canal) Value(field *format.Field, column *record.Column) (record.Value, error) {
+	if field.Dialect == dialectUnlabelled && !field.IsNull() && column.Labels == nil && column.Type != record.TypeInt {
+		return record.Value{}, errUnlabelled
+	}
 	if field.Dialect == dialectOMS {
 		return format.ReadLoosely(field, column, oms.ReadValue)
 	}

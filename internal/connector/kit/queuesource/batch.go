@@ -116,7 +116,7 @@ func (st *stream) take(ctx context.Context, p *progress, it *item) error {
 	// Rows point into fetched memory, and so keep their neighbours alive too.
 	st.batch.Bytes += it.Size() + it.parsed.Expanded() + originBytes
 	st.pass(p, it)
-	return nil
+	return st.emitDDL(ctx)
 }
 
 func (st *stream) pass(p *progress, it *item) {

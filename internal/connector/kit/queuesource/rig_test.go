@@ -179,6 +179,8 @@ func (c *counter) Parse(into *schemainfer.Parsed, m *message.Message, origin *re
 	c.parsed.Store(into, counted{string(m.Value), origin})
 }
 
+func (c *counter) NextDDL() (*record.DDL, error) { return nil, nil }
+
 func (c *counter) Take(_ context.Context, parsed *schemainfer.Parsed, changes []record.Change) ([]record.Change, *record.Declare, error) {
 	stored, _ := c.parsed.Load(parsed)
 	m := stored.(counted)

@@ -28,6 +28,8 @@ type decoder interface {
 	State() json.RawMessage
 	Parse(into *schemainfer.Parsed, m *message.Message, origin *record.Origin)
 	Take(ctx context.Context, parsed *schemainfer.Parsed, changes []record.Change) ([]record.Change, *record.Declare, error)
+	NextDDL() (*record.DDL, error)
+	FinishDDL()
 	Reread(ctx context.Context, tables map[record.TableName]*connector.TableState, bad *connector.BadMessage) ([]*record.Declare, []record.Change, error)
 }
 
@@ -66,6 +68,7 @@ func New(config connector.SourceConfig, where, topic string, transport Transport
 		Env: config.Env, Topic: topic, Options: config.Queue, Selection: s.selection, Target: config.Target, Quarantine: config.Quarantine,
 		NarrowDecimals: config.NarrowDecimals, Retention: config.Retention, Compacts: compacts,
 		KeepsValues: config.Target != nil && !config.ToQueue, MovesRows: config.MovesRows, Namer: config.Namer,
+		JudgeDDL: config.JudgeDDL, Alone: s.alone,
 	})
 	if err != nil {
 		return nil, err

@@ -130,6 +130,9 @@ func (s *Source) listNow(ctx context.Context) (next listed) {
 }
 
 func (st *stream) run(ctx context.Context, listings <-chan listed) error {
+	if err := st.emitDDL(ctx); err != nil {
+		return err
+	}
 	if err := st.plan(ctx); err != nil {
 		return err
 	}

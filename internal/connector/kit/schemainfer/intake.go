@@ -1,7 +1,9 @@
 // Package schemainfer turns a queue's messages into tables and rows.
 //
-// Tables only grow: a column is added or widened, never dropped or narrowed, because partitions deliver old and new schemas
-// in any order. The task widens only the tables and columns that it created, and records those in a claim. If it created a
+// Rows only make a table grow: a column is added or widened, because partitions deliver old and new schemas in any order. Only
+// a DDL message drops or renames anything.
+//
+// The task widens only the tables and columns that it created, and records those in a claim. If it created a
 // table and died before the checkpoint, the next run would take the table for the user's. So a declaration with no Shape is
 // sent first, which stores the claim before the sink changes.
 package schemainfer
@@ -35,6 +37,10 @@ type Config struct {
 	NarrowDecimals bool
 	// Retention is the same as connector.SourceConfig.Retention.
 	Retention func(record.TableName) connector.Retention
+	// JudgeDDL is the same as connector.SourceConfig.JudgeDDL.
+	JudgeDDL func(*record.DDL) (ignored bool, stop error)
+	// Alone, if it is set, reports whether no other partition than the given one has ever had a message.
+	Alone func(ctx context.Context, partition string) (bool, error)
 	// Compacts is set if the service may remove a message once a later one has the same key.
 	Compacts bool
 	// KeepsValues is set if the sink can apply an update from a partial row image. MovesRows is the same as in
@@ -77,6 +83,7 @@ type stream struct {
 	queue   []step
 	vetted  bool // the tables have been checked for several partitions
 	sieve   message.Sieve
+	ddl     ddlState
 	// deletes has, for each partition, the deleteIDs of recent deletes whose tombstones have not arrived.
 	deletes map[string][]uint64
 	// harmless holds the kinds of tombstone for which checkUnmetTables has found no table with rows.
@@ -156,7 +163,7 @@ func (in *Intake) Reread(ctx context.Context, tables map[record.TableName]*conne
 		return nil, nil, fault.BadRow(p.err)
 	}
 	if p.statement != nil {
-		if err := aside.checkStatement(ctx, &p); err != nil {
+		if err := aside.checkReplay(ctx, &p); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -25,7 +25,7 @@ type Parsed struct {
 	truncates bool
 	// drops is set if the truncate voids the table's shape too.
 	drops bool
-	// statement is another producer's DDL, until Take has checked it.
+	// statement is set for a DDL message.
 	statement *statement
 	// deletes is set for a delete. tombstone is set for a tombstone from which the format decoded no event.
 	deletes, tombstone bool

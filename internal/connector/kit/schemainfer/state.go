@@ -39,6 +39,8 @@ type rowNotes struct {
 	Respelled map[string]record.Column `json:"respelled,omitempty"`
 	// Cases holds the letters that each key column has had, if the sink ignores their case.
 	Cases map[string]letterCases `json:"cases,omitempty"`
+	// Stale names the columns that the source has dropped and the sink has kept.
+	Stale []string `json:"stale,omitempty"`
 	// SourceIgnoresCase is set if message.HeaderTable has shown that the source's key ignores case.
 	SourceIgnoresCase bool `json:"sourceIgnoresCase,omitempty"`
 	// KeyedOtherwise is set once a message has had a bare key that was not its row's.
@@ -84,6 +86,7 @@ type state struct {
 	keyShapes map[sourceTable]*keyShape
 	deletes   map[string][]uint64
 	sieve     message.Sieve
+	ddl       ddlState
 }
 
 func readState(text json.RawMessage) (state, error) {
@@ -93,6 +96,7 @@ func readState(text json.RawMessage) (state, error) {
 		Keys    []keyShape          `json:"keys"`
 		Deletes map[string][]uint64 `json:"deletes"`
 		Sieve   message.Sieve       `json:"sieve"`
+		DDL     ddlState            `json:"ddl"`
 	}
 	if len(text) > 0 && string(text) != "null" {
 		err := json.Unmarshal(text, &stored)
@@ -104,7 +108,7 @@ func readState(text json.RawMessage) (state, error) {
 			return state{}, fault.New("checkpoint", "its state is damaged: %.100q", text).WithFix("run `millrace reset`")
 		}
 	}
-	s := state{claims: map[record.TableName]claim{}, keyShapes: map[sourceTable]*keyShape{}, deletes: map[string][]uint64{}, sieve: stored.Sieve}
+	s := state{claims: map[record.TableName]claim{}, keyShapes: map[sourceTable]*keyShape{}, deletes: map[string][]uint64{}, sieve: stored.Sieve, ddl: stored.DDL}
 	for _, c := range stored.Claims {
 		s.claims[c.TableName] = c
 	}
@@ -153,7 +157,7 @@ func (in *Intake) reset(tables map[record.TableName]*connector.TableState, from 
 	in.resumed = from.claims != nil
 	in.stream = stream{
 		stored: map[record.TableName]*record.Table{}, tables: map[record.TableName]*table{},
-		sieve: from.sieve, deletes: map[string][]uint64{}, harmless: map[string]bool{},
+		sieve: from.sieve, ddl: from.ddl, deletes: map[string][]uint64{}, harmless: map[string]bool{},
 	}
 	maps.Copy(in.deletes, from.deletes)
 	in.sieve.Compacted = in.config.Compacts
@@ -183,6 +187,10 @@ func (in *Intake) State() json.RawMessage {
 	if len(in.deletes) > 0 {
 		deletes, _ := json.Marshal(in.deletes)
 		in.state = fmt.Appendf(in.state, `,"deletes":%s`, deletes)
+	}
+	if in.ddl.Steps != nil || in.ddl.Rename != nil {
+		ddl, _ := json.Marshal(in.ddl)
+		in.state = fmt.Appendf(in.state, `,"ddl":%s`, ddl)
 	}
 	in.state = append(in.state, '}')
 	in.stateRevision = in.sieve.Revision()

@@ -2,10 +2,12 @@ package schemainfer
 
 import (
 	"context"
-	"regexp"
+	"hash/crc32"
+	"maps"
 	"slices"
 	"strings"
 
+	"millrace/internal/connector/mysql/ddl"
 	"millrace/internal/fault"
 	"millrace/internal/format"
 	"millrace/internal/format/message"
@@ -13,182 +15,245 @@ import (
 )
 
 // Some DDL changes rows without any row messages. A millrace producer then sends the table again. Other producers send only
-// the statement, so the task follows a DROP TABLE, and treats other such statements as bad messages.
+// the statement, so the task makes the same change in the sink. A queue cannot be imported again, so a statement whose result
+// is not known is a bad message.
 
-// statement is a DDL message. Its words keep their quotes, so that no name is taken for a keyword.
+// statement is a DDL message.
 type statement struct {
 	sourceTable
-	words words
+	sql string
 }
 
-type words []string
-
-var sqlWord = regexp.MustCompile("(?s)/\\*.*?\\*/|(?:--\\s|#)[^\\n]*|`(?:[^`]|``)*`|\"[^\"]*\"|'(?:[^'\\\\]|\\\\.)*'|[\\pL\\pN_$]+|\\S")
-
-// readStatement reads a DDL message that another tool has written. It returns nil for any other message.
+// readStatement returns nil for a message that has no SQL.
 func (in *Intake) readStatement(m *message.Message) *statement {
 	reader, reads := in.format.(format.StatementReader)
-	if !reads || len(m.Value) == 0 || m.Header(message.HeaderRun) != nil {
+	if !reads || len(m.Value) == 0 {
 		return nil
 	}
 	e, sql := reader.Statement(m)
-	all := slices.DeleteFunc(sqlWord.FindAllString(sql, -1), func(word string) bool {
-		return strings.HasPrefix(word, "/*") || strings.HasPrefix(word, "--") || strings.HasPrefix(word, "#")
-	})
-	if len(all) == 0 {
+	if sql == "" {
 		return nil
 	}
-	return &statement{sourceTable{in.tableName(e.Table), e.Schema}, all}
+	return &statement{sourceTable{in.tableName(e.Table), e.Schema}, strings.Clone(sql)}
 }
 
-// begins reports whether the words begin with the keywords, each of which may be several divided by |.
-func (w words) begins(keywords ...string) bool {
-	return len(w) >= len(keywords) && slices.EqualFunc(w[:len(keywords)], keywords, func(word, choices string) bool {
-		return hasName(strings.Split(choices, "|"), word)
-	})
-}
-
-// skip drops the keywords, if the words begin with them.
-func (w words) skip(keywords ...string) words {
-	if w.begins(keywords...) {
-		return w[len(keywords):]
+func (s *statement) classify() *ddl.Statement {
+	session := record.Session{Flavor: "mysql", Version: 80400, Database: strings.Clone(s.Table.DB)}
+	if strings.Contains(s.sql, `"`+s.Table.Name+`"`) {
+		session.SQLMode = []string{"ANSI_QUOTES"}
 	}
-	return w
-}
-
-func (w words) has(keywords ...string) bool {
-	for i := range w {
-		if w[i:].begins(keywords...) {
-			return true
+	parsed := ddl.Classify(s.sql, session)
+	// A server that folds names shows it in a message whose table is spelled otherwise in the SQL.
+	if !slices.Contains(parsed.Tables, s.Table) {
+		session.LowerCaseNames = true
+		if folded := ddl.Classify(s.sql, session); slices.Contains(folded.Tables, s.Table) {
+			return folded
 		}
 	}
-	return false
+	return parsed
 }
 
-// name returns a word without its quotes, or "" past the end.
-func (w words) name(i int) string {
-	if i >= len(w) {
-		return ""
-	}
-	return strings.Trim(w[i], "`\"")
+// translation turns one DDL message into steps.
+type translation struct {
+	*Intake
+	*statement
+	p      *Parsed
+	parsed *ddl.Statement
+	// own is set if a millrace task wrote the message.
+	own   bool
+	steps []ddlStep
 }
 
-func (w words) names(name string) bool {
-	for i := range w {
-		if strings.EqualFold(w.name(i), name) {
-			return true
-		}
-	}
-	return false
-}
-
-// clause returns the words up to the next comma that is outside parentheses.
-func (w words) clause() words {
-	depth := 0
-	for i, word := range w {
-		switch {
-		case word == "(":
-			depth++
-		case word == ")":
-			depth--
-		case word == "," && depth == 0:
-			return w[:i]
-		}
-	}
-	return w
-}
-
-// filledColumns returns the columns that an ALTER TABLE gives values in the old rows: renamed ones, and new ones that are not NULL.
-func (w words) filledColumns() (columns []string) {
-	for i := range w {
-		switch rest := w[i+1:].skip("COLUMN").skip("IF", "EXISTS").skip("IF", "NOT", "EXISTS"); {
-		case w[i:].begins("CHANGE") && !strings.EqualFold(rest.name(0), rest.name(1)):
-			columns = append(columns, rest.name(1))
-		case w[i:].begins("RENAME", "COLUMN"):
-			columns = append(columns, rest.name(2))
-		case w[i:].begins("ADD") && !rest.begins("INDEX|KEY|UNIQUE|PRIMARY|FOREIGN|FULLTEXT|SPATIAL|CONSTRAINT|CHECK|PARTITION"):
-			definitions := rest.clause().skip("(")
-			for len(definitions) > 0 {
-				one := definitions.clause()
-				if one.has("NOT", "NULL") || one.has("AS|AUTO_INCREMENT|SERIAL") || one.has("DEFAULT") && !one.has("DEFAULT", "NULL") {
-					columns = append(columns, one.name(0))
-				}
-				definitions = definitions[len(one):].skip(",")
-			}
-		}
-	}
-	return columns
-}
-
-func (w words) renamesTable() bool {
-	if w.begins("RENAME", "TABLE|TABLES") {
-		return true
-	}
-	return w.begins("ALTER") && w.has("RENAME") && (w.has("RENAME", "TO|AS") || !w.has("RENAME", "COLUMN|INDEX|KEY|CONSTRAINT"))
-}
-
-// changesOnlyExcluded reports whether an INSERT, UPDATE or DELETE leaves the task's tables alone. Its message names only the
-// first table that it changes, and an UPDATE or a DELETE may change each table that it joins.
-func (in *Intake) changesOnlyExcluded(s *statement) bool {
-	if unnamed := in.tableName(record.TableName{}); s.Table == unnamed || in.selects(s.Table, s.Schema) {
-		return false
-	}
-	if s.words.begins("INSERT|REPLACE") {
-		return true
-	}
-	tables := s.words
-	// After a subquery, a WHERE may be the subquery's own, with more tables to follow.
-	if end := slices.IndexFunc(tables, func(word string) bool { return hasName([]string{"SET", "WHERE", "SELECT"}, word) }); end >= 0 && !tables[end:].begins("SELECT") {
-		tables = tables[:end]
-	}
-	for name := range in.stored {
-		if tables.names(name.Name) && (name.DB == s.Table.DB || tables.names(name.DB)) {
-			return false
-		}
-	}
-	return true
-}
-
-// checkStatement makes a DROP TABLE a truncate. Only tables that the task has written count.
+// followStatement leaves the message's steps for NextDDL. If it queues declarations instead, it must be called again.
 // An error marked with fault.BadRow says that the statement has changed rows in a way that the task cannot follow.
-func (in *Intake) checkStatement(ctx context.Context, p *Parsed) error {
-	s, w := p.statement, p.statement.words
-	p.statement = nil
-	written := in.stored[s.Table] != nil && in.selects(s.Table, s.Schema)
-	refuse := func(name record.TableName, what string) error {
-		return fault.BadRow(fault.New("table "+name.String(), "the message %s, and no message tells of the rows", what).
-			WithFix("make the same change on the sink yourself, and have the task set this message aside"))
+func (in *Intake) followStatement(ctx context.Context, p *Parsed) error {
+	x := &translation{Intake: in, statement: p.statement, p: p, parsed: p.statement.classify(), own: p.message.Header(message.HeaderRun) != nil}
+	if x.repeatsRename() {
+		return nil
 	}
+	if err := x.translate(ctx); err != nil || len(in.queue) > 0 {
+		return err
+	}
+	if len(x.steps) > 0 && in.config.Partition != "" {
+		return fault.New(p.origin.String(), "the message changes %s, which partitions that are read apart cannot agree on", x.steps[0].Before).
+			WithFix("set coordinator.distributed=false, and true again once the task has passed it")
+	}
+	if ignored, err := in.judge(x.steps...); ignored || err != nil {
+		return err
+	}
+	in.ddl, in.state = ddlState{Steps: x.steps}, nil
+	if len(x.parsed.Renames()) > 0 {
+		in.ddl.Rename = &lastRename{SQL: x.sql, Tables: []string{x.Table.String()}, Sum: crc32.ChecksumIEEE(p.message.Value)}
+	}
+	return nil
+}
+
+// checkReplay fails if a DDL message that was set aside would change a table, which has had newer rows since.
+func (in *Intake) checkReplay(ctx context.Context, p *Parsed) error {
+	err := in.followStatement(ctx, p)
+	for i := 0; err == nil && len(in.queue) > 0 && i < maxTables; i++ {
+		in.queue = nil
+		err = in.followStatement(ctx, p)
+	}
+	if err != nil || len(in.ddl.Steps) == 0 {
+		return err
+	}
+	return fault.BadRow(fault.New("table "+in.ddl.Steps[0].Before.String(), "a DDL cannot be replayed, since newer rows may have followed it").
+		WithFix("make the same change on the sink yourself"))
+}
+
+func (x *translation) translate(ctx context.Context) error {
 	switch {
-	case w.begins("DROP", "TABLE|TABLES|DATABASE|SCHEMA") && in.config.Retention != nil && in.config.Retention(s.Table).Dropped:
-	case w.begins("DROP", "TABLE|TABLES") && written:
-		p.truncated, p.truncates, p.drops = s.sourceTable, true, true
-	case w.begins("DROP", "DATABASE|SCHEMA"):
-		for name := range in.stored {
-			if w[2:].names(name.DB) {
-				return refuse(name, "drops its database")
-			}
+	case x.parsed.Kind != ddl.Schema:
+		return nil
+	case x.own:
+		// Its headers tell of everything but a dropped column.
+		if !x.parsed.Alters() || x.parsed.Tables[0] != x.Table || x.sieve.Void(&x.p.message, x.Table) {
+			return nil
 		}
-	case w.renamesTable():
-		for name := range in.stored {
-			if w.names(name.Name) && (name.DB == s.Table.DB || w.names(name.DB)) {
-				return refuse(name, "renames it")
-			}
-		}
-	case !written || !w.begins("ALTER"):
-	case w.has("DROP|TRUNCATE|EXCHANGE", "PARTITION|SUBPARTITION"):
-		return refuse(s.Table, "removes or exchanges a partition")
-	case in.config.Target != nil:
-		t, err := in.draft(ctx, s.Table)
-		if err != nil {
+		if err := x.alter(ctx); !fault.IsBadRow(err) {
 			return err
 		}
-		for _, name := range w.filledColumns() {
-			if c := t.column(name); c == nil || c.ours {
-				return fault.BadRow(t.problem("the message renames or adds column %.64q, and no message has its values in the old rows", name).
-					WithFix("make the same change on the sink yourself, and run again"))
-			}
+		return nil
+	}
+	for _, follow := range []func(context.Context) error{x.checkSpelling, x.dropTables, x.create, x.alter, x.rename} {
+		if err := follow(ctx); err != nil || len(x.queue) > 0 {
+			return err
 		}
 	}
 	return nil
+}
+
+// ignores applies the DDL policy before a change is worked out, so that ignore also passes what the task cannot follow.
+func (x *translation) ignores(kind record.DDLKind, name record.TableName) (bool, error) {
+	t := &record.Table{TableName: name}
+	return x.judge(ddlStep{Kind: kind, SQL: x.sql, Before: t, After: t})
+}
+
+func (x *translation) refuse(name record.TableName, kind record.DDLKind, why string, args ...any) error {
+	return fault.BadRow(fault.New("table "+name.String(), "the task cannot follow %.300q: "+why, append([]any{x.sql}, args...)...).
+		WithFix("make the same change on the sink yourself, and pass the message with ddl.%s: ignore, or set it aside with badRows: keep", kind))
+}
+
+func (x *translation) written(name record.TableName) bool {
+	stored := x.stored[name] != nil && x.selects(name, x.Schema)
+	return stored && (x.Schema == "" || x.claims[name].Schema == "" || x.claims[name].Schema == x.Schema)
+}
+
+// checkSpelling refuses a name that differs only in case from a written table's. Whether they are one depends on the server.
+func (x *translation) checkSpelling(context.Context) error {
+	for _, name := range x.parsed.Tables {
+		folded := record.TableName{DB: strings.ToLower(name.DB), Name: strings.ToLower(name.Name)}
+		if x.stored[name] != nil || x.parsed.IsCreate() || !x.written(folded) || slices.Contains(x.parsed.Tables, folded) {
+			continue
+		}
+		kind := record.AlterTable
+		if x.parsed.Removes(name) {
+			kind = record.DropTable
+		} else if !x.parsed.Alters() {
+			kind = record.RenameTable
+		}
+		if ignored, err := x.ignores(kind, folded); ignored || err != nil {
+			return err
+		}
+		return x.refuse(folded, kind, "it names %s, which is this table only if the source ignores the case of names", name)
+	}
+	return nil
+}
+
+// held returns a draft of a selected table that the sink has, or nil.
+func (x *translation) held(ctx context.Context, name record.TableName) (*table, error) {
+	if !x.written(name) {
+		if !x.selects(name, x.Schema) || checkName(name.Name) != nil {
+			return nil, nil
+		}
+		for other := range x.stored {
+			if other.Name == name.Name { // the sink's table of that name may be the other one's
+				return nil, nil
+			}
+		}
+	}
+	t, err := x.draft(ctx, name)
+	if err != nil || t.missing && !t.lost {
+		return nil, err
+	}
+	return t, nil
+}
+
+// dropTables drops the written tables that the task made, and empties the others.
+func (x *translation) dropTables(ctx context.Context) error {
+	for _, name := range slices.SortedFunc(maps.Keys(x.stored), record.TableName.Compare) {
+		if !x.parsed.Removes(name) || !x.written(name) {
+			continue
+		}
+		if ignored, err := x.ignores(record.DropTable, name); ignored || err != nil {
+			return err
+		}
+		if x.config.Retention != nil && x.config.Retention(name).Dropped {
+			continue
+		}
+		if err := x.needOrder(ctx, x.p, name, record.DropTable, "drops it"); err != nil {
+			return err
+		}
+		t, err := x.draft(ctx, name)
+		if err != nil {
+			return err
+		}
+		s := ddlStep{Kind: record.DropTable, SQL: x.sql, Before: t.stored}
+		if !t.made {
+			t.Stale = nil
+			s.Kind, s.After, s.Claim = record.TruncateTable, t.stored, t.claim(t.stored)
+		}
+		x.steps = append(x.steps, s)
+	}
+	return nil
+}
+
+// create makes a missing table with the statement's types and key. If it cannot, the table's first row makes it.
+func (x *translation) create(ctx context.Context) error {
+	if !x.parsed.IsCreate() || x.config.Target == nil {
+		return nil
+	}
+	name := x.parsed.Tables[0]
+	// A server that folds names would spell one with capitals otherwise in the rows.
+	if !x.selects(name, x.Schema) || x.stored[name] != nil || name.String() != strings.ToLower(name.String()) || checkName(name.Name) != nil {
+		return nil
+	}
+	if ignored, err := x.ignores(record.CreateTable, name); ignored || err != nil {
+		return err
+	}
+	t, err := x.draft(ctx, name)
+	if err != nil || !t.missing || t.keepSchema(x.Schema) != nil {
+		return err
+	}
+	if created, _ := x.parsed.Apply(ddl.Catalog{Tables: x.stored}); created != nil && x.define(t, created.Changes[0].After) {
+		return x.commit(ctx, t, x.newVersion(t))
+	}
+	return nil
+}
+
+// define gives a new table the columns and the key of its definition, and reports whether they are all valid.
+func (in *Intake) define(t *table, definition *record.Table) bool {
+	valid := in.addDeclared(t) == nil
+	for i := range definition.Columns {
+		c := in.columnFor(&definition.Columns[i])
+		c.Nullable, c.Default = true, nil // every row brings its own values
+		valid = valid && checkName(c.Name) == nil && (t.column(c.Name) != nil || t.add(column{Column: c}) == nil)
+		t.use(c.Name)
+	}
+	var key []string
+	if index := definition.KeyIndex(); index != nil && index.Primary {
+		key = partNames(index)
+	}
+	return valid && in.chooseKey(t, key, nil) == nil
+}
+
+// columnFor returns the sink's column for a definition. Messages are in UTF-8, whatever the source's character set.
+func (in *Intake) columnFor(definition *record.Column) record.Column {
+	c := *definition
+	if c.Charset != "" {
+		c.Charset, c.Collation = utf8mb4, ""
+	}
+	c, _ = in.infer(&format.Field{Name: c.Name, JSON: "null", Declared: &c})
+	return c
 }

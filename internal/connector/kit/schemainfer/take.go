@@ -8,7 +8,6 @@ import (
 	"millrace/internal/connector"
 	"millrace/internal/fault"
 	"millrace/internal/format"
-	"millrace/internal/format/message"
 	"millrace/internal/record"
 )
 
@@ -60,11 +59,11 @@ func (in *Intake) take(ctx context.Context, p *Parsed, changes []record.Change) 
 		return changes, err
 	}
 	if p.statement != nil {
-		if err := in.checkStatement(ctx, p); fault.IsBadRow(err) {
-			return changes, in.reject(ctx, p, err)
-		} else if err != nil {
-			return changes, err
+		err := in.followStatement(ctx, p)
+		if fault.IsBadRow(err) {
+			err = in.reject(ctx, p, err)
 		}
+		return changes, err
 	}
 	if p.truncates {
 		return changes, in.truncate(ctx, p)
@@ -112,6 +111,7 @@ func (in *Intake) take(ctx context.Context, p *Parsed, changes []record.Change) 
 			p.changes[i].ChecksOff = true
 		}
 	}
+	in.forgetRename()
 	return append(changes, p.changes...), nil
 }
 
@@ -135,23 +135,15 @@ func (in *Intake) truncate(ctx context.Context, p *Parsed) error {
 		if err := in.refuseInPartitionWorker(p); err != nil {
 			return err
 		}
-		if p.message.Header(message.HeaderRun) == nil && in.unordered() {
-			return in.reject(ctx, p, fault.New("table "+name.String(),
-				"the message empties it, but the topic has %d partitions, so there is no telling which rows came before", in.partitions.Load()).
-				WithFix("use a topic of one partition, or have the producer skip truncates"))
-		}
-		draft, err := in.draft(ctx, in.destination(name, p.truncated.Schema))
+		draft, err := in.draftToEmpty(ctx, p)
 		if fault.IsBadRow(err) {
 			return in.reject(ctx, p, err)
 		} else if err != nil {
 			return err
 		}
-		if err := draft.keepSchema(p.truncated.Schema); err != nil {
-			return err
-		}
-		if drops = draft.made && draft.stored != nil && p.drops; drops {
+		if drops = draft != nil && draft.made && draft.stored != nil && p.drops; drops {
 			t = draft
-		} else if !draft.missing {
+		} else if draft != nil && !draft.missing {
 			if err := in.commit(ctx, draft, in.newVersion(draft)); err != nil || len(in.queue) > 0 {
 				return err
 			}

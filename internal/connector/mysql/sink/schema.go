@@ -246,7 +246,7 @@ func (s *Sink) Apply(ctx context.Context, change *record.DDL) error {
 	switch {
 	case err != nil:
 	case progress == alterplan.Done:
-	case change.Session.Flavor == foreignFlavor:
+	case change.Session.Flavor == foreignFlavor || change.Structural:
 		return s.applyStructure(ctx, change)
 	case progress == alterplan.Untold && !change.Refused && !change.Refills():
 		// The DDL may have run already. It changes no value, and repeating it might add a second CHECK or more
