@@ -222,6 +222,14 @@ type Plan struct {
 	PartialImages bool
 	// ImportOnly is set for a task that ends after its import.
 	ImportOnly bool
+	// Sample is set if a queue source should also try its next messages. A run needs no such trial.
+	Sample *Sampling
+}
+
+// Sampling has the settings that decide which messages a run begins with, and whether a bad one stops it.
+type Sampling struct {
+	Start    string
+	KeepsBad bool
 }
 
 // ErrSchemaMoved says that a table no longer has the schema that its copy began with.

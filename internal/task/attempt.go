@@ -31,6 +31,8 @@ type openTask struct {
 	assignment connector.PartitionAssignment
 	// cascades is nil unless the sink needs cascades as ordinary changes.
 	cascades *cascade.Index
+	// sampling is set only in `millrace check`.
+	sampling *connector.Sampling
 	// ids is nil if the task cannot notice that a sink table has been replaced.
 	ids *tableIDs
 	// samples is nil if the sink's rows cannot be checked.

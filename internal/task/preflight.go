@@ -29,6 +29,9 @@ func (e *PreflightError) Error() string {
 func (t *Task) Check(ctx context.Context) []*fault.Problem {
 	o, sourceErr, sinkErr := t.connect(ctx)
 	defer o.close()
+	if sinkErr == nil {
+		o.sampling = &connector.Sampling{Start: t.Spec.Source.Start, KeepsBad: t.Spec.BadRows.Keep}
+	}
 	return o.check(ctx, sourceErr, sinkErr)
 }
 
@@ -120,7 +123,7 @@ func (o *openTask) check(ctx context.Context, sourceErr, sinkErr error) []*fault
 func (o *openTask) plan(ctx context.Context, checkpoint *connector.Checkpoint, returning map[record.TableName]bool, note func(string, error)) connector.Plan {
 	plan := connector.Plan{
 		Selection: o.source.Selection(), SourceInstance: o.source.Instance(), FirstRun: checkpoint == nil,
-		PartialImages: o.source.PartialImages(), ImportOnly: o.Spec.Mode == taskfile.Full,
+		PartialImages: o.source.PartialImages(), ImportOnly: o.Spec.Mode == taskfile.Full, Sample: o.sampling,
 	}
 	if checkpoint != nil {
 		// Partition workers, or a running task, have moved past the position.

@@ -45,3 +45,21 @@ func TestKillsAroundDDLMessages(t *testing.T) {
 	sink.expect(t, rows+"a", "2:077,4:770,100:777")
 	sink.expect(t, rows+"b", "1:777,3:707")
 }
+
+func TestCheckSamplesTheTopic(t *testing.T) {
+	t.Parallel()
+	broker, sink := testserver.SharedKafka(t), newSink(t, "mariadb", "")
+	topic := broker.NewTopic(t, 2)
+	sendTo(t, broker, topic, map[int32][]string{1: {
+		`{"id":1,"database":"app","table":"t","type":"INSERT","data":[{"id":"1","n":"1"}]}`,
+		`{"id":2,"database":"app","table":"t","type":"UPDATE","data":[{"id":"1","n":"2"}]}`,
+	}})
+	k := newTaskFrom(t, broker.URL(topic), sink)
+	k.start(t, "check").expectExit(t, 1, "format: canal", `key: ["id"]`)
+	k.set("source.format", "json").start(t, "check").expectExit(t, 0, "format: canal")
+	k.set("source.format", "canal").start(t, "check").expectExit(t, 1, "has no key", `key: ["id"]`)
+	k.set("source.key", "id").start(t, "check").expectExit(t, 0)
+	sink.expect(t, "SELECT count(*) FROM information_schema.tables WHERE table_schema = DATABASE()", "0")
+	k.catchUp(t)
+	sink.expect(t, "SELECT GROUP_CONCAT(n) FROM t", "2")
+}

@@ -11,13 +11,21 @@ import (
 )
 
 // CheckWith runs Check. If that finds no error and the task has run before, it also calls check on the task's position.
+// Then it samples the topic, if the plan asks for that.
 func (s *Source) CheckWith(ctx context.Context, plan connector.Plan, check func(context.Context, record.Position) error) []*fault.Problem {
 	problems := s.Check(ctx, plan)
-	if plan.Position.Resume == "" || slices.ContainsFunc(problems, func(p *fault.Problem) bool { return !p.Warning }) {
+	if plan.Position.Resume == "" && !plan.FirstRun || slices.ContainsFunc(problems, func(p *fault.Problem) bool { return !p.Warning }) {
 		return problems
 	}
-	if err := check(ctx, plan.Position); err != nil {
-		problems = append(problems, fault.From(s.where, err))
+	if plan.Position.Resume != "" {
+		if err := check(ctx, plan.Position); err != nil {
+			return append(problems, fault.From(s.where, err))
+		}
+	}
+	if plan.Sample != nil {
+		if problem := s.checkSamples(ctx, plan); problem != nil {
+			problems = append(problems, problem)
+		}
 	}
 	return problems
 }

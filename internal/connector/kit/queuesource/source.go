@@ -30,6 +30,7 @@ type decoder interface {
 	Take(ctx context.Context, parsed *schemainfer.Parsed, changes []record.Change) ([]record.Change, *record.Declare, error)
 	NextDDL() (*record.DDL, error)
 	FinishDDL()
+	DryRun(ctx context.Context, samples []schemainfer.Sample, tables []*record.Table, state json.RawMessage) *fault.Problem
 	Reread(ctx context.Context, tables map[record.TableName]*connector.TableState, bad *connector.BadMessage) ([]*record.Declare, []record.Change, error)
 }
 

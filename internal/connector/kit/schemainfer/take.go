@@ -8,6 +8,7 @@ import (
 	"millrace/internal/connector"
 	"millrace/internal/fault"
 	"millrace/internal/format"
+	"millrace/internal/format/message"
 	"millrace/internal/record"
 )
 
