@@ -1,6 +1,7 @@
 package schemainfer
 
 import (
+	"cmp"
 	"context"
 	"hash/crc32"
 	"maps"
@@ -21,7 +22,8 @@ import (
 // statement is a DDL message.
 type statement struct {
 	sourceTable
-	sql string
+	// database is that of the names in sql. A message may name it and no table.
+	database, sql string
 }
 
 // readStatement returns nil for a message that has no SQL.
@@ -34,11 +36,11 @@ func (in *Intake) readStatement(m *message.Message) *statement {
 	if sql == "" {
 		return nil
 	}
-	return &statement{sourceTable{in.tableName(e.Table), e.Schema}, strings.Clone(sql)}
+	return &statement{sourceTable{in.tableName(e.Table), e.Schema}, strings.Clone(cmp.Or(e.Table.DB, in.config.Topic)), strings.Clone(sql)}
 }
 
 func (s *statement) classify() *ddl.Statement {
-	session := record.Session{Flavor: "mysql", Version: 80400, Database: strings.Clone(s.Table.DB)}
+	session := record.Session{Flavor: "mysql", Version: 80400, Database: s.database}
 	if strings.Contains(s.sql, `"`+s.Table.Name+`"`) {
 		session.SQLMode = []string{"ANSI_QUOTES"}
 	}

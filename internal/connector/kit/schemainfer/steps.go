@@ -3,6 +3,7 @@ package schemainfer
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"millrace/internal/fault"
 	"millrace/internal/format"
@@ -31,10 +32,26 @@ type ddlStep struct {
 
 func (s ddlStep) ddl() *record.DDL {
 	return &record.DDL{
-		Kind: s.Kind, SQL: s.SQL, Structural: true, Changes: []record.TableChange{{Before: s.Before, After: s.After, Lineage: s.Lineage}},
+		Kind: s.Kind, SQL: s.SQL, Structural: true,
+		Changes: []record.TableChange{{Before: withPrimaryName(s.Before), After: withPrimaryName(s.After), Lineage: s.Lineage}},
 		// Messages do not tell the session. This is the default mode of MySQL, MariaDB and TiDB.
 		Session: record.Session{SQLMode: []string{"STRICT_ALL_TABLES"}},
 	}
+}
+
+// withPrimaryName gives a primary key the name under which the task creates one. A sink derives its own name from that.
+func withPrimaryName(t *record.Table) *record.Table {
+	if t == nil {
+		return nil
+	}
+	named := *t
+	named.Indexes = slices.Clone(t.Indexes)
+	for i := range named.Indexes {
+		if named.Indexes[i].Primary {
+			named.Indexes[i].Name = primary
+		}
+	}
+	return &named
 }
 
 // NextDDL returns a change that the sink must make before the next Take, or nil. Call it after Resume and after each message.
