@@ -6,7 +6,9 @@ import (
 	"testing"
 
 	"millrace/internal/format"
+	"millrace/internal/format/debezium"
 	"millrace/internal/format/formattest"
+	"millrace/internal/format/jsonscan"
 	"millrace/internal/format/message"
 	"millrace/internal/record"
 )
@@ -15,6 +17,29 @@ func TestEveryValueReadsBack(t *testing.T) {
 	r := newRig(t, false)
 	r.backToJSON = true
 	formattest.RunValues(t, r, formattest.Traits{})
+}
+
+func TestThePostgresShapeHasThePayloadOfItsJSON(t *testing.T) {
+	r, change, out := newRig(t, false), formattest.Update(), format.Buffer{}
+	for _, c := range [][2]string{{"boolean", "true"}, {"interval", "1 day"}, {"int[]", "[1,null]"}, {"timeOfDay(3)", "14:05:06"}, {"date", "infinity"}} {
+		column := formattest.Column(c[0], c[0])
+		value, err := format.FromText(c[1], &column)
+		r.must(err)
+		change.Table.Columns, change.After = append(change.Table.Columns, column), append(change.After, value)
+	}
+	keyOnly := make(record.Row, len(change.After))
+	keyOnly[0] = change.After[0]
+	encoder := debezium.New(format.Options{Name: "t", PostgresDatabase: "db"}).Encoder(change.Table)
+	encoder.Imported(&out, change.After, nil)
+	encoder.Change(&out, &record.Change{Op: record.Delete, Before: keyOnly})
+	for _, m := range out.Messages {
+		want := jsonscan.Of(string(m.Value)).Get("payload").Raw
+		r.must(r.writer(change.Table, "orders").Write(t.Context(), &out, &m))
+		r.must(r.read(&m))
+		if got := jsonscan.Of(string(m.Value)).Get("payload").Raw; got != want || !m.Unframed {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
 }
 
 func TestPlainRowsReadBack(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 func (s *Sink) openRegistry() (err error) {
 	s.registry, err = registry.New(s.config.Queue.Registry)
 	if s.registry != nil && s.plainRows() {
+		// The PostgreSQL shape is not used, since no logical type can hold its counts for infinite dates.
 		s.format = avro.PlainRows(s.format, debezium.New(format.Options{Name: s.config.Task}))
 	}
 	return err
