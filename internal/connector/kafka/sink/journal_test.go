@@ -153,8 +153,10 @@ func TestExactlyOnce(t *testing.T) {
 func (r *onceRig) lostReply() {
 	sink := r.acquire(on, r.TempDir())
 	r.journal.around = func(commit func() error) error { return errors.Join(commit(), errors.New("the reply was lost")) }
-	if r.advance(sink, 1, 3) == nil || r.advance(sink, 1, 3) == nil {
-		r.Fatal("the sink went on after a commit with no reply")
+	for range 2 {
+		if r.advance(sink, 1, 3) == nil {
+			r.Fatal("the sink went on after a commit with no reply")
+		}
 	}
 	r.expectPosition(r.acquire(on, r.TempDir()), 1)
 	r.expectRows(3, 1)
@@ -313,7 +315,7 @@ func (r *onceRig) damage() {
 	must(r, err)
 	eventually(r.T, func() error {
 		if _, err := r.open(on, folder).Load(r.Context()); !strings.Contains(fmt.Sprint(err), "checkpoint is lost") {
-			return fmt.Errorf("got %v", err)
+			return errors.Join(errors.New("the loss is not reported"), err)
 		}
 		return nil
 	})
