@@ -69,6 +69,13 @@ func (e *flatEncoder) add(out *format.Buffer, op byte, row, before, after record
 	out.Add(key, out.Keep(append(body, '}')), exact.Headers()...)
 }
 
+// MarkAsOMS makes Value read the fields as AppendAsOMS spells them.
+func MarkAsOMS(fields []format.Field) {
+	for i := range fields {
+		fields[i].Dialect = dialect(byOMS, undeclared)
+	}
+}
+
 // AppendAsOMS spells a value as OMS does in its Debezium formats.
 func AppendAsOMS(dst []byte, column *record.Column, value record.Value) ([]byte, bool) {
 	switch column.Type {

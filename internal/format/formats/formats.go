@@ -25,6 +25,7 @@ var makers = map[string]func(format.Options) format.Format{
 	"dataworks":        dataworks.New,
 	"debezium":         debezium.New,
 	"debezium-flatten": debezium.NewFlatten,
+	"debezium-smt":     jsonrows.NewSMT,
 	"json":             jsonrows.New,
 	"maxwell":          maxwell.New,
 	"oms":              oms.New,
@@ -34,6 +35,9 @@ var makers = map[string]func(format.Options) format.Format{
 
 // Names lists the formats in alphabetical order.
 var Names = slices.Sorted(maps.Keys(makers))
+
+// HasBareRows reports whether a format's message is the row itself, which does not name its table.
+func HasBareRows(name string) bool { return name == "json" || name == "debezium-smt" }
 
 // New returns the format with the name, or the default one for the empty name.
 func New(name string, options format.Options) (format.Format, error) {

@@ -20,6 +20,8 @@ import (
 type Traits struct {
 	// RowsOnly is set if the format names no table, has inserts for updates, and only the key of a deleted row.
 	RowsOnly bool
+	// WholeDeletes is set if such a format has the whole of a deleted row after all.
+	WholeDeletes bool
 	// SilentTruncate is set if the message of a truncate decodes to nothing.
 	SilentTruncate bool
 }
@@ -141,7 +143,7 @@ func (s suite) check(t *testing.T, encoder format.Encoder, change record.Change)
 	if event.Table != name || event.Op != op || !slices.Equal(event.Key, keyNames) || (out.Messages[0].Key == nil) != (key == nil) {
 		t.Fatalf("read op %d of %v with key %q, want op %d of %v with key %q", event.Op, event.Table, event.Key, op, name, keyNames)
 	}
-	if before == nil {
+	if before == nil || s.WholeDeletes {
 		beforeColumns = nil
 	}
 	s.compare(t, table, event.Before, before, beforeColumns)

@@ -19,7 +19,7 @@ const (
 	defaultBadLimit = 1000
 )
 
-var formats = []string{"debezium", "canal", "maxwell", "oms", "dataworks", plainFormat, "oms-extended", "shareplex", "debezium-flatten"}
+var formats = []string{"debezium", "canal", "maxwell", "oms", "dataworks", plainFormat, "oms-extended", "shareplex", "debezium-flatten", "debezium-smt"}
 
 // driver returns the driver for the source's or the sink's URL, or the zero Driver if no driver has that scheme in that
 // role. Only the scheme needs to be valid.

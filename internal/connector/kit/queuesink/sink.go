@@ -117,8 +117,8 @@ func (s *Sink) ProbeSink(ctx context.Context, tables []string, deep bool) (metri
 	return metrics.SinkProbe{}, nil
 }
 
-// plainRows reports whether a message is the row itself, which names neither its table nor its operation.
-func (s *Sink) plainRows() bool { return s.config.Queue.Format == "json" }
+// plainRows reports whether a message is the row itself, which has neither its table nor the row before an update.
+func (s *Sink) plainRows() bool { return formats.HasBareRows(s.config.Queue.Format) }
 
 // SinkName implements connector.Namer. Tables may share a topic if their messages name them.
 func (s *Sink) SinkName(source record.TableName) string {

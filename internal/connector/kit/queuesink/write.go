@@ -75,7 +75,7 @@ func (s *Sink) Write(ctx context.Context, write *connector.Write) (err error) {
 			bare := *change
 			bare.Before, change = nil, &bare
 		}
-		if r.key == nil && change.Op != record.Insert && s.plainRows() {
+		if r.key == nil && s.plainRows() && (change.Op == record.Update || change.Op == record.Delete && s.config.Queue.Format == "json") {
 			if err := p.vetKeyless(r); err != nil {
 				return err
 			}

@@ -130,8 +130,8 @@ func (in *Intake) SetPartitions(n int) { in.partitions.Store(int64(n)) }
 
 func (in *Intake) unordered() bool { return in.partitions.Load() > 1 }
 
-// namesTables is false for the format whose messages are bare rows.
-func (in *Intake) namesTables() bool { return in.config.Options.Format != "json" }
+// namesTables is false for a format whose messages are bare rows.
+func (in *Intake) namesTables() bool { return !formats.HasBareRows(in.config.Options.Format) }
 
 // tableName returns the table for a message, given the table name in the message, which may be empty.
 func (in *Intake) tableName(given record.TableName) record.TableName {

@@ -95,6 +95,10 @@ func (in *Intake) tryFormat(ctx context.Context, name string, samples []Sample, 
 func (in *Intake) bestFormat(samples []Sample) (best string) {
 	most := 0
 	for _, name := range formats.Names {
+		// Its messages look like the far more common unwrapped rows of Debezium itself, whose values are spelled otherwise.
+		if name == "debezium-smt" && name != in.config.Options.Format {
+			continue
+		}
 		score := 0
 		for _, p := range in.decodeAs(name, samples) {
 			if p.err != nil {
