@@ -2,6 +2,7 @@ package avro
 
 import (
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -65,6 +66,23 @@ func (w *Writer) Write(ctx context.Context, out *format.Buffer, m *message.Messa
 	}
 	m.Value, err = w.write(ctx, out, m.Value, variant{})
 	return err
+}
+
+const (
+	noticeName   = "millrace.Notice"
+	noticeSchema = `{"type":"record","name":"` + noticeName + `","fields":[{"name":"event","type":"string"},` +
+		`{"name":"task","type":"string"},{"name":"db","type":"string"},{"name":"table","type":"string"}]}`
+)
+
+// Notice returns a framed record that names an event of the whole table, such as a truncate.
+func (w *Writer) Notice(ctx context.Context, event, task string) ([]byte, error) {
+	// The topic's own subjects would refuse it as incompatible.
+	id, err := w.Registry.Register(ctx, noticeName, noticeSchema)
+	framed := appendFrame(nil, id)
+	for _, text := range []string{event, task, w.Table.DB, w.Table.Name} {
+		framed = append(binary.AppendVarint(framed, int64(len(text))), text...)
+	}
+	return framed, err
 }
 
 func (w *Writer) write(ctx context.Context, out *format.Buffer, text []byte, v variant) ([]byte, error) {

@@ -114,3 +114,15 @@ func TestEvolution(t *testing.T) {
 		}
 	}
 }
+
+func TestANoticeIsAvro(t *testing.T) {
+	r := newRig(t, true)
+	notice, err := r.writer(formattest.Orders(), "orders").Notice(t.Context(), "truncate", "shop")
+	r.must(err)
+	m := message.Message{Key: notice, Value: notice}
+	r.must(r.reader.Fetch(t.Context(), &m))
+	r.must(r.reader.Read(&m))
+	if want := `{"event":"truncate","task":"shop","db":"shop","table":"orders"}`; !strings.Contains(string(m.Value), want) {
+		t.Errorf("got %s, want %s", m.Value, want)
+	}
+}

@@ -1,6 +1,7 @@
 package queuesink
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/cespare/xxhash/v2"
@@ -13,33 +14,38 @@ import (
 // A compacted topic refuses a message with no key, and keeps only the last message of each key. A truncate or a DDL belongs
 // to no row, so it gets a key that it shares only with the messages that it makes needless.
 
-// truncateKey keeps drops apart from truncates, since a later truncate does not say that the table's schema is void.
-func (s *Sink) truncateKey(table record.TableName, drops bool) []byte {
-	if drops {
-		return s.noticeKey("drop", table)
+// truncateEvent keeps drops apart from truncates, since a later truncate does not say that the table's schema is void.
+func truncateEvent(m *message.Message) string {
+	if m.Header(message.HeaderDrop) != nil {
+		return "drop"
 	}
-	return s.noticeKey("truncate", table)
+	return "truncate"
 }
 
-// statementKey is shared only by the repeats of one statement.
-func (s *Sink) statementKey(table record.TableName, ddl *record.DDL) []byte {
-	return s.noticeKey(fmt.Sprintf("ddl %s %x", ddl.Origin, xxhash.Sum64String(ddl.SQL)), table)
+// statementEvent is shared only by the repeats of one statement.
+func statementEvent(ddl *record.DDL) string {
+	return fmt.Sprintf("ddl %s %x", ddl.Origin, xxhash.Sum64String(ddl.SQL))
 }
 
-// noticeKey returns a JSON object that Kafka Connect's converter reads as null, which is the key of Debezium's own truncates.
-func (s *Sink) noticeKey(event string, table record.TableName) []byte {
-	const layout = `{"schema":{"type":"string","optional":true,"name":"millrace.Notice",` +
-		`"parameters":{"event":%s,"task":%s,"db":%s,"table":%s}},"payload":null}`
-	return fmt.Appendf(nil, layout, format.Quote(event), format.Quote(s.config.Task), format.Quote(table.DB), format.Quote(table.Name))
-}
+// noticeKey is a JSON object that Kafka Connect's converter reads as null, which is the key of Debezium's own truncates.
+const noticeKey = `{"schema":{"type":"string","optional":true,"name":"millrace.Notice",` +
+	`"parameters":{"event":%s,"task":%s,"db":%s,"table":%s}},"payload":null}`
 
-// keepThroughCompaction gives a truncate or a DDL message the key, if the topic is compacted.
-func keepThroughCompaction(m *message.Message, topic *Topic, key []byte) {
-	if !topic.Compacted {
-		return
+// keepThroughCompaction gives a truncate or a DDL message a key, if the topic is compacted. It also gives it a value if it has none,
+// since a tombstone would expire, and the rows that it has voided would not.
+func (s *Sink) keepThroughCompaction(ctx context.Context, m *message.Message, r *route, event string) (err error) {
+	if !r.topic.Compacted {
+		return nil
 	}
-	m.Key = key
+	value := []byte("{}")
+	if r.avro != nil {
+		m.Key, err = r.avro.Notice(ctx, event, s.config.Task)
+		value = m.Key
+	} else {
+		m.Key = fmt.Appendf(nil, noticeKey, format.Quote(event), format.Quote(s.config.Task), format.Quote(r.table.DB), format.Quote(r.table.Name))
+	}
 	if m.Value == nil {
-		m.Value = []byte("{}") // a tombstone would expire, and the rows that it has voided would not
+		m.Value = value
 	}
+	return err
 }

@@ -60,7 +60,9 @@ func (s *Sink) truncate(ctx context.Context, table *record.Table, origin *record
 	}
 	m := p.buffer.Messages[0]
 	m.Headers = slices.Concat(m.Headers, more, []message.Header{message.TruncateHeader(table.TableName)})
-	keepThroughCompaction(&m, r.topic, s.truncateKey(table.TableName, m.Header(message.HeaderDrop) != nil))
+	if err := s.keepThroughCompaction(ctx, &m, r, truncateEvent(&m)); err != nil {
+		return err
+	}
 	for partition := range r.topic.Partitions {
 		p.envelopes, p.sources = append(p.envelopes, Envelope{m, r.topic, partition}), append(p.sources, source{})
 	}
@@ -110,7 +112,9 @@ func (s *Sink) announce(ctx context.Context, ddl *record.DDL, step record.TableC
 	p := s.newParcel(1)
 	r.encoder.DDL(&p.buffer, ddl, ddl.Origin)
 	for _, m := range p.buffer.Messages {
-		keepThroughCompaction(&m, r.topic, s.statementKey(table.TableName, ddl))
+		if err := s.keepThroughCompaction(ctx, &m, r, statementEvent(ddl)); err != nil {
+			return err
+		}
 		p.envelopes, p.sources = append(p.envelopes, Envelope{m, r.topic, max(0, r.partition)}), append(p.sources, source{})
 	}
 	return p.send(ctx, nil)
