@@ -69,7 +69,7 @@ func (l Loss) What() string {
 	case record.TypeText, record.TypeJSON:
 		what = "bytes with no exact reading in Unicode"
 	case record.TypeInterval:
-		what = "an infinite interval"
+		what = "an interval that is infinite, or has months or years"
 	case record.TypeArray:
 		what = "an array with several dimensions, with subscripts that do not start at 1, or with an element that the format lacks"
 	case record.TypeGeometry:

@@ -157,6 +157,9 @@ func spellMicroDuration(dst []byte, value record.Value) ([]byte, fidelity) {
 	if !finite || !micros.IsInt64() {
 		return spellNull(dst)
 	}
+	if interval.Months != 0 {
+		return micros.Append(dst, 10), altered // PostgreSQL would not find the average month equal to its own
+	}
 	return micros.Append(dst, 10), respelt
 }
 

@@ -79,7 +79,9 @@ func (s *Source) sampleShard(ctx context.Context, shard Shard, from Cursor) (mes
 	}
 	defer reader.Close()
 	for len(messages) == 0 && from.Offset < shard.End.Offset {
-		fetched, err := persist(ctx, func() (Fetched, error) { return reader.Fetch(ctx, []Want{{shard.ID, from}}, maxFetchBytes/sampledShards) })
+		fetched, err := persist(ctx, func() (Fetched, error) {
+			return reader.Fetch(ctx, []Want{{shard.ID, from}}, maxFetchBytes/sampledShards)
+		})
 		if err != nil {
 			return nil, err
 		}
