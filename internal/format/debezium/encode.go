@@ -194,7 +194,8 @@ func (e *encoder) appendRow(dst []byte, row record.Row, columns []int, how style
 			dst = append(dst, column.filler...)
 			continue
 		}
-		valueStart, kept := len(dst), faithful
+		valueStart := len(dst)
+		var kept fidelity
 		switch dst, kept = column.spell(dst, row[c], how); {
 		case kept == faithful || exact == nil:
 		case kept == respelt:

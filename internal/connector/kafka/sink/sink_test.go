@@ -100,7 +100,7 @@ func TestNothingFollowsARefusedMessage(t *testing.T) {
 	expectFinal(t, send(t.Context(), tr, queuesink.Envelope{Message: message.Message{Value: []byte("no key")}, Topic: topic}), "compacted")
 	expectFinal(t, send(t.Context(), tr, numbered(tr, topic, 0, 1)...), topic.Name+"/0")
 	if got := read(t, k, topic.Name); got != nil {
-		t.Errorf("the topic holds %q", got)
+		t.Errorf("the topic holds %v", got)
 	}
 }
 
@@ -125,7 +125,7 @@ func TestNothingFollowsARefusalThatIsReportedLate(t *testing.T) {
 	expectFinal(t, refused, "compacted")
 	expectFinal(t, late, topic.Name+"/0")
 	if got := read(t, k, topic.Name); len(got[0]) != 1 {
-		t.Errorf("the topic holds %q", got)
+		t.Errorf("the topic holds %v", got)
 	}
 }
 

@@ -122,7 +122,7 @@ func (a *alteration) grow(e ddl.ColumnEdit) error {
 		return a.retype(c, now)
 	}
 	fill, known := evolution.Fill(ddlStep{SQL: a.sql}.ddl(), e.Definition)
-	if e.Old != "" || !known || fill.Kind() != record.KindNull || a.before.column(e.New) != nil || checkName(e.New) != nil {
+	if e.Old != "" || !known || fill.Kind() != record.KindNull || a.before.column(e.New) != nil || !isUsableName(e.New) {
 		return nil
 	}
 	return a.before.add(column{Column: now, used: true})

@@ -129,3 +129,5 @@ func sameType(a, b *record.Column) bool {
 		a.Nullable == b.Nullable && a.Charset == b.Charset && a.Foreign == b.Foreign && slices.Equal(a.Labels, b.Labels) &&
 		(a.Element == nil || sameType(a.Element, b.Element))
 }
+
+func isUsableName(name string) bool { return checkName(name) == nil }

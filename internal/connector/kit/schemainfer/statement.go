@@ -166,7 +166,7 @@ func (x *translation) checkSpelling(context.Context) error {
 // held returns a draft of a selected table that the sink has, or nil.
 func (x *translation) held(ctx context.Context, name record.TableName) (*table, error) {
 	if !x.written(name) {
-		if !x.selects(name, x.Schema) || checkName(name.Name) != nil {
+		if !x.selects(name, x.Schema) || !isUsableName(name.Name) {
 			return nil, nil
 		}
 		for other := range x.stored {
@@ -218,7 +218,7 @@ func (x *translation) create(ctx context.Context) error {
 	}
 	name := x.parsed.Tables[0]
 	// A server that folds names would spell one with capitals otherwise in the rows.
-	if !x.selects(name, x.Schema) || x.stored[name] != nil || name.String() != strings.ToLower(name.String()) || checkName(name.Name) != nil {
+	if !x.selects(name, x.Schema) || x.stored[name] != nil || name.String() != strings.ToLower(name.String()) || !isUsableName(name.Name) {
 		return nil
 	}
 	if ignored, err := x.ignores(record.CreateTable, name); ignored || err != nil {
