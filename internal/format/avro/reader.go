@@ -21,11 +21,16 @@ var ErrNotFetched = errors.New("the message's schema has not been fetched")
 // Reader turns framed messages into JSON ones. It is safe for concurrent use.
 type Reader struct {
 	registry *registry.Client
+	topic    string
 	plans    sync.Map // of *readPlan, by id
+	// framesKeys says, for each id that a key has spelled, whether such a key is a frame.
+	framesKeys sync.Map
 }
 
-// NewReader returns a reader. With a nil registry it refuses every framed message.
-func NewReader(client *registry.Client) *Reader { return &Reader{registry: client} }
+// NewReader returns a reader of the topic. With a nil registry it refuses every framed message.
+func NewReader(client *registry.Client, topic string) *Reader {
+	return &Reader{registry: client, topic: topic}
+}
 
 // readPlan says how to read the messages of one schema.
 type readPlan struct {
@@ -99,35 +104,72 @@ func (p *readPlan) read(body []byte) ([]byte, error) {
 
 // Fetch brings the schemas of a message's key and value from the registry. An error is never the message's fault.
 func (r *Reader) Fetch(ctx context.Context, m *message.Message) error {
-	for _, text := range [][]byte{m.Value, m.Key} {
-		id, _ := unframe(text)
-		if _, known := r.plans.Load(id); known || id == 0 {
-			continue
-		}
-		schema, err := r.registry.Fetch(ctx, id)
-		if err != nil {
-			return err
-		}
+	valueID, _ := unframe(m.Value)
+	if err := r.fetch(ctx, valueID); err != nil {
+		return err
+	}
+	keyID, _ := unframe(m.Key)
+	if _, known := r.framesKeys.Load(keyID); known || keyID == 0 {
+		return nil
+	}
+	framed, err := r.registry.MayFrameKeys(ctx, r.topic, keyID)
+	if framed {
+		err = r.fetch(ctx, keyID)
+	}
+	if err == nil {
+		r.framesKeys.Store(keyID, framed)
+	}
+	return err
+}
+
+func (r *Reader) fetch(ctx context.Context, id int) error {
+	if _, known := r.plans.Load(id); known || id == 0 {
+		return nil
+	}
+	schema, err := r.registry.Fetch(ctx, id)
+	if err == nil {
 		r.plans.Store(id, newReadPlan(schema))
 	}
-	return nil
+	return err
+}
+
+// longBytes is the size of a key from Kafka's LongSerializer.
+const longBytes = 8
+
+// hasFramedKey distinguishes a frame from a binary key that begins with a zero byte.
+func (r *Reader) hasFramedKey(m *message.Message) (bool, error) {
+	id, _ := unframe(m.Key)
+	if id == 0 {
+		return false, nil
+	}
+	if r.registry == nil {
+		// Only a tombstone depends on its key.
+		return len(m.Value) == 0 && len(m.Key) != longBytes, nil
+	}
+	framed, known := r.framesKeys.Load(id)
+	if !known {
+		return false, ErrNotFetched
+	}
+	return framed.(bool), nil
 }
 
 // Read replaces a message's framed key and value by JSON, and leaves any others as they are. It does no I/O. After an error the
 // message is unchanged.
 func (r *Reader) Read(m *message.Message) error {
 	value, err := r.read("value", m.Value)
-	// With no registry, a key that looks framed may be any binary one, and only a tombstone depends on it.
-	if err != nil || r.registry == nil && len(m.Value) > 0 {
-		return err
-	}
-	key, err := r.read("key", m.Key)
 	if err != nil {
 		return err
 	}
-	keyID, _ := unframe(m.Key)
+	key := m.Key
+	framedKey, err := r.hasFramedKey(m)
+	if framedKey {
+		key, err = r.read("key", key)
+	}
+	if err != nil {
+		return err
+	}
 	valueID, _ := unframe(m.Value)
-	m.Key, m.Value, m.Unframed = key, value, keyID != 0 || valueID != 0
+	m.Key, m.Value, m.Unframed = key, value, framedKey || valueID != 0
 	return nil
 }
 

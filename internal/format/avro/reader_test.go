@@ -3,6 +3,7 @@ package avro
 import (
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"strings"
 	"testing"
 
@@ -67,9 +68,40 @@ func TestOtherKeysAndSchemaTypes(t *testing.T) {
 		t.Errorf("Protobuf gives %v", err)
 	}
 	for _, m := range []message.Message{{Value: value}, {Key: value}} {
-		if err := NewReader(nil).Read(&m); err == nil || !strings.Contains(err.Error(), "set source.registry") {
+		if err := NewReader(nil, "orders").Read(&m); err == nil || !strings.Contains(err.Error(), "set source.registry") {
 			t.Errorf("a frame with no registry gives %v", err)
 		}
+	}
+}
+
+func TestABinaryKeyIsNoFrame(t *testing.T) {
+	r := newRig(t, false)
+	register := func(subject, schema string) []byte {
+		id, _, err := r.mock.RegisterSchema(subject, sr.Schema{Schema: schema})
+		r.must(err)
+		return appendFrame(nil, id)
+	}
+	row, foreign := register("orders-value", holding(`"int"`)), register("users-key", `"long"`)
+	long := func(frame []byte) string { return string(frame) + "\x80\x80\x01" } // The body fits both schemas.
+	unknown := string(binary.BigEndian.AppendUint64(nil, 1767225600000))
+	for _, key := range []string{unknown, long(row), long(foreign), "\x00123456789abcdef"} {
+		for _, value := range []string{long(row), `{"v":1}`, ""} {
+			m := message.Message{Key: []byte(key), Value: []byte(value)}
+			if err := r.read(&m); err != nil || string(m.Key) != key {
+				t.Errorf("the key %q beside %q gives %q, %v", key, value, m.Key, err)
+			}
+		}
+	}
+	r.must(NewReader(nil, "orders").Read(&message.Message{Key: []byte(unknown)}))
+	for _, topic := range []string{"users", "mirror.users"} {
+		r.reader = NewReader(r.client, topic)
+		m := message.Message{Key: []byte(long(foreign))}
+		if err := r.read(&m); err != nil || string(m.Key) != "8192" {
+			t.Errorf("a framed key in %s gives %q, %v", topic, m.Key, err)
+		}
+	}
+	if err := NewReader(r.client, "users").Fetch(t.Context(), &message.Message{Key: []byte(unknown)}); !errors.Is(err, registry.ErrAwaited) {
+		t.Errorf("an unknown id in a topic with framed keys gives %v", err)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -135,6 +136,30 @@ func (c *Client) Fetch(ctx context.Context, id int) (Schema, error) {
 		schema.Texts, err = c.appendTexts(ctx, nil, root, map[sr.SubjectVersion]bool{})
 	}
 	return schema, err
+}
+
+// MayFrameKeys reports whether the topic's keys may have the schema with the id. It goes by the subjects, since a binary key that
+// begins with a zero byte looks like a frame too, and may even spell the id of an unrelated schema.
+func (c *Client) MayFrameKeys(ctx context.Context, topic string, id int) (bool, error) {
+	subjects, err := c.api.Subjects(sr.WithParams(ctx, sr.ShowDeleted))
+	if err != nil {
+		return false, c.explain("list the subjects", err)
+	}
+	if slices.Contains(subjects, topic+"-key") {
+		return true, nil
+	}
+	if _, err := c.api.SchemaByID(ctx, id); status(err) == http.StatusNotFound {
+		return false, nil
+	}
+	uses, err := c.api.SchemaVersionsByID(sr.WithParams(ctx, sr.ShowDeleted), id)
+	if err != nil {
+		return false, c.explain(fmt.Sprintf("list the subjects of the schema with the id %d", id), err)
+	}
+	// A topic with no subject of its own may be a mirror of another. A subject with neither suffix is named after a record.
+	ownsSubjects := slices.Contains(subjects, topic+"-value")
+	return len(uses) == 0 || slices.ContainsFunc(uses, func(use sr.SubjectVersion) bool {
+		return !strings.HasSuffix(use.Subject, "-value") && (!ownsSubjects || !strings.HasSuffix(use.Subject, "-key"))
+	}), nil
 }
 
 func (c *Client) appendTexts(ctx context.Context, texts []string, schema sr.Schema, seen map[sr.SubjectVersion]bool) ([]string, error) {

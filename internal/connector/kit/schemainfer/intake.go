@@ -115,7 +115,7 @@ func New(config Config) (*Intake, error) {
 	if err != nil {
 		return nil, err
 	}
-	in.avro = avro.NewReader(in.registry)
+	in.avro = avro.NewReader(in.registry, config.Topic)
 	in.declared, in.problems = readOptions(config.Options)
 	if config.Compacts {
 		in.tombstones, _ = f.(format.TombstoneReader)
