@@ -93,9 +93,11 @@ type Event struct {
 	Schema string
 	// Op is 0 for a truncate. An imported row is an insert.
 	Op record.Op
-	// Before is nil when the message lacks it, and a delete's may hold only the key. An update's is whole
-	// even in a format that sends only the columns that changed.
+	// Before is nil when the message lacks it, and a delete's may hold only the key. An update's has the columns
+	// of After, even in a format that sends only those that changed.
 	Before, After []Field
+	// Partial is set in an update whose images may leave out columns that did not change.
+	Partial bool
 	// Key names the key's columns, as far as the message or its key tells.
 	Key []string
 	// KeyLabel is the producer's name for the table, if the message's key has one, as in "server.db.table".

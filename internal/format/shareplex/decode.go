@@ -39,7 +39,8 @@ func read(events []format.Event, m *message.Message, body jsonscan.Value) ([]for
 		event.Op = record.Delete
 		event.Before, err = format.Fields(beforeRoom, "data", body.Get("data"))
 	case "upd":
-		event.Op = record.Update
+		// millrace and OMS put the whole old row in "key", but SharePlex itself may put only the key's columns there.
+		event.Op, event.Partial = record.Update, m.Header(message.HeaderRun) == nil
 		event.Before, event.After, err = readUpdate(beforeRoom, body)
 	case "ddl":
 		if oms.Truncates.MatchString(body.Get("sql").Get("ddl").Str()) {

@@ -90,10 +90,10 @@ func (in *Intake) fitEvent(t *table, e *format.Event) error {
 		return cmp.Or(err, keyErr)
 	}
 	key := t.keyColumns()
-	if err := in.makeRoom(t, e.After, key, false); err != nil {
+	if err := in.makeRoom(t, e.After, key, false, e.Partial); err != nil {
 		return err
 	}
-	if err := in.makeRoom(t, e.Before, key, key != nil); err != nil {
+	if err := in.makeRoom(t, e.Before, key, key != nil, e.Partial); err != nil {
 		return err
 	}
 	in.noteBareKey(t, e, key)
@@ -211,8 +211,9 @@ func (in *Intake) chooseKey(t *table, offered []string, described *record.Index)
 }
 
 // makeRoom widens the columns that the task created so that a row fits. The conversion reports any value that still does not
-// fit. If gone is set, the row is a before image, and its missing or null values need no room.
-func (in *Intake) makeRoom(t *table, fields []format.Field, key []string, gone bool) error {
+// fit. If gone is set, the row is a before image, and its missing or null values need no room. Nor do the missing values of a
+// partial image.
+func (in *Intake) makeRoom(t *table, fields []format.Field, key []string, gone, partial bool) error {
 	if fields == nil {
 		return nil
 	}
@@ -224,7 +225,7 @@ func (in *Intake) makeRoom(t *table, fields []format.Field, key []string, gone b
 		}
 		field := findField(fields, c.Name)
 		switch typed := inUTF8(c.Column); {
-		case field != nil && field.Unavailable:
+		case field != nil && field.Unavailable, field == nil && partial:
 		case field != nil && !isNull(field):
 			if _, err := readValue(f, field, &typed, t.guessed(c)); err != nil && !in.widenFor(t, c, field) {
 				return t.problem("column %s cannot hold its value, and no widening helps: %v", c.Name, err).

@@ -7,8 +7,8 @@ import (
 	"millrace/internal/record"
 )
 
-// A message may have a placeholder for a large value that did not change. It becomes an update with a partial row image, as in
-// PostgreSQL's own log, and the sink keeps the value that it has.
+// A message may have a placeholder for a large value that did not change, or leave such columns out. It becomes an update with
+// a partial row image, as in PostgreSQL's own log, and the sink keeps the value that it has.
 
 func hasUnavailable(fields []format.Field) bool {
 	for i := range fields {
@@ -27,15 +27,18 @@ func isUnavailable(fields []format.Field, name string) bool {
 // partialUpdate completes a change whose After lacks the unavailable values. Its Before has only the key: a sink sets the
 // columns that differ from Before, and the message's old values may be fillers.
 func (v *version) partialUpdate(change record.Change, e *format.Event, rows *slab) (record.Change, error) {
-	const wholeRows = "have the producer send whole rows: set REPLICA IDENTITY FULL, or use Debezium's ReselectColumnsPostProcessor"
+	lack, wholeRows := "is not in the update", "have the producer send whole rows"
+	if !e.Partial {
+		lack = "has a placeholder for a value that did not change"
+		wholeRows += ": set REPLICA IDENTITY FULL, or use Debezium's ReselectColumnsPostProcessor"
+	}
 	name := v.Columns[slices.IndexFunc(change.After, func(value record.Value) bool { return !value.Known() })].Name
 	switch {
 	case !v.intake.config.KeepsValues:
-		return change, v.problem("column %s has a placeholder for a value that did not change, and this sink needs the whole row", name).
-			WithFix(wholeRows)
+		return change, v.problem("column %s %s, and this sink needs the whole row", name, lack).WithFix("%s", wholeRows)
 	case v.key == nil:
-		return change, v.problem("column %s has a placeholder for a value that did not change, and the table has no key", name).
-			WithFix("name the key's columns in source.key, or " + wholeRows)
+		return change, v.problem("column %s %s, and the table has no key", name, lack).
+			WithFix("name the key's columns in source.key, or %s", wholeRows)
 	}
 	old := rows.row(len(v.Columns))
 	if err := v.identity(old, e.Before, change.After); err != nil {
@@ -43,6 +46,9 @@ func (v *version) partialUpdate(change record.Change, e *format.Event, rows *sla
 	}
 	if !v.knowsCases(old) {
 		return change, errNewCase
+	}
+	if e.Partial && !v.intake.config.MovesRows && slices.ContainsFunc(v.key, func(c int) bool { return old[c] != change.After[c] }) {
+		return change, v.problem("column %s %s, and this task needs the whole row to change its key", name, lack).WithFix("%s", wholeRows)
 	}
 	change.Op, change.Before = record.Update, v.onlyKey(old)
 	return change, nil

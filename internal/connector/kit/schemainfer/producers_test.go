@@ -272,3 +272,20 @@ func TestASecondSchemaGetsADatabaseOfItsOwn(t *testing.T) {
 		t.Errorf("the truncate gave %+v", last)
 	}
 }
+
+func TestASharePlexUpdateKeepsTheColumnsThatItLacks(t *testing.T) {
+	send := func(op, images string) *message.Message {
+		return value(`{"meta":{"op":"` + op + `","table":"d.t"},` + images + "}")
+	}
+	r := newRig(t, connector.QueueOptions{Format: "shareplex", Key: []string{"id"}})
+	r.expect(send("ins", `"data":{"id":1,"a":"x","b":2}`), "+(1,x,2)")
+	r.expect(send("upd", `"key":{"id":1},"data":{"b":null}`), "(1,?,?)>(1,?,NULL)")
+	r.expect(send("upd", `"key":{"id":1,"a":"x","b":null},"data":{"b":3}`), "(1,x,NULL)>(1,x,3)")
+	r.expect(send("upd", `"key":{"id":1},"data":{"id":2}`), "(1,?,?)>(2,?,?)")
+	r.config.MovesRows = false
+	r.restart()
+	r.expectBad(send("upd", `"key":{"id":2},"data":{"id":3}`), "whole row to change its key")
+	r.config.KeepsValues = false
+	r.restart()
+	r.expectBad(send("upd", `"key":{"id":2},"data":{"b":4}`), "column a is not in the update")
+}

@@ -195,7 +195,7 @@ func (r *rig) take(p *Parsed) ([]record.Change, error) {
 }
 
 func mayBePartial(p *Parsed) bool {
-	return p.events[0].NewKey != nil || hasUnavailable(p.events[0].After)
+	return p.events[0].Partial || p.events[0].NewKey != nil || hasUnavailable(p.events[0].After)
 }
 
 // expect sends a message, and wants changes such as "+(1,a)", "-(1,NULL)" and "(1,a)>(2,a)".

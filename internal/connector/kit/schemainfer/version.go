@@ -117,13 +117,13 @@ func (v *version) change(e *format.Event, origin *record.Origin, rows *slab) (re
 			return change, v.lacks(v.required)
 		}
 		change.After = rows.row(len(v.Columns))
-		if err := v.whole(change.After, e.After); err != nil {
+		if err := v.whole(change.After, e.After, e.Partial); err != nil {
 			return change, err
 		}
 		if !v.knowsCases(change.After) {
 			return change, errNewCase
 		}
-		if hasUnavailable(e.After) && !change.After.Complete() {
+		if (e.Partial || hasUnavailable(e.After)) && !change.After.Complete() {
 			return v.partialUpdate(change, e, rows)
 		}
 	}
@@ -142,7 +142,7 @@ func (v *version) change(e *format.Event, origin *record.Origin, rows *slab) (re
 	}
 	change.Before = rows.row(len(v.Columns))
 	if v.key == nil {
-		if err := v.whole(change.Before, e.Before); err != nil {
+		if err := v.whole(change.Before, e.Before, false); err != nil {
 			return change, err
 		}
 		return change, v.checkSpelling(e.Before, change.Before)
@@ -157,8 +157,9 @@ func (v *version) change(e *format.Event, origin *record.Origin, rows *slab) (re
 	return change, err
 }
 
-// whole fills a row in which every column needs a value. Only those of unavailable fields stay absent.
-func (v *version) whole(row record.Row, fields []format.Field) error {
+// whole fills a row in which every column needs a value. Only those of unavailable fields stay absent, and those that a partial
+// image lacks.
+func (v *version) whole(row record.Row, fields []format.Field, partial bool) error {
 	if err := v.fill(row, fields, false); err != nil {
 		return err
 	}
@@ -167,7 +168,7 @@ func (v *version) whole(row record.Row, fields []format.Field) error {
 		case kind > record.KindNull:
 		case v.rules[c].key:
 			return v.noKey(c, row[c])
-		case kind == record.KindAbsent && isUnavailable(fields, v.Columns[c].Name):
+		case kind == record.KindAbsent && (partial || isUnavailable(fields, v.Columns[c].Name)):
 		case kind == record.KindAbsent:
 			row[c] = v.rules[c].fallback
 			if !row[c].Known() {
