@@ -21,6 +21,14 @@ func (w *wrapper) alter(ctx context.Context, ddl *record.DDL, t transition) erro
 		return w.pass(ctx, ddl, []transition{t})
 	}
 	added, widened, follows := own.changedColumns(ddl)
+	// A queue's messages cannot be imported again, but its DDL says what becomes of each column.
+	if !follows && ddl.Structural && !t.after.merges() && t.keepsKeys() {
+		if lineage, known := t.lineage(ddl.Changes[0]); known {
+			mapped := *ddl
+			mapped.Changes = []record.TableChange{{Before: t.before.out, After: t.after.out, Lineage: lineage}}
+			return w.unmapError(w.Sink.Apply(ctx, &mapped), ddl.Names()...)
+		}
+	}
 	if !follows || (added != nil || widened) && w.Shaper == nil || !t.keepsKeys() {
 		return w.recopy("a DDL changed a table that a transform reshapes", ddl.Names()...)
 	}
@@ -40,6 +48,29 @@ func (w *wrapper) alter(ctx context.Context, ddl *record.DDL, t transition) erro
 		return nil
 	}
 	return w.Sink.Finish(ctx, t.after.out)
+}
+
+// lineage turns the lineage of the source's columns into that of the sink's. It is not known if a column needs values that the
+// sink lacks, as when a rule masks it only under its new name.
+func (t transition) lineage(change record.TableChange) (lineage []int, known bool) {
+	for _, now := range t.after.columns {
+		masked := now.hashed || now.blurred
+		if now.from >= 0 && change.Source(now.from) < 0 && !masked {
+			lineage = append(lineage, -1)
+			continue
+		}
+		at := slices.IndexFunc(t.before.columns, func(old column) bool {
+			if now.from < 0 {
+				return old.from < 0 && old.Name == now.Name
+			}
+			return old.from >= 0 && old.from == change.Source(now.from) && old.hashed == now.hashed && old.blurred == now.blurred
+		})
+		if at < 0 || (masked || now.from < 0) && (now.Name != t.before.columns[at].Name || !sameType(now.Column, t.before.columns[at].Column)) {
+			return nil, false
+		}
+		lineage = append(lineage, at)
+	}
+	return lineage, true
 }
 
 // alterColumns adds and widens the sink's columns.

@@ -224,3 +224,18 @@ func TestTypoInARuleThatConcealsStopsALaterRunToo(t *testing.T) {
 		}
 	}
 }
+
+func TestAQueuesDDLDropsAndRenamesColumns(t *testing.T) {
+	before := table(t, "t (id int PRIMARY KEY, secret int, gone int, a int)")
+	r := newRig(t, Rule{Exclude: []string{"secret"}, Add: []Computed{{Name: "twice", Value: "id * 2"}}, Route: "u"}).start(before)
+	r.load(before, row(1, 2, 3, 4))
+	alter := func(definition string, lineage ...int) error {
+		change := record.TableChange{Before: before, After: table(t, definition), Lineage: lineage}
+		before = change.After
+		return r.Apply(r.Context(), &record.DDL{Kind: record.AlterTable, Structural: true, Changes: []record.TableChange{change}})
+	}
+	r.must(alter("t (id int PRIMARY KEY, secret int, a int)", 0, 1, 3))
+	r.must(alter("t (id int PRIMARY KEY, secret int, b int)", 0, 1, 2))
+	r.expect("SELECT b, * FROM u", "4 1 4 2")
+	r.fails(alter("t (id int PRIMARY KEY, shown int, b int)", 0, 1, 2), "which a transform hides")
+}
