@@ -50,7 +50,7 @@ func (x *translation) alter(ctx context.Context) error {
 	case edits.MovesRows:
 		return x.refuse(name, record.AlterTable, "it may remove or bring rows, as with a partition, and no message tells which")
 	case x.config.Target == nil:
-		return nil
+		return x.checkAppendOnly(t, edits)
 	case flaw != nil:
 		return x.refuse(name, record.AlterTable, "%v", flaw)
 	}
@@ -64,6 +64,26 @@ func (x *translation) alter(ctx context.Context) error {
 		return x.refuse(name, record.AlterTable, "%v", err)
 	}
 	return a.finish(ctx)
+}
+
+// checkAppendOnly refuses a statement that changes rows which a queue or a warehouse already has, since those cannot be altered.
+func (x *translation) checkAppendOnly(t *table, edits ddl.Edits) error {
+	const sent = ", and this sink cannot alter the rows that it already has"
+	if t.stored == nil {
+		return nil
+	}
+	for _, e := range edits.Columns {
+		switch {
+		case e.New == "" || strings.EqualFold(e.Old, e.New):
+		case e.Old != "":
+			return x.refuse(t.name, record.AlterTable, "it renames column %s"+sent, e.Old)
+		default:
+			if fill, known := evolution.Fill(ddlStep{SQL: x.sql}.ddl(), e.Definition); !known || fill.Kind() != record.KindNull {
+				return x.refuse(t.name, record.AlterTable, "it gives the old rows a value in column %s"+sent, e.New)
+			}
+		}
+	}
+	return nil
 }
 
 func (a *alteration) finish(ctx context.Context) error {

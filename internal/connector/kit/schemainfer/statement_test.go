@@ -166,3 +166,14 @@ func TestTiCDC(t *testing.T) {
 	r.expectBad(canalRow("a", `,"c":"set"`, `{"id":"1","c":"2"}`), "content-compatible")
 	r.expectBad(value(`{"id":0,"database":"shop","table":"a","type":"INSERT","data":[{"id":"1"}],"_tidb":{"onlyHandleKey":true}}`), "only its key")
 }
+
+func TestAWarehouseRefusesStatementsThatChangeItsRows(t *testing.T) {
+	r := newRig(t, canal)
+	r.config.Target = nil
+	r.restart()
+	r.expect(canalRow("a", `,"n":"int"`, `{"id":"1","n":"5"}`), "+(1,5)")
+	r.expect(canalDDL("a", "ALTER TABLE a ADD empty_one int, MODIFY n bigint"), "")
+	r.expectBad(canalDDL("a", "ALTER TABLE a CHANGE n m int"), "it renames column n")
+	r.expectBad(canalDDL("a", "ALTER TABLE a ADD c int DEFAULT 5"), "a value in column c")
+	r.expectBad(canalDDL("a", "ALTER TABLE a ADD c int NOT NULL"), "a value in column c")
+}
