@@ -40,6 +40,12 @@ type WriteBuffer interface {
 	Release()
 }
 
+// ChunkSizer is a WriteBuffer that is small beside a chunk of an import. A buffer is flushed only between chunks.
+type ChunkSizer interface {
+	// ChunkRows returns the size of the next chunk, up to most rows, and counts the chunk towards Full.
+	ChunkRows(most int) int
+}
+
 // Budget returns the limit on bytes in flight to a sink. For a Buffered sink it is half of the memory bound, because
 // the sink's buffers use the other half.
 func Budget(sink Sink, live *settings.Live) func() int64 {

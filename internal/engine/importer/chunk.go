@@ -35,7 +35,7 @@ func (im *Importer) copyChunk(ctx context.Context, snapshot connector.Snapshot, 
 		}
 	}
 	return im.transfer(ctx, t, c, func(ctx context.Context, send sender) error {
-		return snapshot.Read(ctx, table, c.after, c.upTo, func(rows []record.Row, bytes int) error {
+		return snapshot.Read(connector.WithPieceRows(ctx, im.mostRows()), table, c.after, c.upTo, func(rows []record.Row, bytes int) error {
 			im.Metrics.RowsRead.Add(int64(len(rows)))
 			for len(rows) > 0 {
 				n := min(im.throttle.Step(len(rows), bytes), im.mostRows())

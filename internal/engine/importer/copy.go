@@ -191,7 +191,7 @@ func (im *Importer) copyChunks(ctx context.Context, snapshot connector.Snapshot,
 			if err := im.readers.Acquire(ctx, 1); err != nil {
 				return err
 			}
-			upTo, err := snapshot.Split(ctx, table, after, im.Settings.Get().SliceBatchSize)
+			upTo, err := snapshot.Split(ctx, table, after, im.chunkRows(t))
 			if err != nil {
 				im.readers.Release(1)
 				return err
@@ -214,6 +214,15 @@ func (im *Importer) copyChunks(ctx context.Context, snapshot connector.Snapshot,
 		}
 	}))
 	return group.Wait()
+}
+
+// chunkRows returns the size of a table's next chunk. A table that is Pending is never flushed, so small chunks would not help it.
+func (im *Importer) chunkRows(t *tableCopy) int {
+	rows := im.Settings.Get().SliceBatchSize
+	if sizer, sized := t.buffer.(connector.ChunkSizer); sized && t.state.Stage != connector.Pending {
+		return sizer.ChunkRows(rows)
+	}
+	return rows
 }
 
 // finishChunk marks a chunk as done, and advances the table's cursor up to the first unfinished chunk.

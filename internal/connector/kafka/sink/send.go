@@ -3,6 +3,7 @@ package sink
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -70,12 +71,21 @@ func (t *transport) send(ctx context.Context, producer *kgo.Client, envelopes []
 		return err
 	}
 	d := &delivery{transport: t, producer: producer, began: time.Now(), shares: map[address]*share{}, done: make(chan struct{})}
-	d.handOver(envelopes)
+	records := recordSlices.Get().(*[]kgo.Record)
+	*records = slices.Grow((*records)[:0], len(envelopes))[:len(envelopes)]
+	d.handOver(envelopes, *records)
 	handedOver()
-	return d.await(ctx)
+	if err := d.await(ctx); err != nil {
+		return err // the client may still have the records
+	}
+	clear(*records)
+	recordSlices.Put(records)
+	return nil
 }
 
-func (d *delivery) handOver(envelopes []queuesink.Envelope) {
+var recordSlices = sync.Pool{New: func() any { return new([]kgo.Record) }}
+
+func (d *delivery) handOver(envelopes []queuesink.Envelope, records []kgo.Record) {
 	d.metrics.Execute.Start()
 	defer d.metrics.Execute.Stop()
 	d.pending.Store(int64(len(envelopes)))
@@ -84,7 +94,6 @@ func (d *delivery) handOver(envelopes []queuesink.Envelope) {
 		shares[i] = d.share(address{envelopes[i].Topic, envelopes[i].Partition})
 		shares[i].messages++
 	}
-	records := make([]kgo.Record, len(envelopes))
 	for i := range envelopes {
 		e := &envelopes[i]
 		// The two types of header have the same fields, as the conversion proves, so the library can read ours in place.

@@ -43,6 +43,8 @@ type Sink struct {
 	// transactions is set with sink.exactlyOnce. bufferedBytes is then the memory of all write buffers.
 	transactions  *journalStore
 	bufferedBytes atomic.Int64
+	// importBuffers counts the write buffers that take chunks of an import.
+	importBuffers atomic.Int64
 	// importing admits imports up to importBytes.
 	importing *limit.Gate
 
@@ -68,7 +70,7 @@ func New(ctx context.Context, config connector.SinkConfig, where string, transpo
 	}
 	s := &Sink{
 		config: config, where: where, template: url.Path, transport: transport, run: message.Run{Task: config.Key()},
-		importing: limit.NewGate(func() int64 { return importBytes }),
+		importing: limit.NewGate(importBytes),
 		topics:    map[string]*Topic{}, past: newPastTopics(), routes: map[*record.Table]*route{}, tables: map[record.TableName]*record.Table{},
 	}
 	if plain := expand(s.template, record.TableName{DB: "db", Name: "table"}); plain == "" || transport.TopicName(plain) != plain {

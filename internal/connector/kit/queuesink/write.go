@@ -3,7 +3,9 @@ package queuesink
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -18,12 +20,13 @@ import (
 const (
 	// stampBytes is the room that a message must leave for the headers that every one gets.
 	stampBytes = 512
-	// importBytes bounds the messages that imports have encoded and not yet had acknowledged. The task's byte budget counts only
-	// rows, and a message with a schema may be twenty times the size of its row.
-	importBytes = 16 << 20
 	// guessedMessageBytes stands for the size of a table's messages until one has been encoded.
 	guessedMessageBytes = 4 << 10
 )
+
+// importBytes bounds the messages that imports have encoded and not yet had acknowledged. The task's byte budget counts only
+// rows, and a message with a schema may be twenty times the size of its row. Few cores cannot keep more than this moving.
+func importBytes() int64 { return int64(min(max(runtime.GOMAXPROCS(0), 2), 4)) * 4 << 20 }
 
 var noCascadeHeader = message.Header{Key: message.HeaderNoCascade, Value: []byte("true")}
 
@@ -36,6 +39,8 @@ type parcel struct {
 	headers   []message.Header
 	// into is the write buffer that takes the messages, if any.
 	into connector.WriteBuffer
+	// imported is set for the rows of an import, and delivered once nothing else refers to the messages.
+	imported, delivered bool
 	// losses says what each column has lost, and lost counts those values.
 	losses map[lossyColumn]string
 	lost   int64
@@ -49,14 +54,36 @@ type source struct {
 	trailer bool
 }
 
+// parcels keeps the slices of delivered parcels, which take more memory than most rows do.
+var parcels = sync.Pool{New: func() any { return new(parcel) }}
+
 func (s *Sink) newParcel(rows int) *parcel {
-	return &parcel{Sink: s, envelopes: make([]Envelope, 0, rows), sources: make([]source, 0, rows),
-		buffer: format.Buffer{Messages: make([]message.Message, 0, rows)}}
+	p := parcels.Get().(*parcel)
+	p.Sink, p.envelopes, p.sources = s, slices.Grow(p.envelopes, rows), slices.Grow(p.sources, rows)
+	p.buffer.Messages = slices.Grow(p.buffer.Messages, rows)
+	return p
+}
+
+// recycle lets later writes use the parcel's memory, unless a write buffer or the queue's client may still read it.
+func (p *parcel) recycle() {
+	if !p.delivered {
+		return
+	}
+	messages := emptied(p.buffer.Messages)
+	p.buffer.Recycle()
+	*p = parcel{buffer: format.Buffer{Messages: messages}, envelopes: emptied(p.envelopes), sources: emptied(p.sources), headers: emptied(p.headers)}
+	parcels.Put(p)
+}
+
+func emptied[T any](items []T) []T {
+	clear(items)
+	return items[:0]
 }
 
 // Write implements connector.Writer.
 func (s *Sink) Write(ctx context.Context, write *connector.Write) (err error) {
 	p := s.newParcel(len(write.Changes))
+	defer p.recycle()
 	p.into = write.Buffer
 	var r *route
 	for i := range write.Changes {
@@ -102,7 +129,8 @@ func (s *Sink) Import(ctx context.Context, rows connector.Rows) error {
 	}
 	defer s.importing.Release(expected)
 	p := s.newParcel(len(rows.Rows))
-	p.into = rows.Buffer
+	defer p.recycle()
+	p.into, p.imported = rows.Buffer, true
 	for _, row := range rows.Rows {
 		if err := p.encode(r, func(e format.Encoder) { e.Imported(&p.buffer, row, rows.Copied) }); err != nil {
 			return err
@@ -163,7 +191,7 @@ func (p *parcel) send(ctx context.Context, turn *connector.Turn) error {
 	for i := range p.envelopes {
 		headers += len(p.envelopes[i].Headers)
 	}
-	p.headers = make([]message.Header, 0, headers)
+	p.headers = slices.Grow(p.headers, headers)
 	for i := range p.envelopes {
 		p.stamp(&p.envelopes[i], p.sources[i], run)
 	}

@@ -1,6 +1,7 @@
 package queuesink
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"sync"
@@ -15,6 +16,12 @@ import (
 const (
 	// fullBytes is the size of a transaction in an import or a backlog. A larger one saves no more time.
 	fullBytes = 16 << 20
+	// heldBytes bounds the memory of all write buffers. Only a table that must be imported from one snapshot needs more.
+	heldBytes = 4 * fullBytes
+	// leastShare keeps the transactions of an import worth their cost, however small the byte budget is.
+	leastShare = 1 << 20
+	// chunksPerBuffer is how many chunks of an import fill a write buffer.
+	chunksPerBuffer = 2
 	// envelopeBytes is about the memory that a message takes beyond its own bytes.
 	envelopeBytes = 256
 )
@@ -24,13 +31,18 @@ const (
 type writeBuffer struct {
 	sink  *Sink
 	bytes atomic.Int64
+	// rowBytes is the size of the last imported rows as messages, or 0 if there have been none.
+	rowBytes atomic.Int64
+	// planned is the expected size of the chunks since the last flush. importing is set from the first chunk on.
+	planned   atomic.Int64
+	importing atomic.Bool
 
 	mu sync.Mutex
 	// envelopes are the first messages. Their bytes are in encoded, and they count as inMemory against the byte budget.
 	envelopes []Envelope
 	encoded   []format.Buffer
 	inMemory  int64
-	// spool has the later messages, once the sink's buffers have used up their half of the byte budget.
+	// spool has the later messages, once the sink's buffers have used up heldBytes, or their half of the byte budget.
 	spool  *spool
 	routes map[*route]bool
 }
@@ -61,9 +73,7 @@ func (p *parcel) deliver(ctx context.Context, turn *connector.Turn) (err error) 
 	default:
 		err = p.transport.Send(ctx, p.envelopes, func() { turn.Pass(nil) })
 	}
-	if err == nil {
-		p.buffer.Recycle()
-	}
+	p.delivered = err == nil
 	return err
 }
 
@@ -73,6 +83,9 @@ func (b *writeBuffer) add(p *parcel) (err error) {
 		size += int64(p.envelopes[i].Size()) + envelopeBytes
 	}
 	b.bytes.Add(size)
+	if p.imported {
+		b.rowBytes.Store(size / int64(len(p.envelopes)))
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var last *route
@@ -81,7 +94,7 @@ func (b *writeBuffer) add(p *parcel) (err error) {
 			last, b.routes[from.route] = from.route, true
 		}
 	}
-	if b.spool == nil && b.sink.bufferedBytes.Load()+size <= b.sink.config.Settings.Get().MemoryBound/2 {
+	if b.spool == nil && b.sink.bufferedBytes.Load()+size <= min(heldBytes, b.sink.config.Settings.Get().MemoryBound/2) {
 		b.sink.bufferedBytes.Add(size)
 		b.envelopes, b.encoded, b.inMemory = append(b.envelopes, p.envelopes...), append(b.encoded, p.buffer), b.inMemory+size
 		return nil
@@ -126,8 +139,26 @@ func (b *writeBuffer) fullSize() int64 {
 	return min(fullBytes, b.sink.config.Settings.Get().MemoryBound/8)
 }
 
-// Full implements connector.WriteBuffer.
-func (b *writeBuffer) Full() bool { return b.bytes.Load() >= b.fullSize() }
+// Full implements connector.WriteBuffer. A chunk counts from its start, since it must end before the next flush.
+func (b *writeBuffer) Full() bool {
+	return b.bytes.Load() >= b.fullSize() || b.planned.Load() >= b.importShare()
+}
+
+// importShare is the size of an import's transaction. Its tables share the memory of the two buffers that a stream has.
+func (b *writeBuffer) importShare() int64 {
+	return max(leastShare, 2*b.fullSize()/max(2, b.sink.importBuffers.Load()))
+}
+
+// ChunkRows implements connector.ChunkSizer.
+func (b *writeBuffer) ChunkRows(most int) int {
+	if !b.importing.Swap(true) {
+		b.sink.importBuffers.Add(1)
+	}
+	rowBytes := cmp.Or(b.rowBytes.Load(), guessedMessageBytes)
+	rows := min(int64(most), b.importShare()/chunksPerBuffer/rowBytes+1)
+	b.planned.Add(rows * rowBytes)
+	return int(rows)
+}
 
 // empty frees the messages, which have been committed.
 func (b *writeBuffer) empty() {
@@ -143,6 +174,9 @@ func (b *writeBuffer) empty() {
 func (b *writeBuffer) Release() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.importing.Swap(false) {
+		b.sink.importBuffers.Add(-1)
+	}
 	if len(b.routes) > 0 {
 		// These routes remember messages that nobody will get: a table's schema, and the position that the next one follows.
 		b.sink.mu.Lock()
@@ -158,6 +192,7 @@ func (b *writeBuffer) reset() {
 	}
 	b.sink.bufferedBytes.Add(-b.inMemory)
 	b.bytes.Store(0)
+	b.planned.Store(0)
 	b.envelopes, b.encoded, b.inMemory, b.spool = nil, nil, 0, nil
 	clear(b.routes)
 }

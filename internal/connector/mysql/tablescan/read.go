@@ -115,7 +115,7 @@ func (t Tables) scan(ctx context.Context, table *record.Table, columns []record.
 		}
 		reader := rowReader{rows: rows, meter: meter, columns: columns, cells: make([]driver.Value, len(columns))}
 		for {
-			piece, bytes, err := reader.read(limit)
+			piece, bytes, err := reader.read(limit, connector.PieceRows(ctx))
 			if len(piece) > 0 && (err == nil || errors.Is(err, io.EOF)) {
 				waiting.Stop()
 				emitErr = emit(piece, bytes)
@@ -160,10 +160,10 @@ type rowReader struct {
 	text    []byte
 }
 
-// read returns rows until they hold limit bytes, and io.EOF with the last of them.
-func (r *rowReader) read(limit int) (piece []record.Row, bytes int, err error) {
+// read returns rows until they hold limit bytes or number mostRows, and io.EOF with the last of them.
+func (r *rowReader) read(limit, mostRows int) (piece []record.Row, bytes int, err error) {
 	defer r.forget()
-	for width := len(r.columns); bytes <= limit; {
+	for width := len(r.columns); bytes <= limit && len(piece) < mostRows; {
 		if err := r.next(); err != nil {
 			return piece, bytes, err
 		}

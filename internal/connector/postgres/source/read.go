@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"millrace/internal/connector"
 	"millrace/internal/connector/postgres/catalog"
 	"millrace/internal/connector/postgres/conn"
 	"millrace/internal/fault"
@@ -120,7 +121,7 @@ func (s *snapshot) Read(ctx context.Context, table *record.Table, after, upTo st
 	waiting := &s.source.config.Metrics.SourceWait
 	waiting.Start()
 	defer waiting.Stop()
-	limit := s.source.pieceLimit()
+	limit, mostRows := s.source.pieceLimit(), connector.PieceRows(ctx)
 	p := piece{table: table, converters: catalog.Converters(table)}
 	flush := func() error {
 		waiting.Stop()
@@ -131,7 +132,7 @@ func (s *snapshot) Read(ctx context.Context, table *record.Table, after, upTo st
 		return emit(rows, bytes)
 	}
 	err = s.scan(ctx, t, allColumns(table), clauses, func(cells [][]byte) error {
-		if err := p.add(cells); err != nil || p.bytes < limit {
+		if err := p.add(cells); err != nil || p.bytes < limit && len(p.rows) < mostRows {
 			return err
 		}
 		clear(cells) // the driver would otherwise keep a large row's buffer alive through these slices
