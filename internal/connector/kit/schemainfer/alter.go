@@ -49,10 +49,10 @@ func (x *translation) alter(ctx context.Context) error {
 	switch {
 	case edits.MovesRows:
 		return x.refuse(name, record.AlterTable, "it may remove or bring rows, as with a partition, and no message tells which")
-	case x.config.Target == nil:
-		return x.checkAppendOnly(t, edits)
 	case flaw != nil:
 		return x.refuse(name, record.AlterTable, "%v", flaw)
+	case x.config.Target == nil:
+		return x.checkAppendOnly(t, edits)
 	}
 	a := &alteration{translation: x, Edits: edits, before: t, origins: map[string]string{}}
 	a.ordered, err = x.inOrder(ctx, x.p)
@@ -72,9 +72,21 @@ func (x *translation) checkAppendOnly(t *table, edits ddl.Edits) error {
 	if t.stored == nil {
 		return nil
 	}
+	key := t.keyColumns()
+	rekeys := (edits.DropsKey || edits.Key != nil) && !slices.EqualFunc(key, edits.Key, strings.EqualFold) ||
+		slices.ContainsFunc(edits.Columns, func(e ddl.ColumnEdit) bool { return e.New == "" && hasName(key, e.Old) })
+	if rekeys && x.keyFor(t.name) == nil {
+		return x.refuse(t.name, record.AlterTable, "it changes the key"+sent)
+	}
 	for _, e := range edits.Columns {
 		switch {
-		case e.New == "" || strings.EqualFold(e.Old, e.New):
+		case e.New == "":
+		case strings.EqualFold(e.Old, e.New):
+			if c := t.column(e.Old); c != nil && e.Definition != nil {
+				if err := checkRetype(c, x.columnFor(e.Definition)); err != nil {
+					return x.refuse(t.name, record.AlterTable, "%v"+sent, err)
+				}
+			}
 		case e.Old != "":
 			return x.refuse(t.name, record.AlterTable, "it renames column %s"+sent, e.Old)
 		default:
@@ -148,10 +160,18 @@ func (a *alteration) grow(e ddl.ColumnEdit) error {
 	return a.before.add(column{Column: now, used: true})
 }
 
-// retype widens a column to hold the new type's values, or fails if the source may have changed the old ones.
-func (a *alteration) retype(c *column, now record.Column) error {
+// checkRetype fails if the source may have changed a column's values in giving it the new type.
+func checkRetype(c *column, now record.Column) error {
 	if altersValues(&c.Column, &now) && (c.remedy() == "" || c.Type != record.TypeText && c.Type != record.TypeDouble && c.Type == now.Type) {
 		return fmt.Errorf("the source may have rounded or respelled the values of %s, from %s to %s", c.Name, format.ColumnType(&c.Column), format.ColumnType(&now))
+	}
+	return nil
+}
+
+// retype widens a column to hold the new type's values.
+func (a *alteration) retype(c *column, now record.Column) error {
+	if err := checkRetype(c, now); err != nil {
+		return err
 	}
 	// A column that holds strings of no declared type goes on taking them as they are.
 	if c.remedy() == "" && c.Native != longText.Native && !relabels(&c.Column, &now) {

@@ -176,4 +176,7 @@ func TestAWarehouseRefusesStatementsThatChangeItsRows(t *testing.T) {
 	r.expectBad(canalDDL("a", "ALTER TABLE a CHANGE n m int"), "it renames column n")
 	r.expectBad(canalDDL("a", "ALTER TABLE a ADD c int DEFAULT 5"), "a value in column c")
 	r.expectBad(canalDDL("a", "ALTER TABLE a ADD c int NOT NULL"), "a value in column c")
+	r.expectBad(canalDDL("a", "ALTER TABLE a DROP PRIMARY KEY, ADD PRIMARY KEY (id, n)"), "it changes the key")
+	r.expectBad(canalDDL("a", "ALTER TABLE a DROP id"), "it changes the key")
+	r.expectBad(canalDDL("a", "ALTER TABLE a MODIFY n date"), "rounded or respelled")
 }
