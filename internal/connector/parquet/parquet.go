@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"millrace/internal/connector"
+	"millrace/internal/connector/kit/parquetfile"
 	"millrace/internal/connector/kit/warehousesink"
 	"millrace/internal/fault"
 	"millrace/internal/lib/endpoint"
@@ -36,7 +37,7 @@ func newTarget(config connector.SinkConfig) (*target, error) {
 		return nil, err
 	}
 	compression := cmp.Or(url.Query.Get("compression"), "zstd")
-	if codecs[compression] == nil {
+	if parquetfile.Codecs[compression] == nil {
 		return nil, fault.New(where, "the URL has compression=%s", compression).WithFix("use zstd, snappy, gzip or none")
 	}
 	root, err := filepath.Abs(url.Path)
@@ -46,7 +47,7 @@ func newTarget(config connector.SinkConfig) (*target, error) {
 	home := filepath.Join(root, bookkeeping, taskFolder(config.Key()))
 	t := &target{
 		Env: config.Env, where: where, root: root, manyDatabases: config.ManyDatabases,
-		codec: codecs[compression], staging: newStaging(filepath.Join(home, "staging")),
+		codec: parquetfile.Codecs[compression], staging: newStaging(filepath.Join(home, "staging")),
 	}
 	t.store = &store{journal: journal{where: where, folder: filepath.Join(home, "checkpoint")}, settle: t.staging.settle}
 	return t, nil

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"unicode/utf8"
 
-	"millrace/internal/connector"
+	"millrace/internal/connector/kit/parquetfile"
 	"millrace/internal/connector/kit/warehousesink"
 	"millrace/internal/fault"
 	"millrace/internal/record"
@@ -23,20 +21,21 @@ type table struct {
 	name   string
 	// prefixes holds the "name=" of each level of partitions.
 	prefixes []string
-	columns  []column
-	warned   []atomic.Bool
+	vetter   *parquetfile.Vetter
 	encoders sync.Pool
 }
 
 func newTable(target *target, layout *warehousesink.Layout) *table {
-	t := &table{target: target, layout: layout, name: target.Name(layout.Source), warned: make([]atomic.Bool, len(layout.Columns))}
+	t := &table{target: target, layout: layout, name: target.Name(layout.Source)}
 	for _, field := range layout.Partition {
 		t.prefixes = append(t.prefixes, levelPrefix(field))
 	}
+	columns := make([]parquetfile.Column, len(layout.Columns))
 	for i := range layout.Columns {
-		t.columns = append(t.columns, columnOf(&layout.Columns[i]))
+		columns[i] = parquetfile.ColumnOf(&layout.Columns[i])
 	}
-	t.encoders.New = func() any { return newEncoder(t.columns, target.codec) }
+	t.vetter = parquetfile.NewVetter(target.Env, target.where, layout, columns)
+	t.encoders.New = func() any { return parquetfile.NewEncoder(columns, target.codec) }
 	return t
 }
 
@@ -47,40 +46,7 @@ func (t *table) Vet(row record.Row, partition []warehousesink.Value) error {
 	if err := t.vetPartition(partition); err != nil {
 		return err
 	}
-	type lossAt struct {
-		column int
-		what   string
-	}
-	var losses []lossAt
-	for i, value := range row {
-		if value.Kind() == record.KindNull {
-			continue
-		}
-		column := &t.columns[i]
-		if !value.Known() {
-			return t.refuse("log whole rows at the source", "the source left out the value of column %s of %s", column.name, t.layout.Source)
-		}
-		switch _, loss := column.convert(value); {
-		case loss == "":
-		case loss == misfit:
-			return t.refuse("change the value, or the column's type, at the source", "column %s of %s has %s", column.name, t.layout.Source, loss)
-		case slices.Contains(t.layout.Key, i):
-			return t.refuse(connector.FixLossyKey,
-				"column %s of %s has a value that Parquet cannot hold: %s", column.name, t.layout.Source, loss)
-		case t.target.RefusesLoss(&t.layout.Columns[i], value):
-			return t.refuse(connector.FixLossyValue,
-				"column %s of %s has a value that Parquet cannot hold: %s", column.name, t.layout.Source, loss)
-		default:
-			losses = append(losses, lossAt{i, loss})
-		}
-	}
-	for _, loss := range losses {
-		if t.target.Metrics.LossyValues.Add(1); !t.warned[loss.column].Swap(true) {
-			t.target.Log.Warn("Parquet cannot hold a value; `millrace status` counts such values",
-				"table", t.layout.Source.String(), "column", t.columns[loss.column].name, "value", loss.what)
-		}
-	}
-	return nil
+	return t.vetter.Vet(row)
 }
 
 func (t *table) vetPartition(partition []warehousesink.Value) error {
@@ -113,14 +79,14 @@ func (t *table) Stage(ctx context.Context, part *warehousesink.Part) (string, er
 	for i, value := range part.Partition {
 		levels = append(levels, t.prefixes[i]+partitionText(value))
 	}
-	name, encoder := newFileName(t.target.store.epoch.Load()), t.encoders.Get().(*encoder)
-	err := t.target.staging.add(name, func(out io.Writer) error { return encoder.encode(ctx, out, part) })
-	if unread, ok := errors.AsType[readError](err); ok {
-		return "", unread.error
+	name, encoder := newFileName(t.target.store.epoch.Load()), t.encoders.Get().(*parquetfile.Encoder)
+	err := t.target.staging.add(name, func(out io.Writer) error { return encoder.Encode(ctx, out, part) })
+	if unread, ok := errors.AsType[parquetfile.ReadError](err); ok {
+		return "", unread.Err
 	} else if err != nil {
 		return "", diskError(t.target.where, "write a file of table "+t.layout.Source.String(), err)
 	}
-	if part.Bytes <= maxPooledPart {
+	if part.Bytes <= parquetfile.MaxPooledPart {
 		t.encoders.Put(encoder)
 	}
 	return strings.Join(append(levels, name), "/"), nil

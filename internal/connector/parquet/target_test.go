@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"millrace/internal/connector"
+	"millrace/internal/connector/kit/parquetfile"
 	"millrace/internal/connector/kit/warehousesink"
 	"millrace/internal/fault"
 	"millrace/internal/record"
@@ -133,8 +134,8 @@ func TestManyPartsAtOnceInEachCompression(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	const parts, rowsEach = 50, 100
-	tickets := make([]string, 0, len(codecs)*parts)
-	for name := range codecs {
+	tickets := make([]string, 0, len(parquetfile.Codecs)*parts)
+	for name := range parquetfile.Codecs {
 		writer, err := newTarget(configFor("parquet:"+r.root+"?compression="+name, name))
 		must(t, err)
 		table, err := writer.Open(t.Context(), partitioned)
@@ -185,7 +186,7 @@ func TestLargeRowsKeepRowGroupsAndTheFooterSmall(t *testing.T) {
 		(SELECT id FROM read_parquet(FILES) WHERE p = repeat('語', 1000) || '57') AS found,
 		max(row_group_num_rows) * %d < %d AS groups, max(strlen(stats_max_value)) <= %d AS short,
 		bool_and(stats_min_value <= repeat('語', 1000) AND stats_max_value > repeat('語', 1001)) FILTER (path_in_schema = 'p') AS sound
-		FROM parquet_metadata(FILES)`, rowBytes, part.Memory, 4*boundBytes))),
+		FROM parquet_metadata(FILES)`, rowBytes, part.Memory, 4*parquetfile.BoundBytes))),
 		"[map[exact:100 found:57 groups:true short:true sound:true]]")
 }
 

@@ -1,4 +1,5 @@
-package parquet
+// Package parquetfile converts values to Parquet's types and encodes rows as Parquet files, for every sink that writes them.
+package parquetfile
 
 import (
 	"cmp"
@@ -26,26 +27,29 @@ const (
 	secondsPerDay = 24 * 60 * 60
 )
 
-// misfit is the loss reported for a value that is not of its column's type. It is an error under every setting.
-const misfit = "a value that its type does not allow"
+// Misfit is the loss reported for a value that is not of its column's type. It is an error under every setting.
+const Misfit = "a value that its type does not allow"
 
 var null pq.Value
 
-// converter returns a non-NULL value as Parquet stores it. loss says what is lost, and is empty if nothing is. A result of
+// Converter returns a non-NULL value as Parquet stores it. loss says what is lost, and is empty if nothing is. A result of
 // variable length may share the value's memory.
-type converter func(record.Value) (held pq.Value, loss string)
+type Converter func(record.Value) (held pq.Value, loss string)
 
-type column struct {
-	name    string
-	node    pq.Node
-	convert converter
+// Column is one column of a file.
+type Column struct {
+	Name    string
+	Node    pq.Node
+	Convert Converter
+	// FieldID is Iceberg's id of the column, or 0.
+	FieldID int
 }
 
 var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 32, "int": 32}
 
-// logicalType returns a column's type. A PostgreSQL table that was stored at format 1 calls a boolean an integer, a time of
+// LogicalType returns a column's type. A PostgreSQL table that was stored at format 1 calls a boolean an integer, a time of
 // day a duration and a document text, though its files have always had the true types.
-func logicalType(c *record.Column) record.Type {
+func LogicalType(c *record.Column) record.Type {
 	switch {
 	case c.Type == record.TypeInt && c.Foreign == "boolean":
 		return record.TypeBoolean
@@ -58,11 +62,13 @@ func logicalType(c *record.Column) record.Type {
 	}
 }
 
-// columnOf maps a logical type to a Parquet type. It chooses a string where Parquet's own type cannot store every value.
-func columnOf(c *record.Column) column {
-	as := func(node pq.Node, convert converter) column { return column{c.Name, node, convert} }
+// ColumnOf maps a logical type to a Parquet type. It chooses a string where Parquet's own type cannot store every value.
+func ColumnOf(c *record.Column) Column {
+	as := func(node pq.Node, convert Converter) Column {
+		return Column{Name: c.Name, Node: node, Convert: convert}
+	}
 	asText := as(pq.String(), text(c))
-	switch logicalType(c) {
+	switch LogicalType(c) {
 	case record.TypeBoolean:
 		return as(pq.Leaf(pq.BooleanType), boolean)
 	case record.TypeInt:
@@ -116,26 +122,26 @@ func columnOf(c *record.Column) column {
 
 func boolean(v record.Value) (pq.Value, string) {
 	if !isInteger(v) || v.Uint() > 1 {
-		return null, misfit
+		return null, Misfit
 	}
 	return pq.BooleanValue(v.Uint() == 1), ""
 }
 
 func isInteger(v record.Value) bool { return v.Kind() == record.KindInt || v.Kind() == record.KindUint }
 
-func signed(width int) converter {
+func signed(width int) Converter {
 	return func(v record.Value) (pq.Value, string) {
 		if sign := v.Int() >> (width - 1); !isInteger(v) || sign != 0 && (sign != -1 || v.Kind() == record.KindUint) {
-			return null, misfit
+			return null, Misfit
 		}
 		return integer(v.Int(), width), ""
 	}
 }
 
-func unsigned(width int) converter {
+func unsigned(width int) Converter {
 	return func(v record.Value) (pq.Value, string) {
 		if !isInteger(v) || v.Uint()>>width != 0 || v.Kind() == record.KindInt && v.Int() < 0 {
-			return null, misfit
+			return null, Misfit
 		}
 		return integer(v.Int(), width), ""
 	}
@@ -148,7 +154,7 @@ func integer(n int64, width int) pq.Value {
 	return pq.Int64Value(n)
 }
 
-func float(wrap func(float64) pq.Value) converter {
+func float(wrap func(float64) pq.Value) Converter {
 	return func(v record.Value) (pq.Value, string) {
 		if v.Kind() == record.KindFloat {
 			return wrap(v.Float()), ""
@@ -156,13 +162,13 @@ func float(wrap func(float64) pq.Value) converter {
 		// PostgreSQL's NaN and infinities come as text.
 		f, err := strconv.ParseFloat(v.Text(), 64)
 		if err != nil {
-			return null, misfit
+			return null, Misfit
 		}
 		return wrap(f), ""
 	}
 }
 
-func decimal(precision, scale int) (pq.Node, converter) {
+func decimal(precision, scale int) (pq.Node, Converter) {
 	physical, width := pq.FixedLenByteArrayType(16), 128
 	if precision <= 9 {
 		physical, width = pq.Int32Type, 32
@@ -175,7 +181,7 @@ func decimal(precision, scale int) (pq.Node, converter) {
 		case v.Text() == "NaN":
 			return null, "a decimal that is not a number, which becomes NULL"
 		case !ok:
-			return null, misfit
+			return null, Misfit
 		case width < 128:
 			return integer(int64(low), width), ""
 		default:
@@ -238,7 +244,7 @@ func timeOfDay(v record.Value) (pq.Value, string) {
 	}
 	seconds, fraction, ok := format.Epoch("1970-01-01 " + v.Text())
 	if !ok {
-		return null, misfit
+		return null, Misfit
 	}
 	return microseconds(seconds, fraction)
 }
@@ -246,14 +252,14 @@ func timeOfDay(v record.Value) (pq.Value, string) {
 // interval leaves out plus signs, since DuckDB cannot cast a text that has one. A part with no sign is positive.
 func interval(v record.Value) (pq.Value, string) {
 	if v.Kind() != record.KindBytes {
-		return null, misfit
+		return null, Misfit
 	}
 	return bytesOf(strings.ReplaceAll(v.Text(), "+", "")), ""
 }
 
 func microseconds(seconds int64, fraction string) (pq.Value, string) {
 	if len(strings.TrimRight(fraction, "0")) > maxFraction {
-		return null, misfit
+		return null, Misfit
 	}
 	var part int64
 	for i := range maxFraction {
@@ -270,17 +276,17 @@ func bytesOf(text string) pq.Value {
 
 func blob(v record.Value) (pq.Value, string) {
 	if v.Kind() != record.KindBytes {
-		return null, misfit
+		return null, Misfit
 	}
 	return bytesOf(v.Text()), ""
 }
 
 const noText = "bytes with no exact reading in Unicode, which become the nearest text"
 
-func text(c *record.Column) converter {
+func text(c *record.Column) Converter {
 	return func(v record.Value) (pq.Value, string) {
 		if v.Kind() != record.KindBytes {
-			return null, misfit
+			return null, Misfit
 		}
 		converted, exact := format.UTF8(c, v.Text())
 		if !exact {
@@ -290,12 +296,12 @@ func text(c *record.Column) converter {
 	}
 }
 
-func labels(c *record.Column) converter {
+func labels(c *record.Column) Converter {
 	return func(v record.Value) (pq.Value, string) {
 		var joined string
 		switch n := v.Uint(); {
 		case !isInteger(v), c.Type == record.TypeEnum && n > uint64(len(c.Labels)), c.Type == record.TypeSet && n>>len(c.Labels) != 0:
-			return null, misfit
+			return null, Misfit
 		case c.Type == record.TypeSet:
 			members := make([]string, 0, 8)
 			for ; n != 0; n &= n - 1 {
@@ -315,7 +321,7 @@ func labels(c *record.Column) converter {
 // document converts a JSON value. It keeps malformed JSON out of the file, where it would fail every query of the column.
 func document(v record.Value) (pq.Value, string) {
 	if v.Kind() != record.KindBytes {
-		return null, misfit
+		return null, Misfit
 	}
 	text := v.Text()
 	valid := utf8.ValidString(text) && jsonscan.Check(text, maxNesting) == nil
@@ -331,7 +337,7 @@ func document(v record.Value) (pq.Value, string) {
 func identifier(v record.Value) (pq.Value, string) {
 	id, err := uuid.Parse(v.Text())
 	if err != nil {
-		return null, misfit
+		return null, Misfit
 	}
 	return pq.FixedLenByteArrayValue(id[:]), ""
 }

@@ -1,4 +1,4 @@
-package parquet
+package parquetfile
 
 import (
 	"context"
@@ -25,11 +25,12 @@ const (
 	maxGroupBytes = 128 << 20
 	maxGroupRows  = 1 << 20
 
-	// maxPooledPart keeps an encoder whose buffers may have grown large out of the pool.
-	maxPooledPart = 4 << 20
+	// MaxPooledPart keeps an encoder whose buffers may have grown large out of the pool.
+	MaxPooledPart = 4 << 20
 )
 
-var codecs = map[string]compress.Codec{"zstd": new(smallZstd), "snappy": &pq.Snappy, "gzip": &pq.Gzip, "none": &pq.Uncompressed}
+// Codecs has the values of a URL's compression.
+var Codecs = map[string]compress.Codec{"zstd": new(smallZstd), "snappy": &pq.Snappy, "gzip": &pq.Gzip, "none": &pq.Uncompressed}
 
 // pageBuffers has small chunks, since every column of every open file holds one.
 var pageBuffers = pq.NewChunkBufferPool(8 << 10)
@@ -58,43 +59,51 @@ type orderedGroup struct {
 
 func (g *orderedGroup) Fields() []pq.Field { return g.fields }
 
-// readError is an error in reading a part's rows, as opposed to an error of the sink's disk.
-type readError struct{ error }
+// ReadError is an error in reading a part's rows, as opposed to an error of the sink's disk.
+type ReadError struct{ Err error }
 
-// encoder writes one file after another. After an error it is of no more use.
-type encoder struct {
-	columns []column
+func (e ReadError) Error() string { return e.Err.Error() }
+func (e ReadError) Unwrap() error { return e.Err }
+
+// Encoder writes one file after another. After an error it is of no more use.
+type Encoder struct {
+	columns []Column
 	writer  *pq.GenericWriter[any]
 	// batch buffers values by column. Their bytes are copied to arena, since a part reuses the memory of its rows.
 	batch [][]pq.Value
 	arena []byte
 }
 
-func newEncoder(columns []column, codec compress.Codec) *encoder {
+// NewEncoder returns an encoder of files with these columns, all optional.
+func NewEncoder(columns []Column, codec compress.Codec) *Encoder {
 	group := &orderedGroup{Group: pq.Group{}}
 	for _, c := range columns {
-		node := c.node
+		node := c.Node
 		if node.Type().Kind() == pq.ByteArray {
 			node = pq.Leaf(shortBounds{node.Type()})
 		}
 		node = pq.Optional(pq.Encoded(node, &pq.Plain))
-		group.Group[c.name] = node
-		group.fields = append(group.fields, pq.Group{c.name: node}.Fields()...)
+		if c.FieldID != 0 {
+			node = pq.FieldID(node, c.FieldID)
+		}
+		group.Group[c.Name] = node
+		group.fields = append(group.fields, pq.Group{c.Name: node}.Fields()...)
 	}
 	// Every reader knows plain values in pages of version 1.
 	writer := pq.NewGenericWriter[any](nil, pq.NewSchema("row", group), pq.Compression(codec), pq.DataPageVersion(1),
 		pq.DataPageStatistics(false), pq.PageBufferSize(pageBytes), pq.ColumnPageBuffers(pageBuffers))
-	return &encoder{columns: columns, writer: writer, batch: make([][]pq.Value, len(columns))}
+	return &Encoder{columns: columns, writer: writer, batch: make([][]pq.Value, len(columns))}
 }
 
-func (e *encoder) encode(ctx context.Context, out io.Writer, part *warehousesink.Part) error {
+// Encode writes the part as one file.
+func (e *Encoder) Encode(ctx context.Context, out io.Writer, part *warehousesink.Part) error {
 	e.writer.Reset(out)
 	// A row group gets half of the part's memory. The other half covers the unused capacity of growing buffers.
 	groupBytes := min(max(part.Memory/2, minGroupBytes), maxGroupBytes)
 	var rows, groupStart int64
 	for row, err := range part.Rows {
 		if err != nil {
-			return readError{err}
+			return ReadError{err}
 		}
 		if err := e.add(row); err != nil {
 			return err
@@ -118,7 +127,7 @@ func (e *encoder) encode(ctx context.Context, out io.Writer, part *warehousesink
 	return e.writer.Close()
 }
 
-func (e *encoder) add(row record.Row) error {
+func (e *Encoder) add(row record.Row) error {
 	if len(row) != len(e.columns) {
 		return fmt.Errorf("a row has %d values for %d columns", len(row), len(e.columns))
 	}
@@ -126,8 +135,8 @@ func (e *encoder) add(row record.Row) error {
 		held := null
 		if value.Kind() != record.KindNull {
 			var loss string
-			if held, loss = e.columns[i].convert(value); loss == misfit || !value.Known() {
-				return fmt.Errorf("column %s has %s", e.columns[i].name, misfit)
+			if held, loss = e.columns[i].Convert(value); loss == Misfit || !value.Known() {
+				return fmt.Errorf("column %s has %s", e.columns[i].Name, Misfit)
 			}
 		}
 		defined := 1
@@ -144,7 +153,7 @@ func (e *encoder) add(row record.Row) error {
 	return nil
 }
 
-func (e *encoder) writeBatch(ctx context.Context) error {
+func (e *Encoder) writeBatch(ctx context.Context) error {
 	for i, writer := range e.writer.ColumnWriters() {
 		if _, err := writer.WriteRowValues(e.batch[i]); err != nil {
 			return err

@@ -1,4 +1,4 @@
-package parquet
+package parquetfile
 
 import (
 	"bytes"
@@ -7,8 +7,8 @@ import (
 	pq "github.com/parquet-go/parquet-go"
 )
 
-// boundBytes is about the longest minimum or maximum in a file's statistics.
-const boundBytes = 512
+// BoundBytes is about the longest minimum or maximum in a file's statistics.
+const BoundBytes = 512
 
 // shortBounds wraps a variable-length type so that its statistics are truncated. The library keeps each row group's whole
 // minimum and maximum in memory until it writes the footer, which for large values is twice the data.
@@ -33,17 +33,17 @@ type shortBoundsPage struct {
 }
 
 func (p shortBoundsPage) Bounds() (least, greatest pq.Value, ok bool) {
-	if least, greatest, ok = p.Page.Bounds(); len(least.ByteArray()) > boundBytes {
+	if least, greatest, ok = p.Page.Bounds(); len(least.ByteArray()) > BoundBytes {
 		least = pq.ByteArrayValue(p.prefix(least.ByteArray()))
 	}
-	if len(greatest.ByteArray()) > boundBytes {
+	if len(greatest.ByteArray()) > BoundBytes {
 		greatest = pq.ByteArrayValue(p.above(greatest.ByteArray()))
 	}
 	return least, greatest, ok
 }
 
 func (p shortBoundsPage) prefix(value []byte) []byte {
-	end := boundBytes
+	end := BoundBytes
 	for p.isText && !utf8.RuneStart(value[end]) {
 		end--
 	}
