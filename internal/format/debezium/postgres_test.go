@@ -50,8 +50,12 @@ func TestBothShapesReadAlike(t *testing.T) {
 			encoder.Imported(&out, row, nil)
 			encoder.Change(&out, &record.Change{Op: record.Delete, Before: keyOnly})
 			events := must(reader.Decode(must(reader.Decode(nil, &out.Messages[0])), &out.Messages[1]))
-			if events[0].Table != table.TableName || events[0].Schema != "" || len(events[1].Before) != 1 || len(out.Losses) > 0 {
-				t.Errorf("from the database %q came %+v, and the losses %v", database, events, out.Losses)
+			if events[0].Table != table.TableName || events[0].Schema != "" || len(events[1].Before) != 1 {
+				t.Errorf("from the database %q came %+v", database, events)
+			}
+			lostMonths := len(out.Losses) == 1 && out.Losses[0].Column.Type == record.TypeInterval
+			if database == "" && len(out.Losses) > 0 || database != "" && !lostMonths {
+				t.Errorf("from the database %q came the losses %v; only the PostgreSQL shape loses anything, the months", database, out.Losses)
 			}
 			for c, want := range row {
 				if got, err := reader.Value(&events[0].After[c], &table.Columns[c]); got != want || err != nil {

@@ -134,7 +134,8 @@ func ownTopic(name string) string { return name + "-millrace" }
 func (r *postgresRig) play(t *testing.T, connect *testserver.JVM) map[string][]message.Message {
 	produce := func() {
 		for _, name := range []string{postgresStock, postgresBare} {
-			r.run(t, name, r.URL(r.db), r.kafka.URL(ownTopic(name)), "sink.partitions=1", fmt.Sprint("sink.schemas=", name == postgresStock))
+			r.run(t, name, r.URL(r.db), r.kafka.URL(ownTopic(name)), "sink.partitions=1", fmt.Sprint("sink.schemas=", name == postgresStock),
+				"sink.onLossyValue=convert") // to compare an interval's months too
 		}
 	}
 	produce()
