@@ -2,8 +2,8 @@
 
 export CGO_ENABLED = 0
 
-SERVERS := mariadb mysql postgres pgbouncer etcd kafka debezium rocketmq kcat duckdb python chromium percona-toolkit seekdb
-LINTERS := golangci-lint shellcheck checkstyle rocketmq python web
+SERVERS := mariadb mysql postgres pgbouncer etcd kafka debezium rocketmq kcat duckdb iceberg python chromium percona-toolkit seekdb
+LINTERS := golangci-lint shellcheck checkstyle rocketmq iceberg python web
 
 # The race detector tests every package whose code or tests start a goroutine. The end-to-end tests need it in the
 # binary instead. It takes cgo, which the product does not.
@@ -63,7 +63,7 @@ drills: servers
 
 # Races millrace against its peers; WORK picks tests of internal/test/bench. Leave the machine to it.
 bench: build
-	@scripts/install.sh mysql mariadb postgres kafka debezium sysbench mydumper pgloader pgcopydb seekdb
+	@scripts/install.sh mysql mariadb postgres kafka debezium iceberg-connect python sysbench mydumper pgloader pgcopydb seekdb
 	CI=true go test -tags bench -v -count=1 -timeout 0 -run '$(WORK)' ./internal/test/bench -runs $(RUNS)
 	CI=true go test -run '^$$' -bench Rows -count=$(RUNS) ./internal/connector/mysql/binlog
 

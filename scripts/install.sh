@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs each named tool unless it is there: mariadb, mysql, postgres, pgbouncer, any-server, etcd, kafka, debezium,
 # rocketmq, kcat, duckdb, python, chromium, web, cc, golangci-lint, checkstyle, shellcheck, sysbench, mydumper, pgloader,
-# pgcopydb, percona-toolkit, seekdb, and a version such as mysql-8.0 or postgres-17.
+# iceberg, iceberg-connect, pgcopydb, percona-toolkit, seekdb, and a version such as mysql-8.0 or postgres-17.
 set -eu
 cd "$(dirname "$0")/.."
 . scripts/paths.sh
@@ -151,7 +151,7 @@ for tool; do
 	mariadb) from_debian mariadbd mariadb-server ;;
 	mysql) mysql_from_conda ;;
 	any-server) any_server ;;
-	kafka | debezium | rocketmq) from_maven "$tool" ;;
+	kafka | debezium | rocketmq | iceberg | iceberg-connect) from_maven "$tool" ;;
 	postgres) have initdb || from_debian pg_ctlcluster postgresql ;;
 	cc) from_debian cc build-essential ;;
 	etcd) unpack_from_debian etcd etcd-server bin ;;

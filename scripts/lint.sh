@@ -1,6 +1,6 @@
 #!/bin/sh
 # Lints the Go code, the console, the shell scripts, the Python that drives outside SDKs, and the Java that launches
-# a test server.
+# a test server or reads Iceberg.
 set -eu
 cd "$(dirname "$0")/.."
 . scripts/paths.sh
@@ -23,4 +23,4 @@ checkstyle -c scripts/checkstyle.xml internal/test/testserver/*.java
 classes=$(mktemp -d)
 trap 'rm -rf "$classes"' EXIT
 # The warnings that are off are about the server's jars.
-javac -Xlint:all,-path,-classfile -Werror -proc:none -cp "$cache/jars/rocketmq/*" -d "$classes" internal/test/testserver/*.java
+javac -Xlint:all,-path,-classfile -Werror -proc:none -cp "$cache/jars/rocketmq/*:$cache/jars/iceberg/*" -d "$classes" internal/test/testserver/*.java

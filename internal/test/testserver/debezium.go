@@ -57,24 +57,41 @@ var connectorCount atomic.Int64
 // one topic that takes all its messages. Its properties are added to the defaults of Debezium and of Connect's JsonConverter.
 func StartDebezium(t testing.TB, broker string, connectors map[string]Properties, jvmOptions ...string) *JVM {
 	t.Helper()
+	var all []Properties
+	for _, name := range slices.Sorted(maps.Keys(connectors)) {
+		all = append(all, IntoTopic(name, connectors[name]))
+	}
+	return StartConnect(t, "debezium", Properties{"bootstrap.servers": broker}, all, jvmOptions...)
+}
+
+// IntoTopic completes the properties of a Debezium connector, so that one topic takes all its messages.
+func IntoTopic(topic string, debezium Properties) Properties {
+	connector := Properties{
+		"name": topic, "topic.prefix": topic, "database.hostname": "127.0.0.1",
+		"topic.creation.default.partitions": "1", "topic.creation.default.replication.factor": "1",
+		"transforms": "route", "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
+		"transforms.route.regex": ".*", "transforms.route.replacement": topic,
+	}
+	maps.Copy(connector, debezium)
+	return connector
+}
+
+// StartConnect runs connectors in one standalone Kafka Connect until the test ends. jars is as in Java, and worker names the brokers.
+func StartConnect(t testing.TB, jars string, worker Properties, connectors []Properties, jvmOptions ...string) *JVM {
+	t.Helper()
 	const converter = "org.apache.kafka.connect.json.JsonConverter"
 	dir := t.TempDir()
-	files := []string{Properties{
-		"bootstrap.servers": broker, "listeners": "http://127.0.0.1:0", "plugin.discovery": "service_load",
+	properties := Properties{
+		"listeners": "http://127.0.0.1:0", "plugin.discovery": "service_load",
 		"key.converter": converter, "value.converter": converter, "offset.storage.file.filename": "offsets",
-	}.write(t, dir, "worker")}
-	for _, name := range slices.Sorted(maps.Keys(connectors)) {
-		connector := Properties{
-			"name": name, "topic.prefix": name, "database.hostname": "127.0.0.1",
-			"topic.creation.default.partitions": "1", "topic.creation.default.replication.factor": "1",
-			"transforms": "route", "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
-			"transforms.route.regex": ".*", "transforms.route.replacement": name,
-		}
-		maps.Copy(connector, connectors[name])
-		files = append(files, connector.write(t, dir, "connector-"+name))
+	}
+	maps.Copy(properties, worker)
+	files := []string{properties.write(t, dir, "worker")}
+	for _, connector := range connectors {
+		files = append(files, connector.write(t, dir, "connector-"+connector["name"]))
 	}
 	return StartJava(t, Java{
-		Jars: "debezium", Main: "org.apache.kafka.connect.cli.ConnectStandalone", Args: files, Dir: dir,
+		Jars: jars, Main: "org.apache.kafka.connect.cli.ConnectStandalone", Args: files, Dir: dir,
 		Options: append([]string{"-Duser.timezone=UTC", "-Dfile.encoding=UTF-8"}, jvmOptions...),
 	})
 }

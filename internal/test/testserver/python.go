@@ -52,7 +52,7 @@ func runClient(t testing.TB, program string, input []byte, args ...string) []byt
 	defer cancel()
 	var complaints bytes.Buffer
 	command := exec.CommandContext(ctx, program, args...)
-	command.Env = []string{"HOME=" + t.TempDir(), "TZ=UTC", "LANG=C.UTF-8"}
+	command.Env = []string{"HOME=" + t.TempDir(), "TZ=UTC", "LANG=C.UTF-8", "AWS_EC2_METADATA_DISABLED=true"}
 	command.Stdin, command.Stderr = bytes.NewReader(input), &complaints
 	DieWithParent(command)
 	printed, err := command.Output()

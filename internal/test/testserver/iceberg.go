@@ -1,0 +1,115 @@
+package testserver
+
+import (
+	_ "embed" // for the readers' programs
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+)
+
+var (
+	//go:embed read_iceberg.py
+	pythonIcebergReader []byte
+	//go:embed ReadIceberg.java
+	javaIcebergReader []byte
+)
+
+// IcebergReader names a reader of Iceberg tables that shares no code with millrace.
+type IcebergReader string
+
+// The readers.
+const (
+	PyIceberg   IcebergReader = "PyIceberg"
+	JavaIceberg IcebergReader = "Java"
+)
+
+// IcebergReaders lists the readers.
+var IcebergReaders = []IcebergReader{PyIceberg, JavaIceberg}
+
+// IcebergScan is the input of a reader's program.
+type IcebergScan struct {
+	// Metadata has the location of each table's current metadata file.
+	Metadata []string `json:"metadata"`
+	// Properties are those of Iceberg's FileIO, such as s3.endpoint.
+	Properties map[string]string `json:"properties"`
+	// ScanOnly reads the rows and returns only their count.
+	ScanOnly bool `json:"scanOnly"`
+}
+
+// IcebergTable is what a reader found in a table.
+type IcebergTable struct {
+	Columns []struct{ Name, Type string }
+	// Rows has nil for NULL. Bytes are in hexadecimal, and a float has the fewest digits that identify it. A time has six digits
+	// of fraction, and is in UTC if it has a zone. The programs print dates and times as Iceberg stores them, as numbers.
+	Rows  [][]*string
+	Count int
+	// Seconds is how long the scan took.
+	Seconds float64
+	// Error is set if the reader could not read the table.
+	Error string
+}
+
+// Read reads the current rows of tables, in one process. Without the reader the test skips, except under CI=true.
+func (r IcebergReader) Read(t testing.TB, scan IcebergScan) (tables []IcebergTable) {
+	t.Helper()
+	if r == PyIceberg {
+		Python(t, writeProgram(t, "read_iceberg.py", pythonIcebergReader), scan, &tables)
+	} else {
+		jars, err := JarDir("iceberg")
+		require(t, err)
+		java, err := exec.LookPath("java")
+		require(t, err)
+		input, err := json.Marshal(scan)
+		require(t, err)
+		args := slices.Concat(quickStart, []string{"-cp", filepath.Join(jars, "*"), writeProgram(t, "ReadIceberg.java", javaIcebergReader)})
+		require(t, json.Unmarshal(runClient(t, java, input, args...), &tables))
+	}
+	for _, table := range tables {
+		for _, row := range table.Rows {
+			for i, cell := range row {
+				if cell != nil {
+					var err error
+					*cell, err = respell(table.Columns[i].Type, *cell)
+					require(t, err)
+				}
+			}
+		}
+	}
+	return tables
+}
+
+func writeProgram(t testing.TB, name string, text []byte) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	require(t, os.WriteFile(path, text, 0o600))
+	return path
+}
+
+// respell turns a cell that a reader's program printed into the form of IcebergTable.Rows.
+func respell(icebergType, cell string) (string, error) {
+	switch icebergType {
+	case "float":
+		f, err := strconv.ParseFloat(cell, 32)
+		return strconv.FormatFloat(f, 'g', -1, 32), err
+	case "double":
+		f, err := strconv.ParseFloat(cell, 64)
+		return strconv.FormatFloat(f, 'g', -1, 64), err
+	case "date":
+		days, err := strconv.Atoi(cell)
+		return time.Unix(0, 0).UTC().AddDate(0, 0, days).Format(time.DateOnly), err
+	case "time":
+		n, err := strconv.ParseInt(cell, 10, 64)
+		return fmt.Sprintf("%02d:%02d:%02d.%06d", n/3600e6, n/60e6%60, n/1e6%60, n%1e6), err
+	case "timestamp", "timestamptz":
+		n, err := strconv.ParseInt(cell, 10, 64)
+		return time.UnixMicro(n).UTC().Format("2006-01-02 15:04:05.000000"), err
+	default:
+		return cell, nil
+	}
+}
