@@ -2,7 +2,7 @@
 
 export CGO_ENABLED = 0
 
-SERVERS := mariadb mysql postgres pgbouncer etcd kafka debezium rocketmq kcat duckdb iceberg python chromium percona-toolkit seekdb
+SERVERS := mariadb mysql postgres pgbouncer etcd kafka debezium rocketmq kcat duckdb iceberg python chromium percona-toolkit seekdb seaweedfs
 LINTERS := golangci-lint shellcheck checkstyle rocketmq iceberg python web
 
 # The race detector tests every package whose code or tests start a goroutine. The end-to-end tests need it in the

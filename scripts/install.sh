@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs each named tool unless it is there: mariadb, mysql, postgres, pgbouncer, any-server, etcd, kafka, debezium,
 # rocketmq, kcat, duckdb, python, chromium, web, cc, golangci-lint, checkstyle, shellcheck, sysbench, mydumper, pgloader,
-# iceberg, iceberg-connect, pgcopydb, percona-toolkit, seekdb, and a version such as mysql-8.0 or postgres-17.
+# iceberg, iceberg-connect, pgcopydb, percona-toolkit, seekdb, seaweedfs, and a version such as mysql-8.0 or postgres-17.
 set -eu
 cd "$(dirname "$0")/.."
 . scripts/paths.sh
@@ -159,6 +159,7 @@ for tool; do
 	kcat | sysbench | mydumper | pgloader | pgcopydb) from_debian "$tool" "$tool" ;;
 	percona-toolkit) from_debian pt-online-schema-change percona-toolkit ;;
 	duckdb) from_conda "$cache/duckdb" duckdb duckdb-cli ;;
+	seaweedfs) from_conda "$cache/seaweedfs" weed seaweedfs=4.18 ;;
 	mysql-5.7) from_conda "$cache/$tool" mysqld mysql=5.7 ;;
 	mysql-*) from_conda "$cache/$tool" mysqld "mysql-server=${tool#*-}" ;;
 	postgres-*) from_conda "$other_postgres/$tool" initdb "postgresql=${tool#*-}" ;;

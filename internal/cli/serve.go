@@ -36,7 +36,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.listen.add(command, api.DefaultAddress)
 	command.Flags().StringSliceVar(&flags.limits.Env, "allow-env", nil, "let tasks read the environment variables that match `GLOB`; may be repeated")
 	command.Flags().StringArrayVar(&flags.limits.Folders, "allow-dir", nil, "let tasks use the files under `DIR`; may be repeated (default STATE/.files)")
-	command.Flags().StringSliceVar(&flags.limits.IAMHosts, "allow-iam", nil, "let tasks log in with this server's AWS identity at the hosts that match `GLOB`; may be repeated")
+	command.Flags().StringSliceVar(&flags.limits.IAMHosts, "allow-iam", nil, "let tasks use this server's cloud identity at the hosts or buckets that match `GLOB`; may be repeated")
 	command.Flags().StringVar(&flags.memory, "memory-limit", "", "the `SIZE` of memory that all tasks share (default that of coordinator.memoryLimit)")
 	flags.cluster.add(command)
 	command.Flags().StringVar(&flags.listen.advertised, "advertise", "", "the `ADDR` at which other nodes reach this one (default that of --listen)")

@@ -18,7 +18,7 @@ func (t *Task) owner() connector.Owner {
 	if absolute, err := filepath.Abs(path); url.IsFile() && err == nil {
 		path = absolute
 	}
-	owner := connector.Owner{Sink: digest(url.Addresses(""), path, url.Query.Get("schema"), t.Spec.Sink.Bookkeeping)}
+	owner := connector.Owner{Sink: digest(url.Addresses(""), path+url.Service(), url.Query.Get("schema"), t.Spec.Sink.Bookkeeping)}
 	if address, _ := netip.ParseAddr(url.Host); url.IsFile() || url.Host == "localhost" || address.IsLoopback() {
 		machine, _ := os.Hostname() // without a host name, the address alone identifies the sink
 		owner.Machine = digest(machine)

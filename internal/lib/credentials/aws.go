@@ -33,6 +33,8 @@ var (
 // the instance's metadata service. It looks for nothing until it is first used.
 type AWS struct {
 	where string
+	// asker names what needs the identity, in an error.
+	asker string
 	load  func() (aws.Config, error)
 	// region is from the URL, and may be empty.
 	region string
@@ -43,12 +45,38 @@ func newAWS(where string, url endpoint.URL) (*AWS, error) {
 	if region != "" && !regionPattern.MatchString(region) {
 		return nil, fault.New(where, "the URL's aws-region is not the name of a region").WithFix("write it as in aws-region=eu-west-1")
 	}
-	if found := regionInHost.FindStringSubmatch(strings.ToLower(url.Host)); found != nil {
-		region = cmp.Or(region, found[1])
-	}
-	return &AWS{where: where, region: region, load: sync.OnceValues(func() (aws.Config, error) {
+	return awsIdentity(where, "auth=aws-iam", cmp.Or(region, RegionOf(url.Host))), nil
+}
+
+func awsIdentity(where, asker, region string) *AWS {
+	return &AWS{where: where, asker: asker, region: region, load: sync.OnceValues(func() (aws.Config, error) {
 		return config.LoadDefaultConfig(context.Background(), config.WithDefaultRegion(region), config.WithLogger(logging.Nop{}))
-	})}, nil
+	})}
+}
+
+// RegionOf returns the region in the name of one of Amazon's hosts, or "".
+func RegionOf(host string) string {
+	if found := regionInHost.FindStringSubmatch(strings.ToLower(host)); found != nil {
+		return found[1]
+	}
+	return ""
+}
+
+// AWSConfig returns the configuration of a client of AWS. Given keys, it consults nothing else. Without them it uses the
+// identity of this process, and the profile's region unless one is given.
+func AWSConfig(where, region string, keys aws.Credentials) (aws.Config, error) {
+	const defaultRegion = "us-east-1"
+	if keys.HasKeys() {
+		static := aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return keys, nil })
+		return aws.Config{Region: cmp.Or(region, defaultRegion), Credentials: static, Logger: logging.Nop{}}, nil
+	}
+	identity := awsIdentity(where, "millrace", region)
+	loaded, err := identity.load()
+	if err != nil {
+		return loaded, fault.New(where, "the AWS configuration cannot be read: %v", err).WithFix("check AWS_PROFILE and the files in ~/.aws")
+	}
+	loaded.Region, loaded.Credentials = cmp.Or(region, loaded.Region, defaultRegion), identity
+	return loaded, nil
 }
 
 // Retrieve returns the current keys. The SDK renews temporary keys when they expire.
@@ -68,7 +96,7 @@ func (a *AWS) Retrieve(ctx context.Context) (keys aws.Credentials, err error) {
 	if _, ok := errors.AsType[*processcreds.ProviderError](err); ok {
 		err = errors.New("the profile's credential_process failed") // the SDK's error may quote the program's output
 	}
-	return keys, fault.Transient(fault.New(a.where, "auth=aws-iam found no AWS credentials: %v", err).
+	return keys, fault.Transient(fault.New(a.where, "%s found no AWS credentials: %v", a.asker, err).
 		WithFix("give the machine or the pod a role, or set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"))
 }
 

@@ -48,7 +48,11 @@ func (u URL) String() string {
 		credentials += "@"
 	}
 	address := strings.Join(hosts, ",") + addressEscapes.Replace(shown.EscapedPath())
-	return u.Scheme + "://" + credentials + address + u.redactedQuery()
+	scheme := u.Scheme
+	if u.Store != "" {
+		scheme += ":" + u.Store
+	}
+	return scheme + "://" + credentials + address + u.redactedQuery()
 }
 
 // GoString keeps the password out of %#v.

@@ -27,6 +27,10 @@ type URL struct {
 	Others   []Server // the hosts after the first, in a URL of the form SeveralHosts
 	Path     string   // the database, the topic, or the path in a URL of the form File
 	Query    url.Values
+	// Store is the kind of an object store, such as s3. Host is then the bucket, and Path the prefix.
+	Store string
+	// Catalog is set if Host is the catalog of a lake.
+	Catalog bool
 }
 
 // Server is one host of a URL. Its Port may be empty.
@@ -40,10 +44,13 @@ const (
 	OneHost      Form = iota // scheme://user:password@host:port/database
 	SeveralHosts             // like OneHost, with commas between the hosts
 	File                     // scheme:PATH, for a file or folder on this machine
+	Folder                   // like File, or scheme:STORE://key:secret@bucket/prefix for an object store
+	Lake                     // like Folder, or like OneHost for a catalog
 )
 
 var (
 	schemePattern = regexp.MustCompile(`^[a-z][a-z0-9+.-]*$`)
+	storePattern  = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9]+)://`)
 	hostPattern   = regexp.MustCompile(`^[\pL\pN_.-]+$`)
 	// optionsPattern detects credentials that may really be an address with options, split at an "@" inside an option's value.
 	// Accepting them could reveal part of a secret, or send a secret to the wrong host.
@@ -64,11 +71,18 @@ func (f Form) Parse(raw string) (URL, error) {
 	u := URL{Scheme: Scheme(raw)}
 	_, rest, _ := strings.Cut(strings.TrimSpace(raw), ":")
 	rest, slashes := strings.CutPrefix(rest, "//")
+	store := storePattern.FindStringSubmatch(rest)
 	var err error
 	switch {
-	case !schemePattern.MatchString(u.Scheme), f != File && !slashes:
+	case !schemePattern.MatchString(u.Scheme), !f.takesPath() && !slashes:
 		err = errors.New("the URL must read scheme://user:password@host:port/database, or scheme:PATH for a file")
-	case f == File:
+	case store != nil && (f == Folder || f == Lake):
+		u.Store = strings.ToLower(store[1])
+		err = u.parseServer(rest[len(store[0]):], OneHost)
+	case f == Lake && slashes && !strings.HasPrefix(rest, "/"):
+		u.Catalog = true
+		err = u.parseServer(rest, OneHost)
+	case f.takesPath():
 		err = u.parseFile(rest)
 	default:
 		err = u.parseServer(rest, f)
@@ -78,6 +92,8 @@ func (f Form) Parse(raw string) (URL, error) {
 	}
 	return u, nil
 }
+
+func (f Form) takesPath() bool { return f == File || f == Folder || f == Lake }
 
 // IsFile reports whether Path is a file on this machine.
 func (u URL) IsFile() bool { return u.Host == "" && u.Path != "" }
@@ -194,7 +210,7 @@ var literally = strings.NewReplacer("%", "%25", "?", "%3F")
 func (f Form) Expand(template string, substitute func(string) string) string {
 	scheme, rest, _ := strings.Cut(template, "://")
 	at := strings.LastIndex(rest, "@")
-	if at < 0 || f == File {
+	if at < 0 || f == File || f.takesPath() && strings.HasPrefix(rest, "/") {
 		return substitute(template)
 	}
 	credentials := rest[:at]

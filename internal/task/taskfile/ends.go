@@ -63,7 +63,7 @@ func addresses(u endpoint.URL, driver connector.Driver) []string {
 }
 
 // location returns the parts of a URL that select data within a server.
-func location(u endpoint.URL, driver connector.Driver) [4]string {
+func location(u endpoint.URL, driver connector.Driver) [5]string {
 	path, tenant := u.Path, ""
 	if u.IsFile() {
 		path = filepath.Clean(path)
@@ -71,7 +71,7 @@ func location(u endpoint.URL, driver connector.Driver) [4]string {
 	if driver.Tenant != nil {
 		tenant = driver.Tenant(u)
 	}
-	return [4]string{path, tenant, u.Query.Get("schema"), u.Query.Get("cluster")}
+	return [5]string{path, tenant, u.Query.Get("schema"), u.Query.Get("cluster"), u.Service()}
 }
 
 // anchoredSink returns the sink's URL, or the default URL if raw is empty. A relative path is resolved against the

@@ -21,16 +21,11 @@ type Limits struct {
 	Env []string
 	// Folders hold the files that it may use. A sink's relative path starts in the first.
 	Folders []string
-	// IAMHosts holds patterns of the hosts at which it may log in with the server's AWS identity.
+	// IAMHosts holds patterns of the hosts and buckets at which it may use the server's cloud identity.
 	IAMHosts []string
 }
 
 func (l *Limits) allowsEnv(name string) bool { return l == nil || matchesAny(l.Env, name) }
-
-func (l *Limits) allowsIAM(u endpoint.URL) bool {
-	hosts := append([]endpoint.Server{{Host: u.Host}}, u.Others...)
-	return !slices.ContainsFunc(hosts, func(server endpoint.Server) bool { return !matchesAny(l.IAMHosts, strings.ToLower(server.Host)) })
-}
 
 func matchesAny(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
@@ -92,7 +87,11 @@ func (l *loader) confine(key, raw string) {
 	if limits == nil || err != nil {
 		return
 	}
-	if u.UsesIAM() && !limits.allowsIAM(u) {
+	forbidden := slices.DeleteFunc(u.IdentityUses(), func(place string) bool { return matchesAny(limits.IAMHosts, place) })
+	if len(forbidden) > 0 && !u.UsesIAM() {
+		l.fail(l.entries[key].place, key, "may use the server's cloud identity, and the server does not let tasks use it there").
+			suggest("start the server with --allow-iam %s; or put a bucket's own keys in its URL", strings.Join(forbidden, " --allow-iam "))
+	} else if len(forbidden) > 0 {
 		l.fail(l.entries[key].place, key, "has auth=aws-iam, and the server does not let tasks use its AWS identity at that host").
 			suggest("start the server with --allow-iam HOST")
 	}
