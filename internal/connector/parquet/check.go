@@ -5,46 +5,34 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"millrace/internal/connector/kit/warehousesink"
 	"millrace/internal/fault"
 )
 
 // Check implements warehousesink.Target.
-func (t *target) Check(_ context.Context, layouts []*warehousesink.Layout) (problems []*fault.Problem) {
+func (t *target) Check(ctx context.Context, layouts []*warehousesink.Layout) (problems []*fault.Problem) {
 	folders := []string{t.staging.folder, t.store.folder}
+	var named []*warehousesink.Layout
 	for _, layout := range layouts {
 		if misnamed := t.checkNames(layout); len(misnamed) > 0 {
 			problems = append(problems, misnamed...)
 			continue
 		}
-		folders = append(folders, t.folder(layout.Source))
-		if problem := t.checkLevels(layout); problem != nil {
-			problems = append(problems, problem)
-		}
+		folders, named = append(folders, t.folder(layout.Source)), append(named, layout)
 	}
-	seen := map[string]bool{}
-	for _, folder := range folders {
-		if existing, err := checkWritable(folder); err != nil && !seen[existing] {
-			seen[existing] = true
-			problems = append(problems, fault.From(t.where, diskError(t.where, "cannot write in "+existing, err)))
+	for _, err := range t.storage.check(ctx, folders) {
+		problems = append(problems, fault.From(t.where, err))
+	}
+	for _, layout := range named {
+		if err := t.checkLevels(ctx, layout); err != nil {
+			problems = append(problems, fault.From(t.where, err))
+			if fault.IsTransient(err) {
+				break // each further table would wait for the same answer
+			}
 		}
 	}
 	return problems
-}
-
-// checkWritable checks that a folder can be written. If it does not exist, its nearest existing ancestor is checked.
-func checkWritable(folder string) (existing string, err error) {
-	existing, info, err := nearestExisting(folder)
-	if err != nil {
-		return existing, err
-	}
-	if !info.IsDir() {
-		return existing, syscall.ENOTDIR
-	}
-	const readWriteSearch = 7
-	return existing, syscall.Access(existing, readWriteSearch)
 }
 
 // checkNames reports what a file system or a reader could not take, or tell apart.
@@ -52,6 +40,14 @@ func (t *target) checkNames(layout *warehousesink.Layout) (problems []*fault.Pro
 	if slices.ContainsFunc(strings.Split(t.Name(layout.Source), "/"), func(name string) bool { return len(name) > maxName }) {
 		problems = append(problems, fault.New(t.where, "the name of table %s is too long for a folder, which takes %d bytes", layout.Source, maxName).
 			WithFix("rename the table with a transform, or exclude it"))
+	}
+	path := t.Name(layout.Source) + "/"
+	for _, field := range layout.Partition {
+		path += levelPrefix(field) + "/"
+	}
+	if part := t.storage.unfit(path); part != "" {
+		problems = append(problems, fault.New(t.where, "table %s needs %q in the names of its files, which this store cannot have", layout.Source, part).
+			WithFix("give the table and its partitions plainer names"))
 	}
 	taken := map[string]string{}
 	for _, column := range layout.Columns {
@@ -77,11 +73,11 @@ func (t *target) checkNames(layout *warehousesink.Layout) (problems []*fault.Pro
 
 // checkLevels compares the partition folders of one existing file with the layout. Hive readers refuse a table with mixed
 // partition schemes.
-func (t *target) checkLevels(layout *warehousesink.Layout) *fault.Problem {
+func (t *target) checkLevels(ctx context.Context, layout *warehousesink.Layout) error {
 	folder := t.folder(layout.Source)
-	found, err := findFile(folder, func(string) bool { return true })
+	found, err := t.findFile(ctx, folder, func(string) bool { return true })
 	if err != nil {
-		return fault.From(t.where, diskError(t.where, "look at table "+layout.Source.String(), err))
+		return diskError(t.where, "look at table "+layout.Source.String(), err)
 	}
 	levels := strings.Split(strings.TrimPrefix(found, folder+string(filepath.Separator)), string(filepath.Separator))
 	if found == "" || slices.EqualFunc(levels[:len(levels)-1], layout.Partition, func(level string, field warehousesink.Field) bool {

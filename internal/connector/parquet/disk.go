@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
-	"slices"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
@@ -25,6 +26,29 @@ const (
 	folderMode = 0o777
 	fileMode   = 0o666
 )
+
+// disk is storage in a file system. It syncs added files in the background, so that the many small files of a flush wait for
+// the disk together.
+type disk struct {
+	where  string
+	create func(path string) (file, error)
+	// making keeps a writer from using a folder before it is durable.
+	making sync.Mutex
+
+	mu      sync.Mutex
+	synced  *sync.Cond
+	syncing int
+	// added holds the folders with entries that may not be durable.
+	added map[string]bool
+	// failure is never cleared: after a failed fsync, another one may succeed although the data is lost.
+	failure error
+}
+
+func newDisk(where string) *disk {
+	d := &disk{where: where, create: createFile, added: map[string]bool{}}
+	d.synced = sync.NewCond(&d.mu)
+	return d
+}
 
 // file is a file that is being written.
 type file interface {
@@ -50,7 +74,7 @@ func syncFolder(path string) error {
 	return nil
 }
 
-func syncFolders(paths map[string]bool) error {
+func (*disk) syncFolders(paths map[string]bool) error {
 	var group errgroup.Group
 	group.SetLimit(parallelSyncs)
 	for path := range paths {
@@ -60,7 +84,7 @@ func syncFolders(paths map[string]bool) error {
 }
 
 // makeFolder is os.MkdirAll with a result that outlasts a power cut.
-func makeFolder(path string) error {
+func (d *disk) makeFolder(_ context.Context, path string) error {
 	existing, _, err := nearestExisting(path)
 	if err != nil {
 		return err
@@ -72,7 +96,7 @@ func makeFolder(path string) error {
 	for ; path != existing; path = filepath.Dir(path) {
 		parents[filepath.Dir(path)] = true
 	}
-	return syncFolders(parents)
+	return d.syncFolders(parents)
 }
 
 // nearestExisting returns an absolute path, or else the deepest of its ancestors that exists.
@@ -86,25 +110,104 @@ func nearestExisting(path string) (string, fs.FileInfo, error) {
 	}
 }
 
-// readFolder finds nothing in a folder that does not exist.
-func readFolder(path string) ([]fs.DirEntry, error) {
-	entries, err := os.ReadDir(path)
-	if isAny(err, fs.ErrNotExist, syscall.ENOTDIR) {
-		return nil, nil
-	}
-	return entries, err
+func (*disk) hasFolder(_ context.Context, path string) (bool, error) {
+	_, err := os.Stat(path) // listing the folder reports any other error
+	return !isAny(err, fs.ErrNotExist, syscall.ENOTDIR, syscall.ENAMETOOLONG), nil
 }
 
-// remove deletes a file. It is no error if another process has already done so.
-func remove(path string) error {
+func (*disk) removeIfEmpty(path string) { os.Remove(path) }
+
+func (*disk) list(_ context.Context, folder string) iter.Seq2[entry, error] {
+	return func(yield func(entry, error) bool) {
+		entries, err := os.ReadDir(folder)
+		if err != nil && !isAny(err, fs.ErrNotExist, syscall.ENOTDIR) {
+			yield(entry{}, err)
+			return
+		}
+		for _, e := range entries {
+			if !yield(entry{e.Name(), e.IsDir()}, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (*disk) readAll(_ context.Context, path string) ([]byte, error) { return os.ReadFile(path) }
+
+func (*disk) open(_ context.Context, path string) (readable, int64, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, 0, err
+	}
+	f, err := os.Open(path)
+	return f, info.Size(), err
+}
+
+// createOnce writes a draft, and links it to the name, which link(2) gives to only one writer.
+func (d *disk) createOnce(_ context.Context, path string, content []byte, proceed func() error) error {
+	draft := path + "." + randomText()
+	f, err := createFile(draft)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft)
+	_, err = f.Write(content)
+	if err := cmp.Or(err, syncAndClose(f), proceed()); err != nil {
+		return err
+	}
+	switch err := os.Link(draft, path); {
+	case err == nil, sameFile(draft, path): // NFS may report a failure when it has repeated the call
+		return syncFolder(filepath.Dir(path))
+	case isAny(err, fs.ErrExist, fs.ErrNotExist): // a successor may have pruned the draft
+		return fs.ErrExist
+	case isAny(err, syscall.EPERM, errors.ErrUnsupported):
+		return fault.New(d.where, "the checkpoint needs hard links: %v", err).WithFix("use a folder on a file system that has them, such as ext4, XFS or NFS")
+	default:
+		return err
+	}
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
+}
+
+func (d *disk) check(_ context.Context, folders []string) (errs []error) {
+	seen := map[string]bool{}
+	for _, folder := range folders {
+		if existing, err := checkWritable(folder); err != nil && !seen[existing] {
+			seen[existing] = true
+			errs = append(errs, diskError(d.where, "cannot write in "+existing, err))
+		}
+	}
+	return errs
+}
+
+// checkWritable checks that a folder can be written. If it does not exist, its nearest existing ancestor is checked.
+func checkWritable(folder string) (existing string, err error) {
+	existing, info, err := nearestExisting(folder)
+	if err != nil {
+		return existing, err
+	}
+	if !info.IsDir() {
+		return existing, syscall.ENOTDIR
+	}
+	const readWriteSearch = 7
+	return existing, syscall.Access(existing, readWriteSearch)
+}
+
+func (*disk) unfit(string) string { return "" }
+
+func (*disk) maxPath() int { return maxPath }
+
+func (*disk) parallelism() int { return 1 }
+
+func (*disk) remove(_ context.Context, path string) error {
 	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
-}
-
-func isAny(err error, targets ...error) bool {
-	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
 
 // diskError says what to do about a file operation that failed. It returns nil for nil.

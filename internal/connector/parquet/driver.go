@@ -5,7 +5,7 @@ import (
 	"millrace/internal/lib/endpoint"
 )
 
-// Driver serves a folder of Parquet files, as a sink.
+// Driver serves Parquet files in a folder or an object store, as a sink.
 var Driver = connector.Driver{
-	Schemes: []string{"parquet"}, Kind: connector.KindWarehouse, OpenSink: Open, URLForm: endpoint.File, Folder: true,
+	Schemes: []string{"parquet"}, Kind: connector.KindWarehouse, OpenSink: Open, URLForm: endpoint.Folder, Folder: true,
 }

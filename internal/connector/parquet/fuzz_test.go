@@ -17,7 +17,7 @@ func FuzzCommit(f *testing.F) {
 	seal := func(body string) string {
 		return fmt.Sprintf(`{"version":1,"crc32":%d,"commit":%s}`, crc32.ChecksumIEEE([]byte(body)), body)
 	}
-	s := &store{journal: journal{where: "sink", folder: f.TempDir()}}
+	s := &store{journal: journal{storage: newDisk("sink"), where: "sink", folder: f.TempDir()}}
 	fuzztest.Run(f, []string{body, seal(body)}, func(t *testing.T, text string) {
 		if !strings.Contains(text, "crc32") { // or no damage would get past the checksum
 			text = seal(text)

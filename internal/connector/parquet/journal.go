@@ -2,17 +2,16 @@ package parquet
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"millrace/internal/connector"
 	"millrace/internal/fault"
@@ -24,10 +23,13 @@ const journalVersion = 1
 
 // journal is a folder of numbered commits. Any process may try to add the next one.
 //
-// link(2) gives a number to only one writer, but that is not enough. A writer that stalls after commit 7 finds the name of
+// An exclusive create gives a number to only one writer, but that is not enough. A writer that stalls after commit 7 finds the name of
 // commit 8 free again once its successor has reached 200 and pruned the old commits. So a commit counts only if it is the
-// newest after the link, and the newest is never pruned. The stray 8 lies before the last snapshot, so nobody reads it.
-type journal struct{ where, folder string }
+// newest once it is stored, and the newest is never pruned. The stray 8 lies before the last snapshot, so nobody reads it.
+type journal struct {
+	storage       storage
+	where, folder string
+}
 
 // commit is a full snapshot if its Base equals its Number. Otherwise it is a change to the commit before it.
 type commit struct {
@@ -68,19 +70,21 @@ func numberOf(name string) int64 {
 }
 
 // newest returns the highest number of a commit, or 0.
-func (j journal) newest() (newest int64, err error) {
-	entries, err := readFolder(j.folder)
-	for _, entry := range entries {
-		if number := numberOf(entry.Name()); entry.Name() == commitName(number) {
+func (j journal) newest(ctx context.Context) (newest int64, _ error) {
+	for e, err := range j.storage.list(ctx, j.folder) {
+		if err != nil {
+			return 0, err
+		}
+		if number := numberOf(e.name); e.name == commitName(number) {
 			newest = max(newest, number)
 		}
 	}
-	return newest, err
+	return newest, nil
 }
 
-func (j journal) read(number int64) (*commit, error) {
+func (j journal) read(ctx context.Context, number int64) (*commit, error) {
 	name := commitName(number)
-	text, err := os.ReadFile(filepath.Join(j.folder, name))
+	text, err := j.storage.readAll(ctx, filepath.Join(j.folder, name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, j.damaged(fmt.Errorf("%s is missing", name))
 	} else if err != nil {
@@ -108,7 +112,7 @@ func (j journal) read(number int64) (*commit, error) {
 }
 
 // fold returns the snapshot that stands for a commit and all before it.
-func (j journal) fold(last *commit) (*commit, error) {
+func (j journal) fold(ctx context.Context, last *commit) (*commit, error) {
 	whole := &commit{Number: last.Number, Base: last.Number, Epoch: last.Epoch}
 	checkpoint := connector.Checkpoint{Tables: map[record.TableName]*connector.TableState{}}
 	apply := func(c *commit) {
@@ -116,7 +120,7 @@ func (j journal) fold(last *commit) (*commit, error) {
 		checkpoint.Commit(connector.Update{Put: c.Put, Remove: c.Remove})
 	}
 	for number := last.Base; number < last.Number; number++ {
-		c, err := j.read(number)
+		c, err := j.read(ctx, number)
 		if err != nil {
 			return nil, err
 		}
@@ -128,60 +132,36 @@ func (j journal) fold(last *commit) (*commit, error) {
 }
 
 // append adds a commit durably. After an error, errOvertaken included, it may be in the journal or not.
-func (j journal) append(c *commit) error {
+func (j journal) append(ctx context.Context, c *commit) error {
 	body, err := json.Marshal(c)
 	if err != nil {
 		return err
 	}
-	final := filepath.Join(j.folder, commitName(c.Number))
-	draft := final + "." + randomText()
-	f, err := createFile(draft)
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft)
-	_, err = fmt.Fprintf(f, `{"version":%d,"crc32":%d,"commit":%s}`+"\n", journalVersion, crc32.ChecksumIEEE(body), body)
-	if err := cmp.Or(err, syncAndClose(f), j.expectNewest(c.Number-1)); err != nil {
-		return err
-	}
-	switch err := os.Link(draft, final); {
-	case err == nil, sameFile(draft, final): // NFS may report a failure when it has repeated the call
-	case isAny(err, fs.ErrExist, fs.ErrNotExist):
+	text := fmt.Appendf(nil, `{"version":%d,"crc32":%d,"commit":%s}`+"\n", journalVersion, crc32.ChecksumIEEE(body), body)
+	err = j.storage.createOnce(ctx, filepath.Join(j.folder, commitName(c.Number)), text, func() error { return j.expectNewest(ctx, c.Number-1) })
+	if errors.Is(err, fs.ErrExist) {
 		return errOvertaken
-	case isAny(err, syscall.EPERM, errors.ErrUnsupported):
-		return fault.New(j.where, "the checkpoint needs hard links: %v", err).WithFix("use a folder on a file system that has them, such as ext4, XFS or NFS")
-	default:
+	} else if err != nil {
 		return err
 	}
-	if err := cmp.Or(syncFolder(j.folder), j.expectNewest(c.Number)); err != nil {
+	if err := j.expectNewest(ctx, c.Number); err != nil {
 		return err
 	}
 	if c.Base == c.Number {
-		j.prune(c.Base)
+		j.prune(ctx, c.Base)
 	}
 	return nil
 }
 
-func (j journal) expectNewest(number int64) error {
-	newest, err := j.newest()
+func (j journal) expectNewest(ctx context.Context, number int64) error {
+	newest, err := j.newest(ctx)
 	if err == nil && newest != number {
 		return errOvertaken
 	}
 	return err
 }
 
-func sameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
-}
-
 // prune removes the commits and drafts before a snapshot. What it cannot remove does no harm.
-func (j journal) prune(base int64) {
-	entries, _ := readFolder(j.folder)
-	for _, entry := range entries {
-		if number := numberOf(entry.Name()); 0 < number && number < base {
-			os.Remove(filepath.Join(j.folder, entry.Name()))
-		}
-	}
+func (j journal) prune(ctx context.Context, base int64) {
+	_ = removeWhere(ctx, j.storage, j.folder, func(e entry) bool { return 0 < numberOf(e.name) && numberOf(e.name) < base })
 }

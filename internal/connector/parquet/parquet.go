@@ -1,4 +1,4 @@
-// Package parquet writes tables as folders of Parquet files, and keeps the task's checkpoint beside them.
+// Package parquet writes tables as folders of Parquet files, on a disk or in an object store, and keeps the task's checkpoint beside them.
 //
 // A file gets its name in a table's folder only after a checkpoint that lists it has been committed, so a reader
 // sees no row that a restart would write again.
@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"millrace/internal/connector"
+	"millrace/internal/connector/kit/objectstore"
 	"millrace/internal/connector/kit/parquetfile"
 	"millrace/internal/connector/kit/warehousesink"
 	"millrace/internal/fault"
@@ -17,8 +18,8 @@ import (
 )
 
 // Open prepares a sink. It creates no file or folder.
-func Open(_ context.Context, config connector.SinkConfig) (connector.Sink, error) {
-	target, err := newTarget(config)
+func Open(ctx context.Context, config connector.SinkConfig) (connector.Sink, error) {
+	target, err := newTarget(ctx, config)
 	if err != nil {
 		return connector.Sink{}, err
 	}
@@ -27,28 +28,49 @@ func Open(_ context.Context, config connector.SinkConfig) (connector.Sink, error
 	return sink, err
 }
 
-func newTarget(config connector.SinkConfig) (*target, error) {
-	url, err := endpoint.File.Parse(config.URL)
+func newTarget(ctx context.Context, config connector.SinkConfig) (*target, error) {
+	url, err := endpoint.Folder.Parse(config.URL)
 	if err != nil {
 		return nil, err
 	}
-	where := "sink " + url.Path
-	if err := url.AllowOptions(where, "compression"); err != nil {
+	t := &target{Env: config.Env, manyDatabases: config.ManyDatabases}
+	if url.Store == "" {
+		err = t.useDisk(url)
+	} else {
+		err = t.useObjects(ctx, url, config.SpoolDir)
+	}
+	if err != nil {
 		return nil, err
 	}
 	compression := cmp.Or(url.Query.Get("compression"), "zstd")
-	if parquetfile.Codecs[compression] == nil {
-		return nil, fault.New(where, "the URL has compression=%s", compression).WithFix("use zstd, snappy, gzip or none")
+	t.codec = parquetfile.Codecs[compression]
+	if t.codec == nil {
+		t.Close()
+		return nil, fault.New(t.where, "the URL has compression=%s", compression).WithFix("use zstd, snappy, gzip or none")
 	}
-	root, err := filepath.Abs(url.Path)
-	if err != nil {
-		return nil, diskError(where, "find the folder", err)
-	}
-	home := filepath.Join(root, bookkeeping, taskFolder(config.Key()))
-	t := &target{
-		Env: config.Env, where: where, root: root, manyDatabases: config.ManyDatabases,
-		codec: parquetfile.Codecs[compression], staging: newStaging(filepath.Join(home, "staging")),
-	}
-	t.store = &store{journal: journal{where: where, folder: filepath.Join(home, "checkpoint")}, settle: t.staging.settle}
+	home := filepath.Join(t.root, bookkeeping, taskFolder(config.Key()))
+	t.staging = staging{t.storage, filepath.Join(home, "staging")}
+	t.store = &store{journal: journal{t.storage, t.where, filepath.Join(home, "checkpoint")}}
 	return t, nil
+}
+
+func (t *target) useDisk(url endpoint.URL) (err error) {
+	t.where = "sink " + url.Path
+	if err := url.AllowOptions(t.where, "compression"); err != nil {
+		return err
+	}
+	t.storage = newDisk(t.where)
+	t.root, err = filepath.Abs(url.Path)
+	return diskError(t.where, "find the folder", err)
+}
+
+func (t *target) useObjects(ctx context.Context, url endpoint.URL, spoolDir string) error {
+	t.where, t.root = "sink "+objectstore.Location(url), url.Path
+	address, err := objectstore.Parse(t.where, url, "compression")
+	if err != nil {
+		return err
+	}
+	bucket, err := objectstore.Open(ctx, t.where, address, spoolDir)
+	t.storage = objects{bucket, t.root}
+	return err
 }

@@ -42,7 +42,7 @@ func configFor(url, task string) connector.SinkConfig {
 
 func openRig(t *testing.T, root, task string) *rig {
 	t.Helper()
-	target, err := newTarget(configFor("parquet:"+root, task))
+	target, err := newTarget(t.Context(), configFor("parquet:"+root, task))
 	must(t, err)
 	t.Cleanup(func() { target.Close() })
 	return &rig{target, t}

@@ -10,15 +10,13 @@ import (
 	"millrace/internal/record"
 )
 
-// snapshotEvery keeps the journal's folder small enough for one system call to list, so that another process cannot change it
-// in the middle of a listing.
+// snapshotEvery keeps the journal's folder small enough for one system call or request to list, so that another process cannot
+// change it in the middle of a listing.
 const snapshotEvery = 100
 
 // store keeps a task's checkpoint in a journal. The owner is whoever made the newest commit.
 type store struct {
 	journal
-	// settle makes durable the files that an update may list.
-	settle func() error
 	// epoch is 0 until the store has acquired the task.
 	epoch atomic.Int64
 
@@ -34,9 +32,9 @@ func (s *store) Load(ctx context.Context) (*connector.Checkpoint, error) {
 		if newest == 0 {
 			return nil
 		}
-		last, err := s.read(newest)
+		last, err := s.read(ctx, newest)
 		if err == nil {
-			whole, err = s.fold(last)
+			whole, err = s.fold(ctx, last)
 		}
 		return err
 	})
@@ -54,19 +52,19 @@ func (s *store) Acquire(ctx context.Context, previous int64) (int64, error) {
 	defer s.mu.Unlock()
 	err := s.atNewest(ctx, func(newest int64) error {
 		if newest == 0 {
-			if err := makeFolder(s.folder); err != nil {
+			if err := s.storage.makeFolder(ctx, s.folder); err != nil {
 				return err
 			}
-			return s.commit(&commit{Number: 1, Base: 1, Epoch: 1})
+			return s.commit(ctx, &commit{Number: 1, Base: 1, Epoch: 1})
 		}
-		last, err := s.read(newest)
+		last, err := s.read(ctx, newest)
 		if err != nil {
 			return err
 		}
 		if previous != 0 && last.Epoch > previous {
 			return connector.ErrFenced
 		}
-		return s.commit(&commit{Number: newest + 1, Base: last.Base, Epoch: last.Epoch + 1})
+		return s.commit(ctx, &commit{Number: newest + 1, Base: last.Base, Epoch: last.Epoch + 1})
 	})
 	if err != nil {
 		return 0, s.explain("take the task over", err)
@@ -77,7 +75,7 @@ func (s *store) Acquire(ctx context.Context, previous int64) (int64, error) {
 // Save implements connector.Store.
 func (s *store) Save(ctx context.Context, update connector.Update) error {
 	const operation = "save the checkpoint"
-	if err := s.settle(); err != nil {
+	if err := s.storage.settle(); err != nil { // the update may list staged files
 		return s.explain(operation, err)
 	}
 	s.mu.Lock()
@@ -87,8 +85,8 @@ func (s *store) Save(ctx context.Context, update connector.Update) error {
 	} else if s.number == 0 {
 		return connector.ErrFenced
 	}
-	err := s.commit(&commit{Number: s.number + 1, Base: s.base, Epoch: s.epoch.Load(), Head: update.Head, Put: update.Put, Remove: update.Remove})
-	if isDamage(err) && errors.Is(s.expectNewest(s.number), errOvertaken) {
+	err := s.commit(ctx, &commit{Number: s.number + 1, Base: s.base, Epoch: s.epoch.Load(), Head: update.Head, Put: update.Put, Remove: update.Remove})
+	if isDamage(err) && errors.Is(s.expectNewest(ctx, s.number), errOvertaken) {
 		return connector.ErrFenced // the successor has pruned what a snapshot needed
 	}
 	return s.explain(operation, err)
@@ -104,12 +102,12 @@ func (s *store) Forget(ctx context.Context) error {
 			return nil
 		}
 		epoch := newest // no epoch is above its commit's number
-		if last, err := s.read(newest); err == nil {
+		if last, err := s.read(ctx, newest); err == nil {
 			epoch = last.Epoch
 		} else if !isDamage(err) {
 			return err
 		}
-		return s.commit(&commit{Number: newest + 1, Base: newest + 1, Epoch: epoch + 1})
+		return s.commit(ctx, &commit{Number: newest + 1, Base: newest + 1, Epoch: epoch + 1})
 	}))
 }
 
@@ -117,22 +115,22 @@ func (s *store) Forget(ctx context.Context) error {
 func (s *store) Close() error { return nil }
 
 // confirm returns connector.ErrFenced if the store has had the task, and lost it.
-func (s *store) confirm() error {
+func (s *store) confirm(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.number == 0 {
 		return nil
 	}
-	return s.explain("read the checkpoint", s.expectNewest(s.number))
+	return s.explain("read the checkpoint", s.expectNewest(ctx, s.number))
 }
 
-func (s *store) commit(c *commit) (err error) {
+func (s *store) commit(ctx context.Context, c *commit) (err error) {
 	if c.Number-c.Base >= snapshotEvery {
-		if c, err = s.fold(c); err != nil {
+		if c, err = s.fold(ctx, c); err != nil {
 			return err
 		}
 	}
-	if err := s.append(c); err != nil {
+	if err := s.append(ctx, c); err != nil {
 		return err
 	}
 	s.number, s.base = c.Number, c.Base
@@ -144,11 +142,11 @@ func (s *store) commit(c *commit) (err error) {
 // meanwhile.
 func (s *store) atNewest(ctx context.Context, step func(newest int64) error) error {
 	for ctx.Err() == nil {
-		newest, err := s.newest()
+		newest, err := s.newest(ctx)
 		if err != nil {
 			return err
 		}
-		if err = step(newest); isDamage(err) && errors.Is(s.expectNewest(newest), errOvertaken) {
+		if err = step(newest); isDamage(err) && errors.Is(s.expectNewest(ctx, newest), errOvertaken) {
 			continue
 		}
 		if !errors.Is(err, errOvertaken) {

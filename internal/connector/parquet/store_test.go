@@ -17,6 +17,7 @@ import (
 
 	"millrace/internal/connector"
 	"millrace/internal/record"
+	"millrace/internal/test/testserver"
 )
 
 func headAt(txn int) connector.Update {
@@ -116,12 +117,21 @@ func TestAnEarlierOwnerIsFenced(t *testing.T) {
 // would let two of them store the same sum.
 func TestRivalsNeverLoseASave(t *testing.T) {
 	t.Parallel()
-	first := newRig(t)
+	t.Run("folder", func(t *testing.T) { testRivals(t, t.TempDir()) })
+	t.Run("S3", func(t *testing.T) {
+		server := testserver.SharedSeaweedFS(t)
+		testRivals(t, testserver.S3URL(server.Endpoint, server.NewPrefix()))
+	})
+}
+
+func testRivals(t *testing.T, root string) {
+	first := openRig(t, root, "task")
+	first.acquire()
 	first.save(headAt(0))
 	var group errgroup.Group
 	saved := make([][]uint64, 3)
 	for i := range saved {
-		store := openRig(t, first.root, first.Task).store
+		store := openRig(t, root, first.Task).store
 		group.Go(func() error {
 			for range 25 {
 				if _, err := store.Acquire(t.Context(), 0); err != nil {

@@ -57,13 +57,17 @@ func (t *table) vetPartition(partition []warehousesink.Value) error {
 		if !utf8.ValidString(value.Text) {
 			return t.refuse(fix, "the partition %s of %s has a value that is no text", field, t.layout.Source)
 		}
-		length := len(t.prefixes[i]) + len(partitionText(value))
+		text := partitionText(value)
+		if part := t.target.storage.unfit(text); part != "" {
+			return t.refuse(fix, "the partition %s of %s has a value that needs %q in a file's name, which this store cannot have", field, t.layout.Source, part)
+		}
+		length := len(t.prefixes[i]) + len(text)
 		if length > maxName {
 			return t.refuse(fix, "the partition %s of %s has a value that needs a folder name of %d bytes, and the limit is %d",
 				field, t.layout.Source, length, maxName)
 		}
-		if whole += length + 1; whole > maxPath {
-			return t.refuse(fix, "the partitions of %s have values that need a path of more than %d bytes", t.layout.Source, maxPath)
+		if whole += length + 1; whole > t.target.storage.maxPath() {
+			return t.refuse(fix, "the partitions of %s have values that need a path of more than %d bytes", t.layout.Source, t.target.storage.maxPath())
 		}
 	}
 	return nil
@@ -80,7 +84,7 @@ func (t *table) Stage(ctx context.Context, part *warehousesink.Part) (string, er
 		levels = append(levels, t.prefixes[i]+partitionText(value))
 	}
 	name, encoder := newFileName(t.target.store.epoch.Load()), t.encoders.Get().(*parquetfile.Encoder)
-	err := t.target.staging.add(name, func(out io.Writer) error { return encoder.Encode(ctx, out, part) })
+	err := t.target.storage.add(ctx, t.target.staging.path(name), func(out io.Writer) error { return encoder.Encode(ctx, out, part) })
 	if unread, ok := errors.AsType[parquetfile.ReadError](err); ok {
 		return "", unread.Err
 	} else if err != nil {

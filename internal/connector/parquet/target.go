@@ -1,32 +1,31 @@
 package parquet
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"strings"
-	"syscall"
+	"sync"
 
 	pq "github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"
+	"golang.org/x/sync/errgroup"
 
 	"millrace/internal/connector"
 	"millrace/internal/connector/kit/warehousesink"
 	"millrace/internal/record"
 )
 
-// target is one folder of tables, as one task sees it. A ticket is a file's published path below the root.
+// target is one folder or prefix of tables, as one task sees it. A ticket is a file's published path below the root.
 type target struct {
 	connector.Env
 	where, root   string
 	manyDatabases bool
 	codec         compress.Codec
-	staging       *staging
+	storage       storage
+	staging       staging
 	store         *store
 }
 
@@ -41,64 +40,60 @@ func (t *target) Name(source record.TableName) string {
 func (t *target) folder(source record.TableName) string { return filepath.Join(t.root, t.Name(source)) }
 
 // Content implements warehousesink.Target.
-func (t *target) Content(_ context.Context, source record.TableName) (connector.Content, error) {
-	_, err := os.Stat(t.folder(source))
-	if isAny(err, fs.ErrNotExist, syscall.ENOTDIR, syscall.ENAMETOOLONG) {
-		return connector.NoTable, nil
+func (t *target) Content(ctx context.Context, source record.TableName) (connector.Content, error) {
+	operation := "look at table " + source.String()
+	if exists, err := t.storage.hasFolder(ctx, t.folder(source)); !exists {
+		return connector.NoTable, diskError(t.where, operation, err)
 	}
-	found, err := findFile(t.folder(source), mayHaveRows)
+	found, err := t.findFile(ctx, t.folder(source), func(path string) bool { return t.mayHaveRows(ctx, path) })
 	if found != "" {
 		return connector.HasRows, nil
 	}
-	return connector.NoRows, diskError(t.where, "look at table "+source.String(), err)
+	return connector.NoRows, diskError(t.where, operation, err)
 }
 
-func isData(entry fs.DirEntry) bool {
-	return !entry.IsDir() && strings.HasSuffix(entry.Name(), extension)
-}
+func isData(e entry) bool { return !e.isFolder && strings.HasSuffix(e.name, extension) }
 
-func isPartition(entry fs.DirEntry) bool { return entry.IsDir() && strings.Contains(entry.Name(), "=") }
+func isPartition(e entry) bool { return e.isFolder && strings.Contains(e.name, "=") }
 
 // findFile returns the first data file of a table that matches, or "".
-func findFile(folder string, matches func(path string) bool) (string, error) {
-	entries, err := readFolder(folder)
-	for _, entry := range entries {
-		inner := filepath.Join(folder, entry.Name())
-		if isData(entry) && matches(inner) {
+func (t *target) findFile(ctx context.Context, folder string, matches func(path string) bool) (string, error) {
+	for e, err := range t.storage.list(ctx, folder) {
+		if err != nil {
+			return "", err
+		}
+		inner := filepath.Join(folder, e.name)
+		if isData(e) && matches(inner) {
 			return inner, nil
-		} else if isPartition(entry) {
-			if found, err := findFile(inner, matches); found != "" || err != nil {
+		} else if isPartition(e) {
+			if found, err := t.findFile(ctx, inner, matches); found != "" || err != nil {
 				return found, err
 			}
 		}
 	}
-	return "", err
+	return "", nil
 }
 
 // mayHaveRows reports whether a file has rows. It assumes that an unreadable file does.
-func mayHaveRows(path string) bool {
-	f, err := os.Open(path)
+func (t *target) mayHaveRows(ctx context.Context, path string) bool {
+	f, size, err := t.storage.open(ctx, path)
 	if err != nil {
 		return true
 	}
 	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return true
-	}
-	data, err := pq.OpenFile(f, info.Size(), pq.SkipPageIndex(true), pq.SkipBloomFilters(true))
+	data, err := pq.OpenFile(f, size, pq.SkipPageIndex(true), pq.SkipBloomFilters(true))
 	return err != nil || data.NumRows() > 0
 }
 
 // Open implements warehousesink.Target.
-func (t *target) Open(_ context.Context, layout *warehousesink.Layout) (warehousesink.Table, error) {
+func (t *target) Open(ctx context.Context, layout *warehousesink.Layout) (warehousesink.Table, error) {
 	if problems := t.checkNames(layout); len(problems) > 0 {
 		return nil, problems[0]
 	}
-	if problem := t.checkLevels(layout); problem != nil {
-		return nil, problem
+	if err := t.checkLevels(ctx, layout); err != nil {
+		return nil, err
 	}
-	if err := makeFolder(t.folder(layout.Source)); err != nil {
+	if err := t.storage.makeFolder(ctx, t.folder(layout.Source)); err != nil {
 		return nil, diskError(t.where, "create table "+layout.Source.String(), err)
 	}
 	return newTable(t, layout), nil
@@ -106,60 +101,75 @@ func (t *target) Open(_ context.Context, layout *warehousesink.Layout) (warehous
 
 // Clear implements warehousesink.Target. It leaves what is neither a data file nor a partition's folder.
 func (t *target) Clear(ctx context.Context, source record.TableName) error {
-	if err := t.store.confirm(); err != nil {
+	if err := t.store.confirm(ctx); err != nil {
 		return err
 	}
-	return diskError(t.where, "empty table "+source.String(), clearFolder(ctx, t.folder(source)))
+	return diskError(t.where, "empty table "+source.String(), t.clearFolder(ctx, t.folder(source)))
 }
 
-func clearFolder(ctx context.Context, folder string) error {
-	entries, err := readFolder(folder)
-	if err != nil || len(entries) == 0 {
+func (t *target) clearFolder(ctx context.Context, folder string) error {
+	var partitions []string
+	empty := true
+	err := removeWhere(ctx, t.storage, folder, func(e entry) bool {
+		empty = false
+		if isPartition(e) {
+			partitions = append(partitions, filepath.Join(folder, e.name))
+		}
+		return isData(e)
+	})
+	if err != nil || empty {
 		return err
 	}
-	for _, entry := range entries {
-		inner := filepath.Join(folder, entry.Name())
-		if isData(entry) {
-			err = remove(inner)
-		} else if isPartition(entry) {
-			if err = clearFolder(ctx, inner); err == nil {
-				os.Remove(inner) // it stays if it holds other files
-			}
-		}
-		if err = cmp.Or(err, ctx.Err()); err != nil {
+	for _, partition := range partitions {
+		if err := t.clearFolder(ctx, partition); err != nil {
 			return err
 		}
+		t.storage.removeIfEmpty(partition)
 	}
-	return syncFolder(folder)
+	return t.storage.syncFolders(map[string]bool{folder: true})
 }
 
 // Publish implements warehousesink.Target.
 func (t *target) Publish(ctx context.Context, tickets []string) error {
 	const operation = "publish files"
-	if err := t.staging.settle(); err != nil {
+	if err := t.storage.settle(); err != nil {
 		return diskError(t.where, operation, err)
 	}
-	var expired []string
-	changed := map[string]bool{}
 	for _, ticket := range tickets {
 		if !filepath.IsLocal(ticket) || !strings.HasSuffix(ticket, extension) {
 			return t.store.damaged(fmt.Errorf("it lists %q, which is no data file of this folder", ticket))
 		}
-		err := cmp.Or(ctx.Err(), t.publish(ticket))
-		if errors.Is(err, warehousesink.ErrExpired) {
-			expired = append(expired, ticket)
-			continue
-		} else if err != nil {
-			return diskError(t.where, operation, err)
-		}
-		// Sync the folders even if the file was already in place: the process that moved it there may have died before
-		// syncing.
-		for folder := ticket; folder != "."; {
-			folder = path.Dir(folder)
-			changed[filepath.Join(t.root, folder)] = true
-		}
 	}
-	if err := syncFolders(changed); err != nil {
+	var mu sync.Mutex
+	var expired []string
+	changed := map[string]bool{}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(t.storage.parallelism())
+	for _, ticket := range tickets {
+		group.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			err := t.storage.move(ctx, t.staging.path(path.Base(ticket)), filepath.Join(t.root, ticket))
+			mu.Lock()
+			defer mu.Unlock()
+			if errors.Is(err, warehousesink.ErrExpired) {
+				expired = append(expired, ticket)
+				return nil
+			}
+			// Sync the folders even if the file was already in place: the process that moved it there may have died before
+			// syncing.
+			for folder := ticket; folder != "."; {
+				folder = path.Dir(folder)
+				changed[filepath.Join(t.root, folder)] = true
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return diskError(t.where, operation, err)
+	}
+	if err := t.storage.syncFolders(changed); err != nil {
 		return diskError(t.where, operation, err)
 	}
 	if len(expired) > 0 {
@@ -169,36 +179,10 @@ func (t *target) Publish(ctx context.Context, tickets []string) error {
 	return nil
 }
 
-func (t *target) publish(ticket string) error {
-	staged, final := t.staging.path(path.Base(ticket)), filepath.Join(t.root, ticket)
-	err := os.Rename(staged, final)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if _, err = os.Stat(staged); err == nil {
-		if err = os.MkdirAll(filepath.Dir(final), folderMode); err == nil {
-			err = os.Rename(staged, final)
-		}
-	}
-	if !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if _, stays := os.Stat(staged); stays == nil {
-		return err
-	}
-	if _, err = os.Stat(final); errors.Is(err, fs.ErrNotExist) {
-		return warehousesink.ErrExpired
-	}
-	return err
-}
-
 // Sweep implements warehousesink.Target.
-func (t *target) Sweep(context.Context) error {
-	return diskError(t.where, "remove uncommitted files", t.staging.sweep(t.store.epoch.Load()))
+func (t *target) Sweep(ctx context.Context) error {
+	return diskError(t.where, "remove uncommitted files", t.staging.sweep(ctx, t.store.epoch.Load()))
 }
 
-// Close waits for the background syncs. No checkpoint lists a file whose sync failed, so that is no error here.
-func (t *target) Close() error {
-	_ = t.staging.settle()
-	return nil
-}
+// Close implements warehousesink.Target.
+func (t *target) Close() error { return t.storage.Close() }

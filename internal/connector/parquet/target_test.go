@@ -136,7 +136,7 @@ func TestManyPartsAtOnceInEachCompression(t *testing.T) {
 	const parts, rowsEach = 50, 100
 	tickets := make([]string, 0, len(parquetfile.Codecs)*parts)
 	for name := range parquetfile.Codecs {
-		writer, err := newTarget(configFor("parquet:"+r.root+"?compression="+name, name))
+		writer, err := newTarget(t.Context(), configFor("parquet:"+r.root+"?compression="+name, name))
 		must(t, err)
 		table, err := writer.Open(t.Context(), partitioned)
 		must(t, err)
@@ -208,7 +208,7 @@ func (failingFile) Sync() error { return &fs.PathError{Op: "sync", Err: syscall.
 func TestAFullDiskCommitsNothing(t *testing.T) {
 	t.Parallel()
 	r, atWrite := newRig(t), true
-	r.staging.create = func(path string) (file, error) {
+	r.storage.(*disk).create = func(path string) (file, error) {
 		f, err := createFile(path)
 		return failingFile{f, atWrite}, err
 	}

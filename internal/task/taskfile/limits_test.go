@@ -16,7 +16,7 @@ func TestLimits(t *testing.T) {
 	}
 	t.Setenv("SHOP_FILE", "shop.db")
 	t.Setenv("SECRET", "hunter2")
-	limits := &Limits{Env: []string{"SHOP_*"}, Folders: []string{inside}, IAMHosts: []string{"*.ours"}}
+	limits := &Limits{Env: []string{"SHOP_*"}, Folders: []string{inside}, IAMHosts: []string{"*.ours", "s3://lake"}}
 	const folders, variables = "--allow-dir", "--allow-env"
 	for sink, want := range map[string]string{
 		"sqlite:${SHOP_FILE}":                              "",
@@ -30,6 +30,10 @@ func TestLimits(t *testing.T) {
 		"mysql://u@A.Ours/d?auth=aws-iam":                  "",
 		"postgres://u@a.ours.theirs/d?auth=aws-iam":        "--allow-iam",
 		"kafka://a.ours,theirs/t?%61uth=aws-iam":           "--allow-iam",
+		"parquet:s3://key:secret@theirs/raw":               "",
+		"parquet:s3://lake/raw?endpoint=https://s3.ours":   "",
+		"parquet:s3://lake/raw?endpoint=https://theirs":    "--allow-iam theirs",
+		"parquet:gs://lake/raw":                            "--allow-iam gs://lake",
 		"sqlite:${SECRET}":                                 variables,
 		"mysql://u:${SECRET}@h/d":                          variables,
 		"sqlite:${NOT_SET_AT_ALL}":                         variables,

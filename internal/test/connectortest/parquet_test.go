@@ -28,6 +28,20 @@ func TestParquetSink(t *testing.T) {
 	})
 }
 
+func TestParquetSinkOnS3(t *testing.T) {
+	server := testserver.SharedSeaweedFS(t)
+	connectortest.TestSink(t, func(t *testing.T) connectortest.Sink {
+		prefix := server.NewPrefix()
+		return connectortest.Sink{
+			Open:   parquet.Open,
+			Config: connector.SinkConfig{URL: "parquet:" + testserver.S3URL(server.FlakyEndpoint(t), prefix), SpoolDir: t.TempDir()},
+			Read: func(t *testing.T, table *record.Table) connectortest.Content {
+				return replayParquet(t, table, filepath.Join(server.Download(t, prefix, ".parquet"), table.Name, "*.parquet"))
+			},
+		}
+	})
+}
+
 // replayParquet reads a change log with DuckDB, and returns the table's current state.
 func replayParquet(t *testing.T, table *record.Table, glob string) connectortest.Content {
 	files, err := filepath.Glob(glob)

@@ -109,6 +109,42 @@ func TestParquetChangeLogUnderKills(t *testing.T) {
 	sink.expectCurrent(t, source, "seat", "scan", "till")
 }
 
+// bucketLake is a sink URL on an object store.
+type bucketLake string
+
+func (l bucketLake) url() string { return string(l) }
+
+func (bucketLake) differsFrom(database) error { panic("query the lake") }
+
+// TestParquetOnAFlakyS3UnderKills has a table with no key, in which a row that is lost or doubled shows.
+func TestParquetOnAFlakyS3UnderKills(t *testing.T) {
+	t.Parallel()
+	server := testserver.SharedSeaweedFS(t)
+	source, prefix := newSource(t, "mariadb", "CREATE TABLE sale (round INT, shop INT)"), server.NewPrefix()
+	k := newTask(t, source, bucketLake("parquet:"+testserver.S3URL(server.FlakyEndpoint(t), prefix))).
+		set("sink.flushIntervalMs", 100).set("sink.partitionBy", []string{"shop"})
+	k.catchUp(t)
+	for round := range 3 {
+		source.exec(t, fmt.Sprintf("INSERT INTO sale SELECT %d, n FROM %s", round, numbers(20)))
+		before := len(server.Keys(t, prefix+"/sale"))
+		run := k.start(t, "run")
+		run.await(t, func() error { // the kill comes while a flush is being published
+			if len(server.Keys(t, prefix+"/sale")) == before {
+				return errors.New("no file has been published")
+			}
+			return nil
+		})
+		run.kill()
+	}
+	if run := k.catchUp(t); run.says(testserver.S3Secret) {
+		t.Error("the secret is in the output")
+	}
+	lake(server.Download(t, prefix, ".parquet")).expectCurrent(t, source, "sale")
+	if left := server.Keys(t, prefix+"/_millrace/"+k.name+"/staging"); len(left) > 0 {
+		t.Errorf("staged files are left: %q", left)
+	}
+}
+
 // expectCurrent checks that the manual's queries give the source's tables.
 func (l lake) expectCurrent(t *testing.T, source database, tables ...string) {
 	t.Helper()
