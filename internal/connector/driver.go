@@ -61,6 +61,8 @@ type Driver struct {
 	Capacity int
 	// TypeWords is set if type rules may name the connector's types.
 	TypeWords TypeWords
+	// CurrentRows is set for a warehouse that can hold a database's current rows.
+	CurrentRows bool
 	// HasSlot is set if the source has a SlotOwner. A reset connects to the source only in that case.
 	HasSlot bool
 

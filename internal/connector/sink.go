@@ -22,6 +22,8 @@ type SinkConfig struct {
 	// Truncate is set if the task empties the sink tables that already exist. A queue then tells its consumers to do
 	// the same.
 	Truncate bool
+	// InexactOldRows is set if a change's old row may differ from the row that the sink was last given.
+	InexactOldRows bool
 	// ManyDatabases is set if the source's URL covers more than one database or schema.
 	ManyDatabases bool
 	// PostgresDatabase is the source's database if the source is PostgreSQL. A table's DB is then a schema in it.

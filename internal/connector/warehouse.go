@@ -9,6 +9,10 @@ type WarehouseOptions struct {
 	PartitionBy []PartitionField
 	// PlainRows appends rows as they are. By default, each change is written with the change log's extra columns.
 	PlainRows bool
+	// CurrentRows makes each table hold the source's current rows, by key.
+	CurrentRows bool
+	// ChangeLogChosen is set if the task asks for a change log, rather than getting one by default.
+	ChangeLogChosen bool
 }
 
 // EventTime is a pseudo-column for a PartitionField. Its value is the time at which the source committed the change or

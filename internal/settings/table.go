@@ -103,7 +103,7 @@ var table = []Setting{
 	},
 	{
 		Key: "sink.slotNum", Max: 10_000,
-		Meaning: "Slots of each session of MaxCompute's streaming tunnel; 0 lets the service choose.",
+		Meaning: "Slots of each session of MaxCompute's streaming tunnel; 0 lets the service choose. For a Delta table, 0 means 1.",
 		field:   func(v *Values) any { return &v.SlotNum },
 	},
 	{

@@ -3,28 +3,15 @@ package maxcompute
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"iter"
 
-	"golang.org/x/sync/errgroup"
-
 	"millrace/internal/connector/kit/warehousesink"
 	"millrace/internal/connector/maxcompute/client"
-	"millrace/internal/fault"
 )
 
-const (
-	// blockBytes is far below the 100 GB that a block may have, and bounds what a broken connection repeats.
-	blockBytes      = 256 << 20
-	parallelCommits = 16
-	ticketVersion   = 1
-)
-
-type ticket struct {
-	Version int `json:"version"`
-	client.Upload
-}
+// blockBytes is far below the 100 GB that a block may have, and bounds what a broken connection repeats.
+const blockBytes = 256 << 20
 
 // upload writes a part to a session of its own, and returns its ticket.
 func (t *table) upload(ctx context.Context, place client.Place, part *warehousesink.Part) (string, error) {
@@ -55,7 +42,7 @@ func (t *table) upload(ctx context.Context, place client.Place, part *warehouses
 			return "", err
 		}
 	}
-	text, err := json.Marshal(ticket{ticketVersion, *session})
+	text, err := json.Marshal(ticket{uploadTicket, *session})
 	return string(text), err
 }
 
@@ -90,29 +77,4 @@ func (c *cursor) close() {
 	if c.stop != nil {
 		c.stop()
 	}
-}
-
-func (t *target) Publish(ctx context.Context, tickets []string) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelCommits)
-	expired := make([]error, len(tickets))
-	for i, text := range tickets {
-		group.Go(fault.Guard(func() error {
-			var staged ticket
-			if err := json.Unmarshal([]byte(text), &staged); err != nil || staged.Version != ticketVersion || staged.ID == "" {
-				return fault.New(t.client.Where, "the checkpoint names an upload in a form that this version cannot read").
-					WithFix("run the version of millrace that wrote it")
-			}
-			err := t.client.Commit(ctx, &staged.Upload)
-			if errors.Is(err, client.ErrGone) {
-				expired[i] = fmt.Errorf("%w: %s, session %s: %w", warehousesink.ErrExpired, describePlace(staged.Place), staged.ID, err)
-				return nil
-			}
-			return t.client.Explain("commit to "+describePlace(staged.Place), err)
-		}))
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return errors.Join(expired...)
 }

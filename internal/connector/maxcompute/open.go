@@ -1,6 +1,6 @@
 // Package maxcompute writes to Alibaba Cloud's MaxCompute. On the batch tunnel a staged part is an upload session, whose
 // rows are invisible until it is committed, and which can be committed only once. The streaming tunnel has no commit, so
-// rows are repeated after a crash.
+// rows are repeated after a crash. A Delta table's part is a session of the upsert tunnel, which is committed like an upload.
 package maxcompute
 
 import (

@@ -3,7 +3,9 @@ package maxcompute
 import (
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -115,4 +117,60 @@ func exactJSON(t *testing.T, text []byte) (value any) {
 	decoder.UseNumber()
 	must(t, decoder.Decode(&value))
 	return value
+}
+
+// The mock server refuses a record in the wrong bucket, so its hashes are checked against pyodps's, and ours against its own.
+// pyodps hashes a DECIMAL of scale 0 as if the scale were 18, unlike the Java SDK, so that type is left out.
+func TestUpsertsAgreeWithPyODPS(t *testing.T) {
+	t.Parallel()
+	const definition = " (a TINYINT NOT NULL, b BIGINT NOT NULL, c BOOLEAN NOT NULL, d FLOAT NOT NULL, e DOUBLE NOT NULL," +
+		" f DECIMAL(38,4) NOT NULL, g DECIMAL(18,2) NOT NULL, h STRING NOT NULL, i VARCHAR(9) NOT NULL, j BINARY NOT NULL," +
+		" k DATE NOT NULL, l DATETIME NOT NULL, m TIMESTAMP NOT NULL, n STRING, PRIMARY KEY (a, b, c, d, e, f, g, h, i, j, k, l, m))" +
+		" TBLPROPERTIES ('transactional'='true', 'write.bucket.num'='251')"
+	layout := layoutOf("")
+	layout.CurrentRows = true
+	for i, kind := range strings.Fields("int int int float double decimal decimal text text binary date datetime timestamp text") {
+		layout.Columns, layout.Key = append(layout.Columns, record.Column{Name: string(rune('a' + i)), Type: record.Type(kind)}), append(layout.Key, i)
+	}
+	layout.Key = layout.Key[:len(layout.Key)-1]
+	var rows [][]any
+	for n := range 4 {
+		rows = append(rows,
+			[]any{-n, math.MinInt64 + 1, false, -1.5, -0.1, "-1234567890123456789012345678.0001", "-0.05", "", "é", "00ff80", "1900-01-01",
+				"1969-12-31 23:59:59", "1969-12-31 23:59:59", nil},
+			[]any{n, math.MaxInt64, true, 0.25, 1e300, "1234567890123456789012345678901234.5678", "12.5", "水🦦 and more", "九个字", "", "9999-12-31",
+				"2026-01-31 12:00:00.250000", "2038-01-19 03:14:08.123456", "note"})
+	}
+	var ours []record.Row
+	for _, row := range rows {
+		var values record.Row
+		for i, value := range row {
+			values = append(values, valueOf(t, &layout.Columns[i], value))
+		}
+		ours = append(ours, append(values, upserted))
+	}
+	ours = append(ours, append(slices.Clone(ours[0][:len(layout.Columns)]), deleted))
+
+	r := newRig(t)
+	for _, name := range []string{"ours", "theirs", "ours_legacy", "theirs_legacy"} {
+		r.server.Exec("CREATE TABLE " + name + definition)
+		if strings.HasSuffix(name, "legacy") {
+			r.server.UseLegacyHasher(name)
+		}
+	}
+	var read struct{ PrimaryKey []string }
+	testserver.Python(t, "testdata/official.py", map[string]any{
+		"host": r.server.Host(), "tunnelHost": r.server.TunnelHost(), "project": double.Project, "id": double.ID, "secret": double.Secret,
+		"upsertInto": []string{"theirs", "theirs_legacy"}, "rows": rows, "mode": "py",
+	}, &read)
+	equal(t, len(read.PrimaryKey), len(layout.Key))
+	sorted := func(name string) []double.Row {
+		return slices.SortedFunc(slices.Values(r.server.Rows(name)), func(a, b double.Row) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
+	}
+	for _, suffix := range []string{"", "_legacy"} {
+		layout.Source.Name = "ours" + suffix
+		r.write(r.open(layout), partOf(nil, ours...))
+		equal(t, len(sorted("ours"+suffix)), len(rows)-1)
+		equal(t, sorted("ours"+suffix), sorted("theirs"+suffix))
+	}
 }

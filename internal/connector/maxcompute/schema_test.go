@@ -232,7 +232,7 @@ func TestCheck(t *testing.T) {
 		{"(id DATE) PARTITIONED BY (note STRING)", byNote(), "cannot hold", false},
 		{"(id INT) PARTITIONED BY (note STRING)", byNote(), "narrower", true},
 		{"(id BIGINT, more INT NOT NULL) PARTITIONED BY (note STRING)", byNote(), "more is NOT NULL", false},
-		{"(id BIGINT NOT NULL, PRIMARY KEY (id))", byNote(), "Delta table", false},
+		{"(id BIGINT NOT NULL, PRIMARY KEY (id))" + transactional, byNote(), "Delta table", false},
 		{"(id BIGINT) PARTITIONED BY (note STRING) RANGE CLUSTERED BY (id)", byNote(), "clustered table", false},
 	} {
 		r := newRig(t)

@@ -19,6 +19,8 @@ type shape struct {
 	columns, keys []client.Column
 	// sources has, for each entry of columns, its index in the layout. Partition keys are not included.
 	sources []int
+	// primary has the places in columns of a Delta table's primary key.
+	primary []int
 }
 
 func newShape(name string, layout *warehousesink.Layout) *shape {
@@ -31,6 +33,9 @@ func newShape(name string, layout *warehousesink.Layout) *shape {
 			column := &layout.Columns[i]
 			s.columns, s.sources = append(s.columns, client.Column{Name: columnName(column.Name), Type: typeOf(column)}), append(s.sources, i)
 		}
+	}
+	if layout.CurrentRows {
+		s.addPrimaryKey()
 	}
 	return s
 }
@@ -62,10 +67,16 @@ func (r *report) warn(fix, format string, args ...any) {
 func (s *shape) check(where string, held *client.Table) []*fault.Problem {
 	r := &report{where: where, table: s.name}
 	s.checkLimits(r, held)
+	if s.layout.CurrentRows {
+		s.checkDelta(r, held)
+	}
 	switch {
 	case held == nil:
 	case held.Unwritable != "":
 		r.refuse("rename it, so that the task creates an ordinary table", "it is %s, to which the tunnels cannot append", held.Unwritable)
+	case held.PrimaryKey != nil && !s.layout.CurrentRows:
+		r.refuse("remove sink.changeLog from the task, or rename the table so that the task creates an ordinary one",
+			"it is a Delta table with a primary key, which holds current rows and no change log")
 	default:
 		s.checkKeys(r, held)
 		s.checkColumns(r, held)

@@ -24,13 +24,18 @@ type table struct {
 	// columns are the service's columns, and sources has the index in the layout of each.
 	columns, keys []client.Column
 	sources       []int
+	// primary has the places in columns of a Delta table's primary key.
+	primary []int
 
 	mu      sync.Mutex
 	streams map[streamKey]*client.Stream
 }
 
 func newTable(t *target, wanted *shape, held *client.Table) *table {
-	opened := &table{target: t, name: wanted.name, layout: wanted.layout, keys: held.Keys, sources: wanted.sources, streams: map[streamKey]*client.Stream{}}
+	opened := &table{
+		target: t, name: wanted.name, layout: wanted.layout, keys: held.Keys, sources: wanted.sources, primary: wanted.primary,
+		streams: map[streamKey]*client.Stream{},
+	}
 	for _, column := range wanted.columns {
 		opened.columns = append(opened.columns, held.Columns[find(held.Columns, column.Name)])
 	}
@@ -44,7 +49,11 @@ func (t *table) Vet(row record.Row, partition []warehousesink.Value) error {
 		}
 	}
 	var losses [][2]string
+	deletes := t.layout.Deletes(row)
 	for i, source := range t.sources {
+		if deletes && !slices.Contains(t.primary, i) {
+			continue
+		}
 		from, to := &t.layout.Columns[source], &t.columns[i]
 		switch held := convert(from, row[source], to.Type); {
 		case held.misfit:
@@ -55,6 +64,8 @@ func (t *table) Vet(row record.Row, partition []warehousesink.Value) error {
 		case held.loss != "" && t.RefusesLoss(from, row[source]):
 			return t.refuse(connector.FixLossyValue,
 				"column %s has a value that MaxCompute cannot hold: %s", to.Name, held.loss)
+		case !held.Valid && slices.Contains(t.primary, i):
+			return t.refuse("give the row a key at the source", "column %s is in the primary key, and a row has no value for it", to.Name)
 		case !held.Valid && to.NotNull:
 			return t.refuse(allowNull(t.name, to.Name), "column %s is NOT NULL, and a row has no value for it", to.Name)
 		case held.loss != "":
@@ -126,9 +137,12 @@ func (t *table) Stage(ctx context.Context, part *warehousesink.Part) (ticket str
 		return "", err
 	}
 	// The streaming tunnel may store a row twice, and in a change log with no key a repeat counts as another row.
-	if keyless := t.layout.ChangeLog && t.layout.Key == nil; t.Settings.Get().StreamingTunnel && !keyless {
+	switch keyless := t.layout.ChangeLog && t.layout.Key == nil; {
+	case t.layout.CurrentRows:
+		ticket, err = t.upsert(ctx, place, part)
+	case t.Settings.Get().StreamingTunnel && !keyless:
 		err = t.stream(ctx, place, part)
-	} else {
+	default:
 		ticket, err = t.upload(ctx, place, part)
 	}
 	return ticket, t.client.Explain("write to "+describePlace(place), err)
@@ -155,11 +169,18 @@ func (t *table) records(part *warehousesink.Part, session []client.Column) (iter
 		for row, err := range part.Rows {
 			for i := 0; i < len(fields) && err == nil; i++ {
 				held := convert(&t.layout.Columns[t.sources[i]], row[t.sources[i]], t.columns[i].Type)
+				if t.layout.Deletes(row) && !slices.Contains(t.primary, i) {
+					// A delete's other values mean nothing, but a NOT NULL column must have one. This one suits every type.
+					held = converted{Value: client.Value{Valid: t.columns[i].NotNull, Text: "0"}}
+				}
 				values[fields[i]] = held.Value
 				if held.misfit {
 					// The row was vetted against a table that has changed since.
 					err = fault.Transient(fmt.Errorf("%s: column %s of %s no longer holds a waiting value", t.client.Where, t.columns[i].Name, t.name))
 				}
+			}
+			if err == nil && t.layout.CurrentRows {
+				client.SetOperation(values, t.layout.Deletes(row))
 			}
 			if !yield(values, err) || err != nil {
 				return

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"millrace/internal/connector"
 	"millrace/internal/connector/kit/warehousesink"
@@ -21,6 +22,10 @@ type target struct {
 	blockBytes, packBytes int64
 	// warned holds the columns whose losses have been logged.
 	warned sync.Map
+	// alive holds, by id, the function that stops keeping an upsert session alive. keepers are the goroutines that do it.
+	alive          sync.Map
+	keepers        sync.WaitGroup
+	keepAliveEvery time.Duration
 }
 
 func connect(ctx context.Context, config connector.SinkConfig, way client.Config) (*target, error) {
@@ -28,7 +33,9 @@ func connect(ctx context.Context, config connector.SinkConfig, way client.Config
 	if err != nil {
 		return nil, err
 	}
-	return &target{Env: config.Env, client: c, manyDatabases: config.ManyDatabases, blockBytes: blockBytes, packBytes: packBytes}, nil
+	return &target{
+		Env: config.Env, client: c, manyDatabases: config.ManyDatabases, blockBytes: blockBytes, packBytes: packBytes, keepAliveEvery: keepAliveEvery,
+	}, nil
 }
 
 func (t *target) Name(source record.TableName) string {
@@ -68,7 +75,15 @@ func (t *target) Check(ctx context.Context, layouts []*warehousesink.Layout) (pr
 		if err != nil {
 			return append(problems, fault.From(t.client.Where, err))
 		}
-		problems = append(problems, wanted.check(t.client.Where, held)...)
+		found := wanted.check(t.client.Where, held)
+		if wanted.outdates(held) {
+			// A reload may be about to empty the table. If none does, Open refuses it.
+			for _, problem := range found {
+				problem.Warning = true
+			}
+			found = append(found, wanted.check(t.client.Where, nil)...)
+		}
+		problems = append(problems, found...)
 	}
 	return problems
 }
@@ -76,17 +91,22 @@ func (t *target) Check(ctx context.Context, layouts []*warehousesink.Layout) (pr
 func (t *target) Open(ctx context.Context, layout *warehousesink.Layout) (warehousesink.Table, error) {
 	wanted := newShape(t.Name(layout.Source), layout)
 	// Describing the table again shows the result of the statement, or of another task's concurrent change.
-	for looks := 0; looks < 3; looks++ {
+	for looks := 0; looks < 4; looks++ {
 		held, err := t.describe(ctx, wanted.name)
 		if err != nil {
 			return nil, err
+		}
+		if dropped, err := t.dropIfOutdated(ctx, wanted, held); err != nil {
+			return nil, err
+		} else if dropped {
+			continue
 		}
 		problems := wanted.check(t.client.Where, held)
 		if i := slices.IndexFunc(problems, func(p *fault.Problem) bool { return !p.Warning }); i >= 0 {
 			return nil, problems[i]
 		}
 		if held == nil {
-			err = t.client.Explain("create table "+wanted.name, t.client.CreateTable(ctx, wanted.name, wanted.columns, wanted.keys))
+			err = t.client.Explain("create table "+wanted.name, t.client.CreateTable(ctx, wanted.name, wanted.columns, wanted.keys, wanted.primaryKey()))
 		} else if missing := wanted.missing(held); len(missing) > 0 {
 			err = t.client.Explain("add columns to "+wanted.name, t.client.AddColumns(ctx, wanted.name, missing))
 		} else {
@@ -111,6 +131,10 @@ func (t *target) Clear(ctx context.Context, source record.TableName) error {
 func (t *target) Sweep(context.Context) error { return nil }
 
 func (t *target) Close() error {
+	for id := range t.alive.Range {
+		t.letExpire(id.(string))
+	}
+	t.keepers.Wait()
 	t.client.Close()
 	return nil
 }

@@ -40,7 +40,7 @@ func TestBatchShowsRowsOnlyWhenPublishedAndOnlyOnce(t *testing.T) {
 	}
 	r.expectOnce(10)
 	equal(t, r.server.Calls(double.Commit), 2)
-	says(t, r.Publish(t.Context(), []string{`{"version":2,"id":"x"}`}), "cannot read")
+	says(t, r.Publish(t.Context(), []string{`{"version":3,"id":"x"}`}), "cannot read")
 }
 
 func TestBatchSurvivesFaultsInEveryCall(t *testing.T) {

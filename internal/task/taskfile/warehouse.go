@@ -21,18 +21,27 @@ func (l *loader) warehouse(source Source) connector.WarehouseOptions {
 		l.refuseKeys(KeySinkURL, connector.KindWarehouse, "tables", KeyPartitionBy, KeyChangeLog)
 		return connector.WarehouseOptions{}
 	}
-	return connector.WarehouseOptions{PartitionBy: l.partitionBy(), PlainRows: l.plainRows(source)}
+	options := connector.WarehouseOptions{PartitionBy: l.partitionBy()}
+	l.chooseRows(source, &options)
+	return options
 }
 
-func (l *loader) plainRows(source Source) bool {
+// chooseRows decides between a change log, plain rows and current rows.
+func (l *loader) chooseRows(source Source, options *connector.WarehouseOptions) {
 	// An empty format means a DataHub TUPLE topic, whose records are plain rows too.
 	plainByDefault := l.queueSource() && (source.Queue.Format == plainFormat || source.Queue.Format == "")
-	plain := !l.toggle(KeyChangeLog, !plainByDefault)
-	if plain && l.driver(KeySourceURL).Kind == connector.KindDatabase {
+	_, given := l.entries[KeyChangeLog]
+	switch {
+	case l.toggle(KeyChangeLog, !plainByDefault):
+		options.ChangeLogChosen = given
+	case l.driver(KeySourceURL).Kind != connector.KindDatabase:
+		options.PlainRows = true
+	case l.driver(KeySinkURL).CurrentRows:
+		options.CurrentRows = true
+	default:
 		l.reject(l.entries[KeyChangeLog], "is false, and %s is a database (%s), and plain rows cannot represent its updates and deletes",
 			KeySourceURL, l.scheme(KeySourceURL)).suggest("leave it out: even mode %s replays the changes made during its import", Full)
 	}
-	return plain
 }
 
 func (l *loader) partitionBy() (fields []connector.PartitionField) {

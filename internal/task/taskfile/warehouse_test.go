@@ -46,6 +46,18 @@ func TestPlainRowsFollowTheSource(t *testing.T) {
 	}
 }
 
+func TestADatabaseWithNoChangeLogKeepsCurrentRows(t *testing.T) {
+	for given, want := range map[string]connector.WarehouseOptions{
+		"": {}, "sink.changeLog=false": {CurrentRows: true}, "sink.changeLog=true": {ChangeLogChosen: true},
+	} {
+		overrides := append(strings.Fields(given), "source.url=mysql://h/shop", "sink.url=maxcompute://id:key@h/api/p")
+		got := loadQueues(t, Input{Overrides: flags(overrides...)}).Sink.Warehouse
+		if got.PlainRows || got.CurrentRows != want.CurrentRows || got.ChangeLogChosen != want.ChangeLogChosen {
+			t.Errorf("%s: got %+v", given, got)
+		}
+	}
+}
+
 func TestARelativeFolderStartsWhereTheTaskFirstRan(t *testing.T) {
 	input := file(t, minimal+lake)
 	input.Dir = "/srv"

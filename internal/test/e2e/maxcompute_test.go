@@ -135,12 +135,12 @@ func expectLedger(t *testing.T, log []map[string]any) {
 
 func TestMySQLIntoMaxCompute(t *testing.T) {
 	t.Parallel()
-	server, source := maxcomputetest.Start(t), newSource(t, "mysql", ledger+"CREATE TABLE keyed (id INT PRIMARY KEY)")
-	server.Exec("CREATE TABLE keyed (id BIGINT NOT NULL, PRIMARY KEY (id))")
+	server, source := maxcomputetest.Start(t), newSource(t, "mysql", ledger+"CREATE TABLE keyed (id INT PRIMARY KEY); INSERT INTO keyed VALUES (1)")
+	server.Exec("CREATE TABLE keyed (id BIGINT NOT NULL, PRIMARY KEY (id)) TBLPROPERTIES ('transactional'='true')")
 	k := newTask(t, source, topic(server.URL())).set("sink.flushIntervalMs", 100)
-	k.start(t, "check").expectExit(t, 1, "table keyed", "Delta table", "rename it")
-	k.set("source.exclude", []string{"keyed"}).catchUp(t)
-	source.exec(t, ledgerChanges)
+	k.start(t, "check", "--set", "sink.changeLog=true").expectExit(t, 1, "table keyed", "Delta table", "rename the table")
+	k.catchUp(t)
+	source.exec(t, "UPDATE keyed SET id = 2; "+ledgerChanges)
 	server.Inject(maxcomputetest.Commit, maxcomputetest.LostReply)
 	k.catchUp(t)
 	var log []map[string]any
@@ -148,4 +148,44 @@ func TestMySQLIntoMaxCompute(t *testing.T) {
 		log = append(log, row)
 	}
 	expectLedger(t, log)
+	if got := fmt.Sprint(server.Rows("keyed")); got != "[map[id:2]]" {
+		t.Errorf("the existing Delta table holds %s", got)
+	}
+}
+
+func TestMySQLIntoDeltaTablesUnderKills(t *testing.T) {
+	t.Parallel()
+	server, source := maxcomputetest.Start(t), newSource(t, "mysql", `
+		CREATE TABLE stock (id BIGINT UNSIGNED PRIMARY KEY, region CHAR(2), amount INT, junk INT);
+		INSERT INTO stock VALUES (1, 'eu', 1, 0), (2, 'us', 2, 0), (3, NULL, 3, 0), (18446744073709551615, 'eu', 4, 0)`)
+	k := newTask(t, source, topic(server.URL())).set("sink.changeLog", false).set("sink.partitionBy", "region").set("sink.flushIntervalMs", 100)
+	expect := func(want ...string) {
+		t.Helper()
+		server.Script(nil)
+		k.catchUp(t)
+		var got []string
+		for _, row := range server.Rows("stock") {
+			got = append(got, fmt.Sprint(row))
+		}
+		if slices.Sort(got); !slices.Equal(got, want) {
+			t.Fatalf("the table holds %v, want %v", got, want)
+		}
+	}
+	killPoint{maxcomputetest.CommitUpsert, true}.kill(t, server, k) // during the import
+	server.Script(nil)
+	k.catchUp(t)
+
+	source.exec(t, `UPDATE stock SET region = 'us', amount = 10 WHERE id = 1; UPDATE stock SET id = 5 WHERE id = 2;
+		DELETE FROM stock WHERE id = 3; UPDATE stock SET amount = amount + 1`)
+	killPoint{maxcomputetest.CommitUpsert, false}.kill(t, server, k)
+	server.EndUpserts() // a part of the flush is in the table, and the rest is gone
+	source.exec(t, "UPDATE stock SET region = 'cn' WHERE id = 1; ALTER TABLE stock ADD paid INT; UPDATE stock SET paid = 1 WHERE id = 5")
+	killPoint{maxcomputetest.PutUpserts, true}.kill(t, server, k)
+	expect("map[amount:11 id:1 junk:0 region:cn]", "map[amount:3 id:5 junk:0 paid:1 region:us]", "map[amount:5 id:18446744073709551615 junk:0 region:eu]")
+
+	source.exec(t, "TRUNCATE stock; INSERT INTO stock VALUES (7, 'eu', 7, 0, NULL)")
+	expect("map[amount:7 id:7 junk:0 region:eu]")
+	source.exec(t, `ALTER TABLE stock DROP junk, ADD at DATETIME NOT NULL DEFAULT '2026-01-31 12:00:00', DROP PRIMARY KEY, ADD PRIMARY KEY (id, at);
+		INSERT INTO stock VALUES (7, 'eu', 8, NULL, '2026-02-01 00:00:00')`)
+	expect("map[amount:7 at:2026-01-31 12:00:00 id:7 region:eu]", "map[amount:8 at:2026-02-01 00:00:00 id:7 region:eu]")
 }

@@ -140,7 +140,7 @@ func (b *buffers) close() {
 
 func (b *buffer) part(spool io.ReaderAt, memory int64) *Part {
 	rows := func(yield func(record.Row, error) bool) {
-		row := make(record.Row, len(b.route.layout.Columns))
+		row := make(record.Row, b.route.layout.width())
 		each := func(packed []byte) bool {
 			for len(packed) > 0 {
 				if packed = unpack(row, packed); !yield(row, nil) {

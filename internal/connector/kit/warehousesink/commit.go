@@ -112,6 +112,8 @@ func (s *Sink) recover(ctx context.Context, flush *pendingFlush) error {
 	update := connector.Update{Head: s.head}
 	if flush != nil {
 		switch err := s.target.Publish(ctx, flush.Tickets); {
+		case errors.Is(err, ErrRepeatable):
+			s.config.Log.Info("writing the last flush again, since its outcome is unknown", "from", s.head.Position.Label, "reason", err.Error())
 		case errors.Is(err, ErrExpired) && !s.config.Settings.Get().RewriteLostFlush:
 			// A missing part may already have been published, so both skipping and rewriting its rows could be wrong.
 			return fault.New(s.where, "the last flush was cut short, and cannot be finished: %v", err).

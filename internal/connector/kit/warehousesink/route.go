@@ -35,10 +35,14 @@ type route struct {
 	layout *Layout
 	levels []level
 	table  Table
+	// locating caches locators.
+	locating []int
 }
 
-func newRoute(source *record.Table, options connector.WarehouseOptions) (*route, *fault.Problem) {
-	r := &route{source: source, key: source.Key(), layout: &Layout{Source: source.TableName, ChangeLog: !options.PlainRows}}
+func newRoute(source *record.Table, options connector.WarehouseOptions, inexactOldRows bool) (*route, *fault.Problem) {
+	r := &route{source: source, key: source.Key(), layout: &Layout{
+		Source: source.TableName, ChangeLog: !options.PlainRows && !options.CurrentRows, CurrentRows: options.CurrentRows,
+	}}
 	problem := func(format string, args ...any) *fault.Problem {
 		return fault.New("table "+source.String(), format, args...)
 	}
@@ -55,7 +59,7 @@ func newRoute(source *record.Table, options connector.WarehouseOptions) (*route,
 		column.Nullable = true
 		r.layout.Columns = append(r.layout.Columns, column)
 	}
-	if r.layout.ChangeLog {
+	if r.layout.ChangeLog || r.layout.CurrentRows {
 		for _, column := range r.key {
 			r.layout.Key = append(r.layout.Key, lead+column)
 		}
@@ -77,7 +81,8 @@ func newRoute(source *record.Table, options connector.WarehouseOptions) (*route,
 		}
 		r.levels, r.layout.Partition = append(r.levels, l), append(r.layout.Partition, field)
 	}
-	return r, nil
+	r.locating = r.locators()
+	return r, r.checkCurrentRows(inexactOldRows)
 }
 
 // missingColumns only warns once the task has run: a table that came without the column has all of its rows in one partition.
@@ -120,11 +125,14 @@ func (s *Sink) route(ctx context.Context, source *record.Table) (*route, error) 
 		s.routes[source] = versions[i]
 		return versions[i], nil
 	}
-	r, problem := newRoute(source, s.config.Warehouse)
+	options, err := s.optionsFor(ctx, source.TableName)
+	if err != nil {
+		return nil, err
+	}
+	r, problem := newRoute(source, options, s.config.InexactOldRows)
 	if problem != nil {
 		return nil, problem
 	}
-	var err error
 	r.table, err = s.target.Open(ctx, r.layout)
 	if err != nil {
 		return nil, err

@@ -29,8 +29,7 @@ func (s *Sink) Finish(ctx context.Context, table *record.Table) error {
 	return s.publish(ctx, table, nil)
 }
 
-// Empty appends a truncation row to a change log, so that its history stays. In a table of plain rows, it removes the
-// rows.
+// Empty appends a truncation row to a change log, so that its history stays. In any other table, it removes the rows.
 func (s *Sink) Empty(ctx context.Context, name record.TableName) error {
 	return s.truncate(ctx, name, nil)
 }
@@ -49,11 +48,18 @@ func (s *Sink) drop(ctx context.Context, name record.TableName, origin *record.O
 }
 
 func (s *Sink) truncate(ctx context.Context, name record.TableName, origin *record.Origin) error {
+	options, err := s.optionsFor(ctx, name)
+	if err != nil {
+		return err
+	}
+	if options.CurrentRows {
+		s.forgetRoutes(name)
+	}
 	content, err := s.target.Content(ctx, name)
 	if err != nil || content != connector.HasRows {
 		return err
 	}
-	if s.config.Warehouse.PlainRows {
+	if options.PlainRows || options.CurrentRows {
 		// A process that has lost the task must not remove its successor's rows.
 		if err := s.Save(ctx, connector.Update{}); err != nil {
 			return err
@@ -103,9 +109,15 @@ func (s *Sink) Apply(ctx context.Context, ddl *record.DDL) error {
 		return err
 	}
 	for _, step := range ddl.Changes {
-		if step.Before != nil && step.After != nil && ddl.Kind != record.CreateTable && ddl.Kind != record.TruncateTable &&
-			(ddl.MovesRows || !s.keepsParts(step)) {
-			return connector.Recopy(fmt.Sprintf("the change log cannot say what this DDL did to the rows: %.300s", ddl.SQL), ddl.Names()...)
+		if step.Before == nil || step.After == nil || ddl.Kind == record.CreateTable || ddl.Kind == record.TruncateTable {
+			continue
+		}
+		outdated, err := s.outdatesRows(ctx, step)
+		if err != nil {
+			return err
+		}
+		if outdated || ddl.MovesRows || !s.keepsParts(step) {
+			return connector.Recopy(fmt.Sprintf("the warehouse cannot follow what this DDL did to the rows: %.300s", ddl.SQL), ddl.Names()...)
 		}
 	}
 	for _, step := range ddl.Changes {

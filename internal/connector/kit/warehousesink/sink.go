@@ -89,7 +89,11 @@ func (s *Sink) Check(ctx context.Context, plan connector.Plan) (problems []*faul
 	problems = append(problems, s.checkLevels()...)
 	var layouts []*Layout
 	for _, table := range plan.Tables {
-		r, problem := newRoute(table, s.config.Warehouse)
+		options, err := s.optionsFor(ctx, table.TableName)
+		if err != nil {
+			return append(problems, fault.From(s.where, err))
+		}
+		r, problem := newRoute(table, options, s.config.InexactOldRows)
 		if problem != nil {
 			problems = append(problems, problem)
 			continue

@@ -49,7 +49,10 @@ type Layout struct {
 	// Columns are all nullable. A change log has the five log columns first, then the source's.
 	Columns   []record.Column
 	ChangeLog bool
-	// Key holds the places in Columns by which readers of a change log tell rows apart. Vet converts no value in them.
+	// CurrentRows makes each row an upsert or a delete, in the order of its key's changes. It then has one more value than
+	// there are Columns, which Deletes reads.
+	CurrentRows bool
+	// Key holds the places in Columns that tell current rows, or those of a change log, apart. Vet converts no value in them.
 	Key []int
 	// Partition is empty for a table that has no partitions.
 	Partition []Field

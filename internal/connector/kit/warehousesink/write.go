@@ -72,6 +72,9 @@ func (p *parcel) add(r *route, e event, row record.Row, before, after record.Val
 		}
 		p.row = append(p.row, value)
 	}
+	if r.layout.CurrentRows {
+		p.row = append(p.row, after)
+	}
 	p.partition = append(p.partition[:0], make([]Value, len(r.levels))...)
 	if err := r.partitionOf(p.partition, row, e.time); err != nil {
 		return err
@@ -93,6 +96,8 @@ func (p *parcel) addChange(r *route, change *record.Change, sequence int64) erro
 	}
 	e := event{sequence, inserted, timeOf(change.Origin)}
 	switch {
+	case r.layout.CurrentRows:
+		return p.addCurrent(r, e, change)
 	case change.Op == record.Delete && !r.layout.ChangeLog:
 		return fault.BadRow(fault.New("table "+r.source.String(), "a message deletes a row, and plain rows can only be appended").
 			WithFix("write to a new table, with sink.changeLog: true"))

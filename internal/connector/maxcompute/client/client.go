@@ -102,6 +102,8 @@ type request struct {
 	query, header map[string]string
 	// body is called once for each try.
 	body func(io.Writer) error
+	// sized makes a request to the Tunnel state the length of its body.
+	sized bool
 }
 
 type reply struct {
@@ -181,7 +183,7 @@ func (c *Client) send(ctx context.Context, r request) (reply, error) {
 	if r.body == nil {
 		return c.exchange(out)
 	}
-	if !r.tunnel { // only the Tunnel is known to take a body of no stated length
+	if !r.tunnel || r.sized { // only some calls of the Tunnel are known to take a body of no stated length
 		var text strings.Builder
 		if err := r.body(&text); err != nil {
 			return reply{}, err

@@ -95,7 +95,7 @@ func isTLSMismatch(err error) bool {
 // isStale reports whether the error means that a session is no longer usable, but a new session would work.
 func isStale(err error) bool {
 	return hasCode(err, "SchemaModified", "TableModified", "DataVersionConflict", "StreamSessionNotFound", "NoSuchUpload", "NoSuchPartition") ||
-		hasCode(err, "StatusConflict") && mentions(err, "expired")
+		hasCode(err, "UpsertSessionNotFound") || hasCode(err, "StatusConflict") && mentions(err, "expired")
 }
 
 // Explain marks an action's error as transient, or else turns it into a Problem that tells the operator what to do. It returns

@@ -65,17 +65,34 @@ type Encoder struct {
 // NewEncoder begins a stream of records that have the columns.
 func NewEncoder(out io.Writer, columns []Column, compression Compression) (*Encoder, error) {
 	e := &Encoder{columns: columns, out: out}
-	var err error
-	switch compression {
-	case Deflate:
-		e.compressor, err = zlib.NewWriterLevel(out, zlib.BestSpeed)
-	case Zstd:
-		e.compressor, err = zstd.NewWriter(out, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(256<<10))
-	default:
+	if compression == Uncompressed {
 		return e, nil
 	}
-	e.out = e.compressor
+	compressor, err := compression.newWriter(out)
+	e.out, e.compressor = compressor, compressor
 	return e, err
+}
+
+func (c Compression) newWriter(out io.Writer) (io.WriteCloser, error) {
+	if c == Deflate {
+		return zlib.NewWriterLevel(out, zlib.BestSpeed)
+	}
+	return zstd.NewWriter(out, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(256<<10))
+}
+
+// write compresses a whole record stream.
+func (c Compression) write(out io.Writer, stream []byte) error {
+	if c == Uncompressed {
+		_, err := out.Write(stream)
+		return err
+	}
+	compressor, err := c.newWriter(out)
+	if err != nil {
+		return err
+	} else if _, err := compressor.Write(stream); err != nil {
+		return err
+	}
+	return compressor.Close()
 }
 
 // Size returns the bytes so far, before compression.

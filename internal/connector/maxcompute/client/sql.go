@@ -10,10 +10,15 @@ import (
 	"net/http"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 )
 
-const partitionsPerDrop = 100
+const (
+	partitionsPerDrop = 100
+	// ownComment marks the Delta tables that millrace has made, and so may make anew.
+	ownComment = "Current rows, kept by millrace"
+)
 
 // Quote returns a name as SQL takes it.
 func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
@@ -27,22 +32,71 @@ func (c *Client) qualify(table string) string {
 	return Quote(c.Project) + "." + Quote(c.Schema) + "." + Quote(table)
 }
 
-// Define returns a list of columns as SQL takes it.
-func Define(columns []Column) string {
+// Define returns a list of columns, and of the primary key if there is one, as SQL takes it.
+func Define(columns []Column, primaryKey ...string) string {
 	var definitions []string
 	for _, column := range columns {
-		definitions = append(definitions, Quote(column.Name)+" "+column.Type.String())
+		definition := Quote(column.Name) + " " + column.Type.String()
+		if slices.Contains(primaryKey, column.Name) {
+			definition += " NOT NULL"
+		}
+		definitions = append(definitions, definition)
+	}
+	var quoted []string
+	for _, name := range primaryKey {
+		quoted = append(quoted, Quote(name))
+	}
+	if quoted != nil {
+		definitions = append(definitions, "PRIMARY KEY ("+strings.Join(quoted, ", ")+")")
 	}
 	return "(" + strings.Join(definitions, ", ") + ")"
 }
 
-// CreateTable makes a table unless it exists.
-func (c *Client) CreateTable(ctx context.Context, name string, columns, keys []Column) error {
-	statement := "CREATE TABLE IF NOT EXISTS " + c.qualify(name) + " " + Define(columns)
+// CreateTable makes a table unless it exists. With a primary key, it is a Delta table.
+func (c *Client) CreateTable(ctx context.Context, name string, columns, keys []Column, primaryKey []string) error {
+	statement := "CREATE TABLE IF NOT EXISTS " + c.qualify(name) + " " + Define(columns, primaryKey...)
+	if primaryKey != nil {
+		statement += " COMMENT '" + ownComment + "'"
+	}
 	if len(keys) > 0 {
 		statement += " PARTITIONED BY " + Define(keys)
 	}
+	if primaryKey != nil {
+		statement += " TBLPROPERTIES ('transactional'='true')"
+	}
 	return c.execute(ctx, statement)
+}
+
+// DropTable removes a table if it exists.
+func (c *Client) DropTable(ctx context.Context, name string) error {
+	return c.execute(ctx, "DROP TABLE IF EXISTS "+c.qualify(name))
+}
+
+func equals(name, value string) string {
+	return Quote(name) + "='" + literalEscapes.Replace(value) + "'"
+}
+
+func (c *Client) addPartition(ctx context.Context, place Place) error {
+	var pairs []string
+	for pair := range strings.SplitSeq(place.Partition, ",") {
+		name, value, _ := strings.Cut(pair, "=")
+		pairs = append(pairs, equals(name, value))
+	}
+	return c.execute(ctx, "ALTER TABLE "+c.qualify(place.Table)+" ADD IF NOT EXISTS PARTITION ("+strings.Join(pairs, ",")+")")
+}
+
+// selectsRow asks for a count, so that a result which is missing cannot pass for an empty table.
+func (c *Client) selectsRow(ctx context.Context, table string) (bool, error) {
+	result, err := c.run(ctx, "SELECT COUNT(*) FROM (SELECT 1 AS one FROM "+c.qualify(table)+" LIMIT 1) first_row", true)
+	if err != nil {
+		return false, err
+	}
+	result = strings.TrimSpace(result)
+	count, err := strconv.Atoi(strings.Trim(result[strings.LastIndexByte(result, '\n')+1:], `"`))
+	if err != nil {
+		return false, malformed("the count of rows", err)
+	}
+	return count > 0, nil
 }
 
 // AddColumns adds those of the columns that the table lacks.
@@ -62,9 +116,7 @@ func (c *Client) Clear(ctx context.Context, table *Table) error {
 	for some := range slices.Chunk(partitions, partitionsPerDrop) {
 		var clauses []string
 		for _, p := range some {
-			clauses = append(clauses, "PARTITION ("+p.join(func(name, value string) string {
-				return Quote(name) + "='" + literalEscapes.Replace(value) + "'"
-			})+")")
+			clauses = append(clauses, "PARTITION ("+p.join(equals)+")")
 		}
 		if err := c.execute(ctx, "ALTER TABLE "+c.qualify(table.Name)+" DROP IF EXISTS "+strings.Join(clauses, ", ")); err != nil {
 			return err
@@ -75,10 +127,16 @@ func (c *Client) Clear(ctx context.Context, table *Table) error {
 
 // execute runs a statement that may be repeated, and waits for its end.
 func (c *Client) execute(ctx context.Context, statement string) error {
-	return c.retry(ctx, func(ctx context.Context) error {
+	_, err := c.run(ctx, statement, false)
+	return err
+}
+
+// run is execute, and also returns the result of a query, as CSV with a heading.
+func (c *Client) run(ctx context.Context, statement string, query bool) (result string, err error) {
+	err = c.retry(ctx, func(ctx context.Context) error {
 		created, err := c.send(ctx, request{
 			method: http.MethodPost, path: c.projectPath() + "/instances", header: map[string]string{"Content-Type": "application/xml"},
-			body: func(w io.Writer) error { return c.writeJob(w, statement) },
+			body: func(w io.Writer) error { return c.writeJob(w, statement, query) },
 		})
 		if err != nil {
 			return err
@@ -87,14 +145,19 @@ func (c *Client) execute(ctx context.Context, statement string) error {
 		if location == "" {
 			return malformed("the instance", errors.New("it has no location"))
 		}
-		return c.await(ctx, c.projectPath()+"/instances/"+path.Base(location))
+		result, err = c.await(ctx, c.projectPath()+"/instances/"+path.Base(location), query)
+		return err
 	})
+	return result, err
 }
 
-func (c *Client) writeJob(w io.Writer, statement string) error {
+func (c *Client) writeJob(w io.Writer, statement string, query bool) error {
 	settings := map[string]string{"odps.sql.type.system.odps2": "true", "odps.sql.decimal.odps2": "true"}
 	if c.Schema != "" {
 		settings["odps.namespace.schema"], settings["odps.sql.allow.namespace.schema"] = "true", "true"
+	}
+	if query {
+		settings["odps.sql.allow.fullscan"] = "true"
 	}
 	text, err := json.Marshal(settings)
 	if err != nil {
@@ -123,7 +186,7 @@ type instance struct {
 	} `xml:"Tasks>Task"`
 }
 
-func (c *Client) await(ctx context.Context, address string) error {
+func (c *Client) await(ctx context.Context, address string, query bool) (string, error) {
 	var state instance
 	look := func(ctx context.Context, query map[string]string) error {
 		answer, err := c.send(ctx, request{method: http.MethodGet, path: address, query: query})
@@ -143,17 +206,20 @@ func (c *Client) await(ctx context.Context, address string) error {
 		} else if err := look(ctx, map[string]string{"taskstatus": ""}); err != nil {
 			return err
 		}
-		if failed = !strings.EqualFold(state.Task.Status, "Success"); failed {
+		if failed = !strings.EqualFold(state.Task.Status, "Success"); failed || query {
 			return look(ctx, map[string]string{"result": ""})
 		}
 		return nil
 	})
-	if err != nil || !failed {
-		return err
+	if err != nil {
+		return "", err
 	}
 	result := state.Task.Result
 	if plain, err := base64.StdEncoding.DecodeString(result.Text); err == nil && result.Transform == "Base64" {
 		result.Text = string(plain)
 	}
-	return &Error{Code: "the statement failed", Message: c.scrub(result.Text), RequestID: path.Base(address)}
+	if !failed {
+		return result.Text, nil
+	}
+	return "", &Error{Code: "the statement failed", Message: c.scrub(result.Text), RequestID: path.Base(address)}
 }

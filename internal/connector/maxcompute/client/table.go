@@ -15,9 +15,13 @@ import (
 type Table struct {
 	Name          string
 	Columns, Keys []Column
-	// Unwritable names the kind of table, if it is a kind to which neither tunnel can append.
+	// Unwritable names the kind of table, if it is a kind to which no tunnel can write.
 	Unwritable string
-	version    string
+	// PrimaryKey is nil unless it is a Delta table, which only the upsert tunnel can write.
+	PrimaryKey []string
+	// Own is set for a Delta table that CreateTable made.
+	Own     bool
+	version string
 }
 
 // Describe returns a table's definition, or nil if there is no such table.
@@ -26,7 +30,7 @@ func (c *Client) Describe(ctx context.Context, name string) (*Table, error) {
 	if plain == nil {
 		return nil, err
 	}
-	table := &Table{Name: name, Columns: plain.Columns.columns(), Keys: plain.PartitionKeys.columns()}
+	table := &Table{Name: name, Columns: plain.Columns.columns(), Keys: plain.PartitionKeys.columns(), Own: plain.comment == ownComment}
 	switch {
 	case plain.IsVirtualView || plain.IsMaterializedView:
 		table.Unwritable = "a view"
@@ -43,10 +47,10 @@ func (c *Client) Describe(ctx context.Context, name string) (*Table, error) {
 	}
 	reserved := gjson.Parse(extended.Reserved)
 	table.version = reserved.Get("schema_version").String()
-	switch {
-	case len(reserved.Get("PrimaryKey").Array()) > 0:
-		table.Unwritable = "a Delta table with a primary key"
-	case reserved.Get("ClusterType").String() != "":
+	for _, name := range reserved.Get("PrimaryKey").Array() {
+		table.PrimaryKey = append(table.PrimaryKey, strings.ToLower(name.String()))
+	}
+	if table.PrimaryKey == nil && reserved.Get("ClusterType").String() != "" {
 		table.Unwritable = "a clustered table"
 	}
 	return table, nil
@@ -57,6 +61,7 @@ type description struct {
 	wireSchema
 	IsVirtualView, IsMaterializedView, IsExternal bool
 	Reserved                                      string
+	comment                                       string
 }
 
 // describe returns nil if there is no such table.
@@ -67,7 +72,7 @@ func (c *Client) describe(ctx context.Context, name string, query map[string]str
 	} else if err != nil {
 		return nil, err
 	}
-	var outer struct{ Schema string }
+	var outer struct{ Schema, Comment string }
 	inner := new(description)
 	if err = xml.Unmarshal(answer.body, &outer); err == nil {
 		err = json.Unmarshal([]byte(outer.Schema), inner)
@@ -75,6 +80,7 @@ func (c *Client) describe(ctx context.Context, name string, query map[string]str
 	if err != nil {
 		return nil, malformed("the table's schema", err)
 	}
+	inner.comment = outer.Comment
 	return inner, nil
 }
 
@@ -116,8 +122,11 @@ func (c *Client) partitions(ctx context.Context, table string) (all []partition,
 }
 
 // HasRows gets row counts from download sessions, without reading rows. It does not use the size in the table's metadata,
-// which can lag.
+// which can lag. A Delta table cannot be downloaded, so it takes a query.
 func (c *Client) HasRows(ctx context.Context, table *Table) (bool, error) {
+	if table.PrimaryKey != nil {
+		return c.selectsRow(ctx, table.Name)
+	}
 	partitions := []partition{{}}
 	if len(table.Keys) > 0 {
 		var err error

@@ -15,8 +15,8 @@ import (
 // MaxBlocks is how many blocks a session takes.
 const MaxBlocks = 20_000
 
-// ErrGone says that an upload session can no longer be committed.
-var ErrGone = errors.New("the upload session cannot be committed")
+// ErrGone says that a session can no longer be committed.
+var ErrGone = errors.New("the session cannot be committed")
 
 // Upload is a session of the batch tunnel. Its JSON is all that another process needs to commit it.
 type Upload struct {

@@ -41,7 +41,7 @@ func (s *Server) routeTunnel(c *call) (Op, action) {
 	for _, part := range c.resource[2:] {
 		route += " " + part
 	}
-	for _, name := range []string{"uploads", "uploadid", "downloads", "downloadid"} {
+	for _, name := range []string{"uploads", "uploadid", "downloads", "downloadid", "upsertid"} {
 		if c.query.Has(name) {
 			route += " " + name
 		}
@@ -55,6 +55,8 @@ func (s *Server) routeTunnel(c *call) (Op, action) {
 		"POST streams": {BeginStream, s.beginStream}, "GET streams uploadid": {ReloadStream, s.reloadStream},
 		"PUT streams uploadid": {PutPack, s.putPack},
 		"POST downloads":       {Download, s.beginDownload}, "GET downloadid": {Download, s.readDownload},
+		"POST upserts": {BeginUpsert, s.beginUpsert}, "PUT upserts upsertid": {PutUpserts, s.putUpserts},
+		"GET upserts upsertid": {ReloadUpsert, s.reloadUpsert}, "POST upserts upsertid": {CommitUpsert, s.commitUpsert},
 	}[route]
 	if !known {
 		return "", nil
@@ -66,8 +68,8 @@ func (s *Server) routeTunnel(c *call) (Op, action) {
 		t, fault := s.findTable(qualified(schema, c.resource[1]))
 		if fault != nil {
 			return nil, fault
-		} else if t.primaryKey != nil {
-			return nil, invalid("a Delta table takes only upserts")
+		} else if (t.primaryKey != nil) != slices.Contains(c.resource[2:], "upserts") {
+			return nil, invalid("a Delta table takes only upserts, and no other table takes them")
 		}
 		return found.act(c, t)
 	}

@@ -51,6 +51,10 @@ func (s *Server) readRecords(c *call, columns []column) ([]stored, *Fault) {
 	if c.Header.Get("Content-Type") != "application/octet-stream" {
 		return nil, invalid("records are application/octet-stream")
 	}
+	return s.decodeRecords(c, columns)
+}
+
+func (s *Server) decodeRecords(c *call, columns []column) ([]stored, *Fault) {
 	body, err := inflate(c.body, c.Header.Get("Content-Encoding"))
 	d := decoder{rest: body, err: err}
 	records := d.stream(columns)
@@ -188,6 +192,10 @@ func (d *decoder) value(c column, wire uint64, checksum hash.Hash32) any {
 	case "datetime":
 		wants(0)
 		return moment(time.UnixMilli(integer()), withFraction)
+	case "array<bigint>":
+		wants(2)
+		d.require(d.unsigned() == 0, "%s asks for a partial update, which the table does not allow", c.name)
+		return "[]"
 	case "timestamp", "timestamp_ntz":
 		wants(2)
 		seconds, nanos := integer(), d.signed()

@@ -21,6 +21,7 @@ type instance struct {
 	settings    map[string]any
 	looks       int
 	failure     error
+	output      string
 }
 
 func (s *Server) routeREST(c *call) (Op, action) {
@@ -55,15 +56,15 @@ func (s *Server) describeTable(c *call) ([]byte, *Fault) {
 	if c.query.Has("extended") {
 		schema = asJSON(object{"IsArchived": false, "Reserved": string(asJSON(t.reserved()))})
 	}
-	return fmt.Appendf(nil, `<Table><Name>%s</Name><Type>MANAGED_TABLE</Type><Schema format="Json">%s</Schema></Table>`,
-		c.resource[1], html.EscapeString(string(schema))), nil
+	return fmt.Appendf(nil, `<Table><Name>%s</Name><Comment>%s</Comment><Type>MANAGED_TABLE</Type><Schema format="Json">%s</Schema></Table>`,
+		c.resource[1], html.EscapeString(t.comment), html.EscapeString(string(schema))), nil
 }
 
 // reserved returns the properties that only the extended description has.
 func (t *table) reserved() object {
 	reserved := object{"schema_version": strconv.Itoa(t.version), "Transactional": strconv.FormatBool(t.primaryKey != nil)}
 	if t.primaryKey != nil {
-		reserved["PrimaryKey"] = t.primaryKey
+		reserved["PrimaryKey"], reserved["ClusterType"], reserved["BucketNum"] = t.primaryKey, "hash", t.buckets
 	}
 	if t.clusterKey != nil {
 		reserved["ClusterType"], reserved["ClusterCols"] = "range", t.clusterKey
@@ -121,9 +122,9 @@ func (s *Server) poll(c *call) ([]byte, *Fault) {
 	}
 	i.looks++
 	if i.looks == 2 {
-		i.failure = s.run(i.query, func(name string) bool { return strings.EqualFold(fmt.Sprint(i.settings[name]), "true") })
+		i.output, i.failure = s.run(i.query, func(name string) bool { return strings.EqualFold(fmt.Sprint(i.settings[name]), "true") })
 	}
-	status, outcome, result := "Terminated", "Success", ""
+	status, outcome, result := "Terminated", "Success", base64.StdEncoding.EncodeToString([]byte(i.output))
 	if i.looks < 2 {
 		status, outcome = "Running", "Running"
 	} else if i.failure != nil {

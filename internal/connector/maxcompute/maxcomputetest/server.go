@@ -45,6 +45,10 @@ const (
 	ReloadStream Op = "reload stream"
 	PutPack      Op = "put pack"
 	Download     Op = "download"
+	BeginUpsert  Op = "begin upsert"
+	PutUpserts   Op = "put upserts"
+	ReloadUpsert Op = "reload upsert"
+	CommitUpsert Op = "commit upsert"
 )
 
 // Fault is a refusal. The zero Fault is none.
@@ -89,6 +93,8 @@ type Server struct {
 	uploads   map[string]*upload
 	streams   map[string]*stream
 	downloads map[string]*download
+	upserts   map[string]*upsert
+	forgetful bool
 	serial    int
 	limits    map[Op]Rate
 	script    func(op Op, nth int) Fault
@@ -102,7 +108,7 @@ type Server struct {
 func Start(t testing.TB) *Server {
 	s := &Server{
 		t: t, tables: map[string]*table{}, instances: map[string]*instance{}, uploads: map[string]*upload{},
-		streams: map[string]*stream{}, downloads: map[string]*download{},
+		streams: map[string]*stream{}, downloads: map[string]*download{}, upserts: map[string]*upsert{},
 		queued: map[Op][]Fault{}, calls: map[Op]int{}, refusals: map[string]int{},
 		limits: map[Op]Rate{BeginUpload: {500, 5 * time.Minute}, PutBlock: {500, 5 * time.Minute}, Commit: {75, 15 * time.Second}},
 	}

@@ -22,7 +22,7 @@ var (
 func (s *Server) Exec(statement string) {
 	s.t.Helper()
 	defer s.lock()()
-	if err := s.run(statement+";", func(string) bool { return true }); err != nil {
+	if _, err := s.run(statement+";", func(string) bool { return true }); err != nil {
 		s.t.Fatalf("%s: %v", statement, err)
 	}
 }
@@ -134,12 +134,40 @@ func index(columns []column, name string) int {
 	return slices.IndexFunc(columns, func(c column) bool { return c.name == name })
 }
 
-func (s *Server) run(statement string, isSet func(string) bool) error {
+func (s *Server) run(statement string, isSet func(string) bool) (output string, _ error) {
 	p := &parser{tokens: token.FindAllString(statement, -1), isSet: isSet}
-	if p.accept("create table") {
+	switch {
+	case p.accept("create table"):
 		s.create(p)
-		return p.err
+	case p.accept("select count ( * ) from ( select 1 as one from"):
+		output = s.countFirstRow(p)
+	case p.accept("drop table if exists"):
+		if name := p.tableName(); p.end() {
+			delete(s.tables, name)
+		}
+	default:
+		s.change(p)
 	}
+	return output, p.err
+}
+
+// countFirstRow answers the only query that the mock server knows.
+func (s *Server) countFirstRow(p *parser) string {
+	t := s.tables[p.tableName()]
+	p.expect("limit 1 )")
+	p.name()
+	if p.require(t != nil, "there is no such table"); !p.end() {
+		return ""
+	}
+	p.require(len(t.keys) == 0 || p.isSet("odps.sql.allow.fullscan"), "a query of all partitions is not allowed")
+	count := 0
+	for _, partition := range t.partitions {
+		count = min(1, count+len(partition.records))
+	}
+	return fmt.Sprintf("\"_c0\"\n%d\n", count)
+}
+
+func (s *Server) change(p *parser) {
 	verb := strings.ToLower(p.next())
 	p.expect("table")
 	name := p.tableName()
@@ -157,7 +185,6 @@ func (s *Server) run(statement string, isSet func(string) bool) error {
 	default:
 		p.require(false, "unknown statement")
 	}
-	return p.err
 }
 
 func (s *Server) create(p *parser) {
@@ -171,6 +198,9 @@ func (s *Server) create(p *parser) {
 			t.columns = append(t.columns, p.column())
 		}
 	})
+	if p.accept("comment") {
+		t.comment = p.literal()
+	}
 	if p.accept("partitioned by") {
 		t.keys = p.columns()
 	} else {
@@ -179,16 +209,57 @@ func (s *Server) create(p *parser) {
 	if p.accept("range clustered by") {
 		p.list(func() { t.clusterKey = append(t.clusterKey, p.name()) })
 	}
+	p.properties(t)
 	p.checkTable(t.columns, t.keys)
 	if p.require(lenient || s.tables[name] == nil, "table %s exists", name); p.end() && s.tables[name] == nil {
 		s.tables[name] = t
 	}
 }
 
+func (p *parser) literal() string { return strings.Trim(p.next(), "'") }
+
+// properties reads a new table's properties, and checks its primary key against them.
+func (p *parser) properties(t *table) {
+	given := map[string]string{"write.bucket.num": "16"}
+	if p.accept("tblproperties") {
+		p.list(func() {
+			name := p.literal()
+			p.expect("=")
+			given[name] = p.literal()
+		})
+	}
+	t.buckets, _ = strconv.Atoi(given["write.bucket.num"])
+	p.require(t.buckets > 0, "the number of buckets is out of range")
+	p.require(t.primaryKey == nil || given["transactional"] == "true", "only a transactional table has a primary key")
+	for _, name := range t.primaryKey {
+		i := index(t.columns, name)
+		p.require(i >= 0 && t.columns[i].notNull, "key %s is no NOT NULL column", name)
+	}
+}
+
+func (p *parser) partitionSpec(t *table) string {
+	var pairs []string
+	p.expect("partition")
+	p.list(func() {
+		key := p.name()
+		p.expect("=")
+		pairs = append(pairs, key+"="+p.literal())
+	})
+	spec := strings.Join(pairs, ",")
+	p.require(t.checkSpec(spec) == nil, "%v is no partition", pairs)
+	return spec
+}
+
 func alter(p *parser, t *table) {
 	columns := slices.Clone(t.columns)
 	var dropped []string
 	switch {
+	case p.accept("add if not exists"):
+		if spec := p.partitionSpec(t); p.end() {
+			_, fault := t.partition(spec, true)
+			p.require(fault == nil, "there are too many partitions")
+		}
+		return
 	case p.accept("add columns"):
 		lenient := p.accept("if not exists")
 		columns = append(columns, slices.DeleteFunc(p.columns(), func(c column) bool { return lenient && index(t.columns, c.name) >= 0 })...)
@@ -201,15 +272,7 @@ func alter(p *parser, t *table) {
 		}
 	default:
 		for p.expect("drop if exists"); len(dropped) == 0 || p.accept(","); {
-			var pairs []string
-			p.expect("partition")
-			p.list(func() {
-				key := p.name()
-				p.expect("=")
-				pairs = append(pairs, key+"="+strings.Trim(p.next(), "'"))
-			})
-			dropped = append(dropped, strings.Join(pairs, ","))
-			p.require(t.checkSpec(strings.Join(pairs, ",")) == nil, "%v is no partition", pairs)
+			dropped = append(dropped, p.partitionSpec(t))
 		}
 	}
 	if p.checkTable(columns, t.keys); !p.end() {

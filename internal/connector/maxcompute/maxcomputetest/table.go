@@ -38,6 +38,10 @@ type table struct {
 	primaryKey    []string
 	clusterKey    []string
 	version       int
+	comment       string
+	// buckets and legacyHasher say how a Delta table spreads its keys.
+	buckets      int
+	legacyHasher bool
 	// partitions are by their spec. A table with no keys has one, under "".
 	partitions map[string]*partition
 	// recent has the times of the calls that count towards a limit.

@@ -1,4 +1,4 @@
-"""Uses the double through pyodps: runs statements, writes rows by either tunnel, and downloads a partition."""
+"""Uses the double through pyodps: runs statements, writes rows by each tunnel, and downloads a partition."""
 
 import datetime
 import decimal
@@ -76,11 +76,23 @@ def write(session: Any, writer: Any) -> None:
             writer.write(record)
 
 
+def upsert(tunnel: Any, table: str) -> None:
+    """Upserts every row, and then deletes the first."""
+    session = tunnel.create_upsert_session(table, slot_num=3)
+    kinds = [str(column.type).lower() for column in session.schema.simple_columns]
+    records = [session.new_record([parse(kinds[place], value) for place, value in enumerate(row)]) for row in ORDER["rows"]]
+    with session.open_upsert_stream(compress=True) as stream:
+        for record in records:
+            stream.upsert(record)
+        stream.delete(records[0])
+    session.commit()
+
+
 def main() -> None:
     sys.addaudithook(confine)
     if ORDER["mode"] == "py":
         # Where a compiled module cannot be imported, pyodps takes its twin in Python.
-        hidden: dict[str, Any] = dict.fromkeys(["odps.tunnel.io.writer_c", "odps.tunnel.pb.encoder_c"])
+        hidden: dict[str, Any] = dict.fromkeys(["odps.tunnel.io.writer_c", "odps.tunnel.pb.encoder_c", "odps.tunnel.hasher_c"])
         sys.modules.update(hidden)
     from odps import ODPS, options
     from odps.accounts import StsAccount
@@ -91,6 +103,12 @@ def main() -> None:
     options.allow_antique_date = True
     where = {"project": ORDER["project"], "endpoint": f"http://{ORDER['host']}/api"}
     second = ODPS(ORDER["id"], ORDER["secret"], **where)
+    if "upsertInto" in ORDER:
+        for table in ORDER["upsertInto"]:
+            upsert(TableTunnel(second), table)
+        described = second.get_table(ORDER["upsertInto"][0])
+        json.dump({"primaryKey": described.primary_key}, sys.stdout)
+        return
     fourth = ODPS(StsAccount(ORDER["temporaryId"], ORDER["secret"], ORDER["token"]), region_name=ORDER["region"], **where)
     hints = {"odps.sql.type.system.odps2": "true", "odps.sql.decimal.odps2": "true"}
     fourth.run_sql(ORDER["statement"], hints=hints).wait_for_success(interval=0.01)
