@@ -152,11 +152,11 @@ func (u *upsert) finishCommit() {
 	}
 	var kept []stored
 	for i, record := range all {
-		if last[u.table.keyOf(record)] != i {
-			continue
-		} else if i < len(u.partition.records) {
+		switch {
+		case last[u.table.keyOf(record)] != i:
+		case i < len(u.partition.records):
 			kept = append(kept, record)
-		} else if record.values[len(u.columns)+2] == int64('U') {
+		case record.values[len(u.columns)+2] == int64('U'):
 			kept = append(kept, stored{values: record.values[:len(u.columns)]})
 		}
 	}
