@@ -7,6 +7,7 @@ import (
 	"millrace/internal/cli"
 	"millrace/internal/connector"
 	"millrace/internal/connector/datahub"
+	"millrace/internal/connector/iceberg"
 	"millrace/internal/connector/kafka"
 	"millrace/internal/connector/loghub"
 	"millrace/internal/connector/maxcompute"
@@ -33,5 +34,6 @@ var drivers = connector.Drivers{
 	datahub.Driver,
 	loghub.Driver,
 	parquet.Driver,
+	iceberg.Driver,
 	maxcompute.Driver,
 }

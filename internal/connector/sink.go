@@ -19,6 +19,8 @@ type SinkConfig struct {
 	Warehouse   WarehouseOptions
 	// SpoolDir is the directory for rows that wait for a flush. Nothing in it outlives the process.
 	SpoolDir string
+	// CacheDir is a directory that outlives the process, for files that the sink can make again.
+	CacheDir string
 	// Truncate is set if the task empties the sink tables that already exist. A queue then tells its consumers to do
 	// the same.
 	Truncate bool

@@ -20,6 +20,8 @@ type Flushes struct {
 	Barrier int64 `json:"barrier"`
 	Final   int64 `json:"final"`
 	Parts   int64 `json:"parts"`
+	// Upkeep is nil unless the sink looks after its tables.
+	Upkeep *Upkeep `json:"upkeep,omitempty"`
 }
 
 // widest is the table with the most partitions.
@@ -70,7 +72,7 @@ func (t *Task) flushTotals() *Flushes {
 	}
 	return &Flushes{
 		Timed: t.flushes[TimedFlush].Load(), Full: t.flushes[FullFlush].Load(), Barrier: t.flushes[BarrierFlush].Load(),
-		Final: t.flushes[FinalFlush].Load(), Parts: t.Parts.Load(),
+		Final: t.flushes[FinalFlush].Load(), Parts: t.Parts.Load(), Upkeep: t.Upkeep.totals(),
 	}
 }
 

@@ -93,7 +93,7 @@ func (s *Status) addCounts(other Status) {
 	}
 	if f := other.Flushes; f != nil {
 		had := cmp.Or(s.Flushes, new(Flushes))
-		s.Flushes = &Flushes{had.Timed + f.Timed, had.Full + f.Full, had.Barrier + f.Barrier, had.Final + f.Final, had.Parts + f.Parts}
+		s.Flushes = &Flushes{had.Timed + f.Timed, had.Full + f.Full, had.Barrier + f.Barrier, had.Final + f.Final, had.Parts + f.Parts, had.Upkeep.plus(f.Upkeep)}
 	}
 }
 

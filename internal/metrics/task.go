@@ -22,6 +22,7 @@ type Task struct {
 	Buffered     atomic.Int64 // bytes of the budget in use
 	Parts        atomic.Int64 // files or uploads that a warehouse has staged
 	SpilledBytes atomic.Int64
+	Upkeep       UpkeepCounters
 	// Divisible is set if the task could be distributed, and Clustered if it runs in a cluster.
 	Divisible, Clustered atomic.Bool
 	ReadQ                Gauge

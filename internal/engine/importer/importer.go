@@ -154,7 +154,8 @@ func (im *Importer) finish(ctx context.Context, u unit) error {
 		complete, err := im.endReload(ctx, copied)
 		var states []*connector.TableState
 		for _, t := range complete {
-			if t.state.Ownership == connector.Owned && t.live == nil && err == nil {
+			// A warehouse has no indexes to keep from the user's own table, and may be waiting for the end of a reload.
+			if (t.state.Ownership == connector.Owned || t.state.Ownership == connector.Adopted && im.Sink.IsWarehouse()) && t.live == nil && err == nil {
 				err = im.Sink.Finish(ctx, t.state.Table)
 			}
 			ready := t.snapshotState()

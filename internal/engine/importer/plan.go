@@ -232,10 +232,10 @@ func (im *Importer) clearTable(ctx context.Context, state *connector.TableState,
 	case state.Ownership == "":
 		state.Ownership, err = im.Claim(ctx, state.Name)
 	case sameDefinition(state.Table, live):
-		err = im.Sink.Empty(ctx, state.Name)
+		err = im.Sink.Empty(connector.WithReimport(ctx, true), state.Name)
 	default:
 		state.Ownership = connector.Owned
-		err = im.Sink.Drop(ctx, state.Name)
+		err = im.Sink.Drop(connector.WithReimport(ctx, live != nil), state.Name)
 	}
 	state.Table = live
 	if err != nil || live != nil {

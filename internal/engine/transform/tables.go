@@ -147,7 +147,7 @@ func (w *wrapper) Empty(ctx context.Context, name record.TableName) error {
 	if alone, err := w.vacate(ctx, c); !alone || err != nil {
 		return err
 	}
-	return w.Sink.Empty(ctx, c.target)
+	return w.Sink.Empty(c.reimport(ctx), c.target)
 }
 
 // Drop implements connector.Schemas.
@@ -160,7 +160,12 @@ func (w *wrapper) Drop(ctx context.Context, name record.TableName) error {
 	if alone, err := w.vacate(ctx, c); !alone || err != nil {
 		return err
 	}
-	return w.Sink.Drop(ctx, c.target)
+	return w.Sink.Drop(c.reimport(ctx), c.target)
+}
+
+// reimport withdraws the promise of a Finish for a merged table, which gets none.
+func (c *chain) reimport(ctx context.Context) context.Context {
+	return connector.WithReimport(ctx, connector.IsReimport(ctx) && !c.merges())
 }
 
 // vacate removes a table's rows from a shared sink table. It reports whether no other table uses that sink table.

@@ -154,6 +154,14 @@ func (s series) addWork(status *statedir.Status, run *history.Run) {
 			s.add(flushes, float64(count), reason)
 		}
 		s.add(flushedParts, float64(f.Parts))
+		if u := f.Upkeep; u != nil {
+			for of, count := range map[string]int64{
+				"compacted_files": u.CompactedFiles, "compacted_bytes": u.CompactedBytes, "expired_snapshots": u.ExpiredSnapshots,
+				"removed_files": u.RemovedFiles, "indexed_rows": u.IndexedRows, "failures": u.Failures,
+			} {
+				s.add(upkeep, float64(count), of)
+			}
+		}
 	}
 }
 

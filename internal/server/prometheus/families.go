@@ -52,6 +52,7 @@ var (
 	badRows      = gauge("bad_rows", "Rows that were set aside and wait for an operator.")
 	flushes      = counter("flushes_total", "A warehouse's flushes in this run.", "reason")
 	flushedParts = counter("flushed_parts_total", "Files or upload sessions that those flushes wrote.")
+	upkeep       = counter("upkeep_total", "What the upkeep of Iceberg tables has done in this run.", "of")
 
 	tableCount   = gauge("tables", "The task's tables in each state.", "state")
 	tableState   = gauge("table_state", "1 for the state that the table is in.", "table", "state")

@@ -2,6 +2,7 @@ package parquetfile
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -58,6 +59,9 @@ type orderedGroup struct {
 }
 
 func (g *orderedGroup) Fields() []pq.Field { return g.fields }
+
+// ErrMisfit is the error for a value whose converter reports a Misfit.
+var ErrMisfit = errors.New(Misfit)
 
 // ReadError is an error in reading a part's rows, as opposed to an error of the sink's disk.
 type ReadError struct{ Err error }
@@ -136,7 +140,7 @@ func (e *Encoder) add(row record.Row) error {
 		if value.Kind() != record.KindNull {
 			var loss string
 			if held, loss = e.columns[i].Convert(value); loss == Misfit || !value.Known() {
-				return fmt.Errorf("column %s has %s", e.columns[i].Name, Misfit)
+				return fmt.Errorf("column %s has %w", e.columns[i].Name, ErrMisfit)
 			}
 		}
 		defined := 1

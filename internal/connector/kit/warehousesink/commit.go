@@ -56,6 +56,18 @@ type pendingFlush struct {
 	Remove  []record.TableName      `json:"remove,omitempty"`
 }
 
+type positionKey struct{}
+
+func withPosition(ctx context.Context, head *connector.Head) context.Context {
+	return context.WithValue(ctx, positionKey{}, head.Position.Label)
+}
+
+// PositionOf returns, in Publish, the label of the position that the flush reaches. It is empty outside a flush.
+func PositionOf(ctx context.Context) string {
+	label, _ := ctx.Value(positionKey{}).(string)
+	return label
+}
+
 // Load implements connector.Store. A flush that is pending does not count before Acquire has finished it.
 func (s *Sink) Load(ctx context.Context) (*connector.Checkpoint, error) {
 	s.saving.Lock()
@@ -111,7 +123,7 @@ func (s *Sink) Acquire(ctx context.Context, previous int64) (int64, error) {
 func (s *Sink) recover(ctx context.Context, flush *pendingFlush) error {
 	update := connector.Update{Head: s.head}
 	if flush != nil {
-		switch err := s.target.Publish(ctx, flush.Tickets); {
+		switch err := s.target.Publish(withPosition(ctx, flush.Head), flush.Tickets); {
 		case errors.Is(err, ErrRepeatable):
 			s.config.Log.Info("writing the last flush again, since its outcome is unknown", "from", s.head.Position.Label, "reason", err.Error())
 		case errors.Is(err, ErrExpired) && !s.config.Settings.Get().RewriteLostFlush:
@@ -176,7 +188,7 @@ func (s *Sink) commit(parent context.Context, tickets []string, update connector
 	if err := s.save(ctx, connector.Update{Head: s.head}, flush); err != nil {
 		return err
 	}
-	if err := s.target.Publish(ctx, tickets); err != nil {
+	if err := s.target.Publish(withPosition(ctx, flush.Head), tickets); err != nil {
 		return err
 	}
 	return s.save(ctx, update, nil)

@@ -85,6 +85,15 @@ func newRoute(source *record.Table, options connector.WarehouseOptions, inexactO
 	return r, r.checkCurrentRows(inexactOldRows)
 }
 
+// LayoutOf returns the layout in which a Target gets a table's rows.
+func LayoutOf(source *record.Table, options connector.WarehouseOptions) (*Layout, error) {
+	r, problem := newRoute(source, options, false)
+	if problem != nil {
+		return nil, problem
+	}
+	return r.layout, nil
+}
+
 // missingColumns only warns once the task has run: a table that came without the column has all of its rows in one partition.
 func (r *route) missingColumns(firstRun bool) (problems []*fault.Problem) {
 	for _, l := range r.levels {

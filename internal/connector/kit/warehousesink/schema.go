@@ -105,7 +105,7 @@ func (s *Sink) publish(ctx context.Context, table *record.Table, row record.Row)
 // Apply follows a statement after which the published parts are still correct. Any other makes the task import the
 // table again.
 func (s *Sink) Apply(ctx context.Context, ddl *record.DDL) error {
-	if err := s.checkPartitionColumns(ddl); err != nil {
+	if err := CheckPartitionColumns(ddl, s.config.Warehouse); err != nil {
 		return err
 	}
 	for _, step := range ddl.Changes {
@@ -128,11 +128,11 @@ func (s *Sink) Apply(ctx context.Context, ddl *record.DDL) error {
 	return nil
 }
 
-// checkPartitionColumns refuses a statement that takes away a column of sink.partitionBy. The table's rows would
+// CheckPartitionColumns refuses a statement that takes away a column of sink.partitionBy. The table's rows would
 // leave the partitions in which queries look for them.
-func (s *Sink) checkPartitionColumns(ddl *record.DDL) error {
+func CheckPartitionColumns(ddl *record.DDL, options connector.WarehouseOptions) error {
 	for _, step := range ddl.Changes {
-		for _, by := range s.config.Warehouse.PartitionBy {
+		for _, by := range options.PartitionBy {
 			if step.Before != nil && step.After != nil && step.Before.ColumnIndex(by.Column) >= 0 && step.After.ColumnIndex(by.Column) < 0 {
 				return fault.New("table "+step.After.String(), "a DDL drops or renames column %s, which sink.partitionBy names: %.300s", by.Column, ddl.SQL).
 					WithFix("run `millrace resync` for the table, which imports it again into the partition of NULL, " +

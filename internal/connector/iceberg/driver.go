@@ -1,0 +1,11 @@
+package iceberg
+
+import (
+	"millrace/internal/connector"
+	"millrace/internal/lib/endpoint"
+)
+
+// Driver serves Iceberg tables, as a sink.
+var Driver = connector.Driver{
+	Schemes: []string{"iceberg"}, Kind: connector.KindWarehouse, OpenSink: Open, URLForm: endpoint.File, Folder: true, CurrentRows: true,
+}
