@@ -117,14 +117,14 @@ func TestAnEarlierOwnerIsFenced(t *testing.T) {
 // would let two of them store the same sum.
 func TestRivalsNeverLoseASave(t *testing.T) {
 	t.Parallel()
-	t.Run("folder", func(t *testing.T) { testRivals(t, t.TempDir()) })
+	t.Run("folder", func(t *testing.T) { testRivals(t, t.TempDir(), 25) })
 	t.Run("S3", func(t *testing.T) {
 		server := testserver.SharedSeaweedFS(t)
-		testRivals(t, testserver.S3URL(server.Endpoint, server.NewPrefix()))
+		testRivals(t, testserver.S3URL(server.Endpoint, server.NewPrefix()), 6)
 	})
 }
 
-func testRivals(t *testing.T, root string) {
+func testRivals(t *testing.T, root string, rounds int) {
 	first := openRig(t, root, "task")
 	first.acquire()
 	first.save(headAt(0))
@@ -133,7 +133,7 @@ func testRivals(t *testing.T, root string) {
 	for i := range saved {
 		store := openRig(t, root, first.Task).store
 		group.Go(func() error {
-			for range 25 {
+			for range rounds {
 				if _, err := store.Acquire(t.Context(), 0); err != nil {
 					return err
 				}

@@ -28,6 +28,9 @@ var oauthErrorCode = regexp.MustCompile(`^(invalid|unauthorized|unsupported|acce
 
 // OAuth fetches access tokens. The URL's user is the client's id, and its password the client's secret.
 type OAuth struct {
+	// Transport, if it is set, reaches the issuer.
+	Transport http.RoundTripper
+
 	login *Login
 
 	mu    sync.Mutex
@@ -68,6 +71,7 @@ func (o *OAuth) Token(ctx context.Context) (string, error) {
 		ClientID: o.login.url.User, ClientSecret: secret, TokenURL: options.Get(OAuthURL), Scopes: strings.Fields(options.Get(OAuthScope)),
 	}
 	token, err := client.Token(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{
+		Transport:     o.Transport,
 		Timeout:       fetchTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }, // it would pass the secret on
 	}))

@@ -168,6 +168,11 @@ func S3URL(endpoint, prefix string) string {
 	return "s3://" + S3Key + ":" + S3Secret + "@" + S3Bucket + "/" + prefix + "?endpoint=" + endpoint
 }
 
+// FileIO returns the properties with which a reader of Iceberg reaches the server. With keys and a region it asks no other host.
+func (s *SeaweedFS) FileIO() map[string]string {
+	return map[string]string{"s3.endpoint": s.Endpoint, "s3.region": "us-east-1", "s3.access-key-id": S3Key, "s3.secret-access-key": S3Secret}
+}
+
 // Keys returns the keys below a prefix of S3Bucket, without the prefix.
 func (s *SeaweedFS) Keys(t testing.TB, prefix string) (keys []string) {
 	t.Helper()

@@ -59,21 +59,26 @@ func (b *Bucket) Close() error { return b.blobs.Close() }
 
 // List returns the objects and the folders directly in a folder. It fetches them page by page.
 func (b *Bucket) List(ctx context.Context, folder string) iter.Seq2[Object, error] {
-	return b.list(ctx, folder, "/")
+	return b.list(ctx, folder+"/", "/")
 }
 
 // Walk returns all objects below a folder.
 func (b *Bucket) Walk(ctx context.Context, folder string) iter.Seq2[Object, error] {
-	return b.list(ctx, folder, "")
+	return b.list(ctx, folder+"/", "")
 }
 
-func (b *Bucket) list(ctx context.Context, folder, delimiter string) iter.Seq2[Object, error] {
-	settings := &blob.ListOptions{Prefix: strings.TrimPrefix(folder+"/", "/"), Delimiter: delimiter}
+// Beginning returns the objects whose keys begin with a text.
+func (b *Bucket) Beginning(ctx context.Context, prefix string) iter.Seq2[Object, error] {
+	return b.list(ctx, prefix, "")
+}
+
+func (b *Bucket) list(ctx context.Context, prefix, delimiter string) iter.Seq2[Object, error] {
+	settings := &blob.ListOptions{Prefix: strings.TrimPrefix(prefix, "/"), Delimiter: delimiter}
 	return func(yield func(Object, error) bool) {
 		for token := blob.FirstPageToken; len(token) > 0; {
 			var page []*blob.ListObject
 			var next []byte
-			err := b.try(ctx, "list", folder, 0, func(ctx context.Context) (err error) {
+			err := b.try(ctx, "list", prefix, 0, func(ctx context.Context) (err error) {
 				page, next, err = b.blobs.ListPage(ctx, token, pageSize, settings)
 				return err
 			})

@@ -4,9 +4,13 @@ import (
 	"context"
 	"io"
 	"os"
+	"sync"
 )
 
-// Reader reads an object by ranges, with one request for each read.
+// readAhead is the least that a request fetches, so that many small reads share one.
+const readAhead = 256 << 10
+
+// Reader reads an object by ranges. ReadAt is safe for concurrent use.
 type Reader struct {
 	*io.SectionReader
 	Object Object
@@ -18,7 +22,7 @@ func (b *Bucket) NewReader(ctx context.Context, key string) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{io.NewSectionReader(ranges{ctx, b, key}, 0, object.Size), object}, nil
+	return &Reader{io.NewSectionReader(&ranges{ctx: ctx, bucket: b, object: object}, 0, object.Size), object}, nil
 }
 
 // Close does nothing, since no request stays open between reads.
@@ -28,15 +32,39 @@ func (*Reader) Close() error { return nil }
 type ranges struct {
 	ctx    context.Context
 	bucket *Bucket
-	key    string
+	object Object
+
+	mu sync.Mutex
+	// window holds the object's bytes from start on.
+	window []byte
+	start  int64
 }
 
-func (r ranges) ReadAt(into []byte, offset int64) (int, error) {
-	if len(into) == 0 {
+func (r *ranges) ReadAt(into []byte, offset int64) (int, error) {
+	if len(into) >= readAhead {
+		return r.fetch(into, offset)
+	} else if len(into) == 0 {
 		return 0, nil
 	}
-	err := r.bucket.try(r.ctx, "read", r.key, int64(len(into)), func(ctx context.Context) error {
-		body, err := r.bucket.blobs.NewRangeReader(ctx, r.key, offset, int64(len(into)), nil)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if offset < r.start || offset+int64(len(into)) > r.start+int64(len(r.window)) {
+		if r.window == nil {
+			r.window = make([]byte, min(readAhead, r.object.Size))
+		}
+		// A window never passes the end, so the one that has a Parquet file's last bytes has its footer too.
+		r.start = min(offset, r.object.Size-int64(len(r.window)))
+		if _, err := r.fetch(r.window, r.start); err != nil {
+			r.window = nil
+			return 0, err
+		}
+	}
+	return copy(into, r.window[offset-r.start:]), nil
+}
+
+func (r *ranges) fetch(into []byte, offset int64) (int, error) {
+	err := r.bucket.try(r.ctx, "read", r.object.Key, int64(len(into)), func(ctx context.Context) error {
+		body, err := r.bucket.blobs.NewRangeReader(ctx, r.object.Key, offset, int64(len(into)), nil)
 		if err != nil {
 			return err
 		}
