@@ -4,19 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 
 	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
+	"github.com/apache/iceberg-go/catalog/rest"
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
 	"millrace/internal/connector"
+	"millrace/internal/connector/iceberg/fileio"
+	"millrace/internal/connector/iceberg/remote"
+	"millrace/internal/connector/kit/objectstore"
 	"millrace/internal/fault"
 	"millrace/internal/lib/endpoint"
 	"millrace/internal/record"
@@ -45,43 +49,98 @@ type storage interface {
 type lakeCatalog struct {
 	tableCatalog
 	where string
-	// namespace holds the tables, unless each of the source's databases has a namespace of its own below it.
+	// namespace is the URL's, and is nil in the embedded catalog. The sink nests none below it, since many services cannot.
 	namespace     table.Identifier
 	manyDatabases bool
+	// foldsCase is set if the catalog keeps names in lower case.
+	foldsCase bool
 	// check, if it is set, fails if tables could not be written. It changes nothing.
 	check func(ctx context.Context) error
 
 	// lifetime is the context of the storages, which outlive the calls that open them.
 	lifetime context.Context
 	close    context.CancelFunc
-	storages sync.Map
 }
 
 // openCatalog opens the catalog that the sink's URL names. It changes nothing.
 func openCatalog(ctx context.Context, config connector.SinkConfig) (*lakeCatalog, endpoint.URL, error) {
-	url, err := endpoint.File.Parse(config.URL)
+	url, err := endpoint.Lake.Parse(config.URL)
 	if err != nil {
 		return nil, url, err
 	}
-	c := &lakeCatalog{where: "sink " + url.Path, manyDatabases: config.ManyDatabases}
-	if err := url.AllowOptions(c.where, optionNames...); err != nil {
+	c := &lakeCatalog{manyDatabases: config.ManyDatabases}
+	var opened io.Closer
+	switch {
+	case url.Catalog:
+		opened, err = c.useService(ctx, url, config.SpoolDir)
+	case url.Store != "":
+		opened, err = c.useBucket(url, config.SpoolDir)
+	default:
+		err = c.useFolder(url)
+	}
+	if err != nil {
 		return nil, url, err
 	}
-	root, err := filepath.Abs(url.Path)
-	if err != nil {
-		return nil, url, c.explain("find the folder", err)
+	lifetime, end := context.WithCancel(context.WithoutCancel(ctx))
+	c.lifetime, c.close = lifetime, func() {
+		end()
+		if opened != nil {
+			opened.Close()
+		}
 	}
-	folder := &folderCatalog{where: c.where, root: root}
-	c.tableCatalog, c.check = folder, folder.checkWritable
-	c.lifetime, c.close = context.WithCancel(context.WithoutCancel(ctx))
 	return c, url, nil
 }
 
-func (c *lakeCatalog) tableID(source record.TableName) table.Identifier {
-	if c.manyDatabases {
-		return append(slices.Clone(c.namespace), source.DB, source.Name)
+func (c *lakeCatalog) useFolder(url endpoint.URL) error {
+	c.where = "sink " + url.Path
+	if err := url.AllowOptions(c.where, optionNames...); err != nil {
+		return err
 	}
-	return append(slices.Clone(c.namespace), source.Name)
+	root, err := filepath.Abs(url.Path)
+	folder := &folderVersions{where: c.where, root: root}
+	c.tableCatalog, c.check = embeddedCatalog{folder}, folder.checkWritable
+	return c.explain("find the folder", err)
+}
+
+func (c *lakeCatalog) useBucket(url endpoint.URL, spoolDir string) (io.Closer, error) {
+	c.where = "sink " + objectstore.Location(url)
+	address, err := objectstore.Parse(c.where, url, optionNames...)
+	if err != nil {
+		return nil, err
+	}
+	root, err := fileio.Location(c.where, address, url.Path)
+	if err != nil {
+		return nil, err
+	}
+	bucket := &bucketVersions{where: c.where, root: root, stores: fileio.New(c.where, address, spoolDir)}
+	c.tableCatalog, c.check = embeddedCatalog{bucket}, bucket.check
+	return bucket.stores, nil
+}
+
+func (c *lakeCatalog) useService(ctx context.Context, url endpoint.URL, spoolDir string) (io.Closer, error) {
+	service, err := remote.Open(ctx, url, spoolDir, optionNames...)
+	if err != nil {
+		return nil, err
+	}
+	c.where, c.tableCatalog, c.check = remote.Where(url), service, service.Check
+	c.namespace, c.foldsCase = service.Namespace, service.CatalogType() == catalog.Glue
+	return service, nil
+}
+
+func (c *lakeCatalog) tableID(source record.TableName) table.Identifier {
+	id := slices.Clone(c.namespace)
+	if c.manyDatabases && id == nil {
+		id = append(id, source.DB)
+	} else if c.manyDatabases {
+		id[len(id)-1] += "_" + source.DB
+	}
+	id = append(id, source.Name)
+	if c.foldsCase {
+		for i := range id {
+			id[i] = strings.ToLower(id[i])
+		}
+	}
+	return id
 }
 
 // checkpointID names a task's checkpoint table with the characters that every catalog takes.
@@ -92,7 +151,11 @@ func (c *lakeCatalog) checkpointID(task string) table.Identifier {
 		}
 		return '_'
 	}, strings.ToLower(task))
-	return append(slices.Clone(c.namespace), bookkeeping, fmt.Sprintf("checkpoint_%.64s_%s", plain, digest(task)))
+	name := fmt.Sprintf("checkpoint_%.64s_%s", plain, digest(task))
+	if c.namespace == nil {
+		return table.Identifier{bookkeeping, name}
+	}
+	return append(slices.Clone(c.namespace), "millrace_"+name)
 }
 
 // load returns nil for a table that does not exist.
@@ -104,9 +167,7 @@ func (c *lakeCatalog) load(ctx context.Context, id table.Identifier) (table.Meta
 		return nil, nil, err
 	}
 	meta := loaded.Metadata()
-	if files, opened := c.storages.Load(meta.TableUUID()); opened {
-		return meta, files.(storage), nil
-	}
+	// The storage is not kept, since the credentials that a catalog vends with a table expire.
 	opened, err := loaded.FS(c.lifetime)
 	if err != nil {
 		return nil, nil, err
@@ -115,7 +176,6 @@ func (c *lakeCatalog) load(ctx context.Context, id table.Identifier) (table.Meta
 	if !usable {
 		return nil, nil, fault.New(c.where, "the storage of %s cannot be written and listed", meta.Location())
 	}
-	c.storages.Store(meta.TableUUID(), files)
 	return meta, files, nil
 }
 
@@ -145,7 +205,9 @@ func isAny(err error, targets ...error) bool {
 
 // explain says what to do about an operation that failed. It returns nil for nil.
 func (c *lakeCatalog) explain(operation string, err error) error {
-	if problem, explained := errors.AsType[*fault.Problem](err); explained {
+	if problem, explained := errors.AsType[*fault.Problem](err); explained && fault.IsTransient(err) {
+		return fault.Transient(problem)
+	} else if explained {
 		return problem
 	}
 	if err == nil || fault.IsTransient(err) || isAny(err, context.Canceled, connector.ErrFenced) {
@@ -161,6 +223,8 @@ func (c *lakeCatalog) explain(operation string, err error) error {
 		return problem.WithFix("move away the file that stands where a folder belongs, or name another folder")
 	case isAny(err, syscall.ENAMETOOLONG):
 		return problem.WithFix("rename the table with a transform, or exclude it")
+	case isAny(err, rest.ErrBadRequest):
+		return problem.WithFix("if the catalog refuses the name, rename the table with a transform; else see the catalog's log")
 	default:
 		return fault.Transient(fmt.Errorf("%s: %s: %w", c.where, operation, err))
 	}

@@ -15,9 +15,7 @@ import (
 	"syscall"
 	"unicode"
 
-	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
-	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
 	"millrace/internal/fault"
@@ -28,10 +26,9 @@ const (
 	draftSuffix    = ".draft"
 )
 
-// folderCatalog is the embedded catalog. It has the layout of Iceberg's Hadoop catalog, so that engines can open a table by its
-// folder: the current metadata is metadata/vN.metadata.json with the highest N, and link(2) gives each N to only one writer.
+// folderVersions keeps the embedded catalog on a disk, where link(2) gives each number to only one writer.
 // iceberg-go's own Hadoop catalog does not sync its files, so a power cut could undo a commit.
-type folderCatalog struct {
+type folderVersions struct {
 	where, root string
 	// parsed has the newest *folderVersion of each table's folder.
 	parsed sync.Map
@@ -43,13 +40,15 @@ type folderVersion struct {
 	meta   table.Metadata
 }
 
-func (c *folderCatalog) folder(id table.Identifier) string {
+func (c *folderVersions) folder(id table.Identifier) string {
 	path := c.root
 	for _, name := range id {
 		path = filepath.Join(path, folderName(name))
 	}
 	return path
 }
+
+func (*folderVersions) files(context.Context) storage { return disk{} }
 
 // folderName percent-encodes whatever has a meaning in a path, a URI or a glob. Different names give different results.
 func folderName(name string) string {
@@ -67,7 +66,7 @@ func folderName(name string) string {
 }
 
 func metadataPath(folder string, number int) string {
-	return filepath.Join(folder, "metadata", "v"+strconv.Itoa(number)+metadataSuffix)
+	return folder + "/metadata/v" + strconv.Itoa(number) + metadataSuffix
 }
 
 // listVersions returns the highest number of a table's metadata, or 0, and the drafts that have lost their turn.
@@ -99,7 +98,7 @@ func listVersions(folder string) (newest int, stale []string, err error) {
 	return newest, stale, err
 }
 
-func (c *folderCatalog) newest(folder string) (*folderVersion, error) {
+func (c *folderVersions) newest(_ context.Context, folder string) (*folderVersion, error) {
 	number, _, err := listVersions(folder)
 	if err != nil || number == 0 {
 		return nil, cmp.Or(err, catalog.ErrNoSuchTable)
@@ -118,10 +117,9 @@ func (c *folderCatalog) newest(folder string) (*folderVersion, error) {
 	if err != nil {
 		return nil, err
 	}
-	meta, err := table.ParseMetadataBytes(text)
+	meta, err := parseMetadata(c.where, path, text)
 	if err != nil {
-		return nil, fault.New(c.where, "%s is damaged: %v", path, err).
-			WithFix("restore the folder from a backup; or move it away, and run `millrace resync` for a table or `millrace reset` for a checkpoint")
+		return nil, err
 	}
 	// Iceberg's paths are absolute, so a task that wrote to a copy of a table would change the original's files.
 	if !sameFile(strings.TrimPrefix(meta.Location(), "file:"), folder) {
@@ -139,65 +137,7 @@ func sameFile(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
-// LoadTable implements tableCatalog.
-func (c *folderCatalog) LoadTable(_ context.Context, id table.Identifier) (*table.Table, error) {
-	current, err := c.newest(c.folder(id))
-	if err != nil {
-		return nil, err
-	}
-	open := func(context.Context) (iceio.IO, error) { return disk{}, nil }
-	return table.New(id, current.meta, metadataPath(c.folder(id), current.number), open, c), nil
-}
-
-// CreateNamespace implements tableCatalog. A namespace is a folder, which its first table makes.
-func (c *folderCatalog) CreateNamespace(context.Context, table.Identifier, ice.Properties) error {
-	return nil
-}
-
-// CreateTable implements tableCatalog.
-func (c *folderCatalog) CreateTable(ctx context.Context, id table.Identifier, schema *ice.Schema, options ...catalog.CreateTableOpt,
-) (*table.Table, error) {
-	config, folder := catalog.NewCreateTableCfg(), c.folder(id)
-	for _, option := range options {
-		option(&config)
-	}
-	if number, _, err := listVersions(folder); err != nil || number > 0 {
-		return nil, cmp.Or(err, catalog.ErrTableAlreadyExists)
-	}
-	meta, err := table.NewMetadata(schema, config.PartitionSpec, table.UnsortedSortOrder, folder, config.Properties)
-	if err != nil {
-		return nil, err
-	}
-	if err := c.add(folder, 1, meta); errors.Is(err, table.ErrCommitFailed) {
-		return nil, catalog.ErrTableAlreadyExists
-	} else if err != nil {
-		return nil, err
-	}
-	return c.LoadTable(ctx, id)
-}
-
-// CommitTable implements tableCatalog.
-func (c *folderCatalog) CommitTable(_ context.Context, id table.Identifier, requirements []table.Requirement, updates []table.Update,
-) (table.Metadata, string, error) {
-	folder := c.folder(id)
-	current, err := c.newest(folder)
-	if err != nil {
-		return nil, "", err
-	}
-	for _, requirement := range requirements {
-		if err := requirement.Validate(current.meta); err != nil {
-			return nil, "", fmt.Errorf("%w: %w", table.ErrCommitFailed, err)
-		}
-	}
-	meta, err := table.UpdateTableMetadata(current.meta, updates, metadataPath(folder, current.number))
-	if err != nil {
-		return nil, "", err
-	}
-	return meta, metadataPath(folder, current.number+1), c.add(folder, current.number+1, meta)
-}
-
-// add makes meta the table's metadata of the given number.
-func (c *folderCatalog) add(folder string, number int, meta table.Metadata) error {
+func (c *folderVersions) add(_ context.Context, folder string, number int, meta table.Metadata) error {
 	text, err := json.Marshal(meta)
 	if err != nil {
 		return err
@@ -240,7 +180,7 @@ func (c *folderCatalog) add(folder string, number int, meta table.Metadata) erro
 }
 
 // checkWritable checks the catalog's folder or, if that does not exist, its nearest ancestor that does.
-func (c *folderCatalog) checkWritable(context.Context) error {
+func (c *folderVersions) checkWritable(context.Context) error {
 	const readWriteSearch = 7
 	for path := c.root; ; path = filepath.Dir(path) {
 		if err := syscall.Access(path+"/.", readWriteSearch); err == nil {
