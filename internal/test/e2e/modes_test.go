@@ -33,7 +33,7 @@ func expectOnlyLaterItems(t *testing.T, source database, start string) {
 	// From now on the checkpoint counts, so this row must not be written again.
 	sink.exec(t, "UPDATE item SET name = 'untouched' WHERE id = 4")
 	source.exec(t, "DELETE FROM item WHERE id = 5")
-	task.catchUp(t)
+	task.set("sink.onNotEmpty", "keep").catchUp(t) // the row is meant to differ
 	sink.expect(t, "SELECT * FROM item", "4 untouched")
 }
 
