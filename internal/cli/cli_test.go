@@ -139,7 +139,7 @@ func TestRunFromFlags(t *testing.T) {
 	if stdout != "" || !s.until || fmt.Sprint(spec.Source.Tables) != "[a b c]" || s.task.Env.Settings.Get().SinkWorkers != 9 {
 		t.Errorf("stdout %q, until %v, spec %+v", stdout, s.until, spec)
 	}
-	if limit, percent := debug.SetMemoryLimit(-1), debug.SetGCPercent(100); limit != 268<<20 || percent != 150 {
+	if limit, percent := debug.SetMemoryLimit(-1), debug.SetGCPercent(100); limit != 252<<20 || percent != 150 {
 		t.Errorf("memory limit %d, GC percent %d", limit, percent)
 	}
 

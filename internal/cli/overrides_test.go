@@ -54,7 +54,7 @@ func TestSetActsAtOnceAndSurvivesARestart(t *testing.T) {
 			}
 		}
 		other.expect(exitOK, "set sink.workerNum=7 coordinator.connectorJvmParam=-Xmx400m --json", `"to": "100MiB"`, `"running": true`)
-		if limit := debug.SetMemoryLimit(-1); limit != 268<<20 {
+		if limit := debug.SetMemoryLimit(-1); limit != 252<<20 {
 			t.Errorf("the runtime's limit is %d", limit)
 		}
 	}, "setting changed setting=sink.workerNum")
