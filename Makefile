@@ -11,8 +11,10 @@ PACKAGES    = $(filter-out millrace/internal/test/e2e,$(shell go list ./...))
 CONCURRENT  = $(shell grep -rlE --include='*.go' '^\s*go \w|\.(Go|TryGo|AfterFunc)\b' cmd internal tools)
 RACE        = $(filter $(patsubst %/,millrace/%,$(dir $(CONCURRENT))),$(PACKAGES))
 RACE_BINARY = millrace-race
-# SQLite is C that was translated to Go, and runs many times slower when the detector watches it.
-DETECTOR    = -race -gcflags='modernc.org/...=-race=false'
+# These run many times slower when the detector watches them: SQLite, which is C that was translated to Go, and the parsers that
+# Iceberg's library runs at every start.
+UNWATCHED   = modernc.org github.com/substrait-io github.com/goccy github.com/antlr4-go
+DETECTOR    = -race $(UNWATCHED:%=-gcflags=%/...=-race=false)
 
 # CI=true turns a skip for want of a server into a failure. The lint has run vet.
 TEST = CI=true go test -count=1 -vet=off
