@@ -61,3 +61,6 @@ type Copy interface {
 	// is unknown for a column that cannot be compared.
 	AsStored(column int, value record.Value) record.Value
 }
+
+// Unindexed is a Copy whose Lookup reads the whole table, and so should be given all keys at once.
+type Unindexed interface{ Unindexed() }

@@ -63,6 +63,8 @@ type Driver struct {
 	TypeWords TypeWords
 	// CurrentRows is set for a warehouse that can hold a database's current rows.
 	CurrentRows bool
+	// ReadsBack is set for a warehouse whose sink has an Auditor, unless it only appends.
+	ReadsBack bool
 	// HasSlot is set if the source has a SlotOwner. A reset connects to the source only in that case.
 	HasSlot bool
 

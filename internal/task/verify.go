@@ -10,7 +10,7 @@ import (
 
 // Verify compares the task's source with its sink. It changes neither, and leaves a running task alone.
 func (t *Task) Verify(ctx context.Context, options verify.Options) (_ *verify.Report, err error) {
-	if t.sinkDriver().Kind == connector.KindWarehouse {
+	if driver := t.sinkDriver(); driver.Kind == connector.KindWarehouse && !driver.ReadsBack {
 		return nil, fault.New("task "+t.Spec.Name, "its sink is a warehouse, whose rows millrace appends and does not read back").
 			WithFix("compare with the warehouse's own SQL; docs/warehouses.md has the query for a table's current state").AsRefusal()
 	}
@@ -24,7 +24,11 @@ func (t *Task) Verify(ctx context.Context, options verify.Options) (_ *verify.Re
 	case o.source.Browser == nil:
 		return nil, t.cannotVerify("source")
 	}
-	return (&verify.Verifier{Options: options, Source: o.source, Sink: o.sink, Transforms: o.transforms, Types: o.types, SpoolDir: t.SpoolDir}).Run(ctx)
+	verifier := verify.Verifier{Options: options, Source: o.source, Sink: o.sink, Transforms: o.transforms, Types: o.types, SpoolDir: t.SpoolDir}
+	if o.sink.Buffered != nil {
+		verifier.FlushInterval = t.Env.Settings.Get().WarehouseInterval
+	}
+	return verifier.Run(ctx)
 }
 
 func (t *Task) cannotVerify(end string) error {

@@ -8,4 +8,5 @@ import (
 // Driver serves Iceberg tables, as a sink.
 var Driver = connector.Driver{
 	Schemes: []string{"iceberg"}, Kind: connector.KindWarehouse, OpenSink: Open, URLForm: endpoint.Lake, Folder: true, CurrentRows: true,
+	ReadsBack: true,
 }

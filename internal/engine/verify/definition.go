@@ -86,7 +86,10 @@ func (c *comparison) compareDefinitions(ctx context.Context) error {
 	if d == nil {
 		return cmp.Or(err, errGone)
 	}
-	shape, err := c.Sink.Shaper.Shape(ctx, m.Table.TableName)
+	shape := new(record.Table) // without a Shaper, the definition alone says which types are too small
+	if c.Sink.Shaper != nil {
+		shape, err = c.Sink.Shaper.Shape(ctx, m.Table.TableName)
+	}
 	if shape == nil {
 		return cmp.Or(err, errGone)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"millrace/internal/connector"
 	"millrace/internal/lib/limit"
 	"millrace/internal/record"
 )
@@ -195,8 +196,12 @@ func (c *comparison) look(ctx context.Context, side int, suspects []*suspect) er
 			keys, owners = append(keys, row), append(owners, s)
 		}
 		browser, table := c.browser(side, m)
-		for start := 0; start < len(keys); start += keysPerLookup {
-			end := min(start+keysPerLookup, len(keys))
+		atOnce := keysPerLookup
+		if _, unindexed := browser.(connector.Unindexed); unindexed {
+			atOnce = len(keys)
+		}
+		for start := 0; start < len(keys); start += atOnce {
+			end := min(start+atOnce, len(keys))
 			// Under a collation, two lookups may return the same row, and it must be counted once.
 			clear(byID)
 			for _, s := range owners[start:end] {

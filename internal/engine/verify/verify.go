@@ -66,6 +66,8 @@ type Verifier struct {
 	Types      *retype.Rules
 	// SpoolDir is the directory for the digests that do not fit in memory.
 	SpoolDir string
+	// FlushInterval is how long rows may wait before the sink stores them.
+	FlushInterval time.Duration
 
 	watch *watch
 	// readers bounds the chunks that are read at once from each side.
@@ -77,7 +79,7 @@ func (v *Verifier) Run(ctx context.Context) (*Report, error) {
 	if v.Wanted == nil {
 		v.Wanted = connector.Selection{Include: v.Patterns, Exclude: v.Excluded, IgnoreCase: v.Source.Selection().IgnoreCase}.Has
 	}
-	v.watch = &watch{sink: v.Sink, activity: v.Activity}
+	v.watch = &watch{sink: v.Sink, activity: v.Activity, flushInterval: v.FlushInterval}
 	for side := range v.readers {
 		v.readers[side] = make(chan struct{}, min(max(2, runtime.GOMAXPROCS(0)), 8))
 	}

@@ -21,6 +21,8 @@ const (
 type watch struct {
 	sink     connector.Store
 	activity func() Activity
+	// flushInterval is how long a healthy task's checkpoint may stand while rows wait in a write buffer.
+	flushInterval time.Duration
 
 	mu         sync.Mutex
 	checkpoint *connector.Checkpoint
@@ -76,7 +78,7 @@ func (w *watch) toward(ctx context.Context, names []record.TableName, point reco
 	case checkpoint == nil, streams(checkpoint, names) && !checkpoint.Position.Next.Before(point):
 		return passed, nil
 	}
-	activity, still := w.activity(), min(time.Since(since), time.Since(advancedAt))
+	activity, still := w.activity(), min(time.Since(since), time.Since(advancedAt))-w.flushInterval
 	switch {
 	case activity == Stopped || activity == Paused, activity == Elsewhere && advancedAt.IsZero() && still > unknownPatience:
 		return standing, nil

@@ -70,12 +70,15 @@ func (s shop) logEnd(t *testing.T) (file, position string) {
 	return status[0], status[1]
 }
 
-func (s shop) checksums(t *testing.T, on *testserver.Server) string {
-	var names []string
+func (s shop) tableNames() (names []string) {
 	for n := range s.tables {
 		names = append(names, fmt.Sprint("sbtest", n+1))
 	}
-	return fmt.Sprint(on.Rows(t, database, "CHECKSUM TABLE "+strings.Join(names, ",")))
+	return names
+}
+
+func (s shop) checksums(t *testing.T, on *testserver.Server) string {
+	return fmt.Sprint(on.Rows(t, database, "CHECKSUM TABLE "+strings.Join(s.tableNames(), ",")))
 }
 
 func (s shop) expectCopies(t *testing.T, copies ...*testserver.Server) {

@@ -4,11 +4,14 @@ import (
 	_ "embed" // for the readers' programs
 	"encoding/json"
 	"fmt"
+	"io/fs"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 )
@@ -58,6 +61,9 @@ type IcebergTable struct {
 // Read reads the current rows of tables, in one process. Without the reader the test skips, except under CI=true.
 func (r IcebergReader) Read(t testing.TB, scan IcebergScan) (tables []IcebergTable) {
 	t.Helper()
+	if len(scan.Metadata) == 0 {
+		return nil
+	}
 	if r == PyIceberg {
 		Python(t, writeProgram(t, "read_iceberg.py", pythonIcebergReader), scan, &tables)
 	} else {
@@ -86,9 +92,9 @@ func (r IcebergReader) Read(t testing.TB, scan IcebergScan) (tables []IcebergTab
 
 func writeProgram(t testing.TB, name string, text []byte) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
-	require(t, os.WriteFile(path, text, 0o600))
-	return path
+	file := filepath.Join(t.TempDir(), name)
+	require(t, os.WriteFile(file, text, 0o600))
+	return file
 }
 
 // respell turns a cell that a reader's program printed into the form of IcebergTable.Rows.
@@ -112,4 +118,25 @@ func respell(icebergType, cell string) (string, error) {
 	default:
 		return cell, nil
 	}
+}
+
+// IcebergCatalog returns the current metadata file of each table in a folder that is laid out as Iceberg's Hadoop catalog, by
+// TABLE or NAMESPACE.TABLE. It leaves out millrace's checkpoints.
+func IcebergCatalog(t testing.TB, dir string) map[string]string {
+	t.Helper()
+	tables := map[string]string{}
+	for _, folders := range []string{"*", "*/*"} {
+		paths, err := fs.Glob(os.DirFS(dir), folders+"/metadata/v*.metadata.json")
+		require(t, err)
+		// This order leaves each table's highest number for last.
+		slices.SortStableFunc(paths, func(a, b string) int { return len(a) - len(b) })
+		for _, file := range paths {
+			name, err := url.PathUnescape(strings.ReplaceAll(filepath.Dir(filepath.Dir(file)), "/", "."))
+			require(t, err)
+			if !strings.HasPrefix(name, "_millrace.") {
+				tables[name] = filepath.Join(dir, file)
+			}
+		}
+	}
+	return tables
 }
