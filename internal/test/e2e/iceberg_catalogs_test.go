@@ -96,16 +96,7 @@ func TestIcebergCatalogs(t *testing.T) {
 	for name, open := range map[string]func(t *testing.T) (url string, metadata func() string){
 		"embedded": func(t *testing.T) (string, func() string) {
 			prefix := store.NewPrefix()
-			return "iceberg:" + testserver.S3URL(store.FlakyEndpoint(t), prefix), func() string {
-				newest := 0
-				for _, key := range store.Keys(t, prefix+"/sale/metadata") {
-					var number int
-					if _, err := fmt.Sscanf(key, "v%d.metadata.json", &number); err == nil {
-						newest = max(newest, number)
-					}
-				}
-				return fmt.Sprintf("s3://%s/%s/sale/metadata/v%d.metadata.json", testserver.S3Bucket, prefix, newest)
-			}
+			return "iceberg:" + testserver.S3URL(store.FlakyEndpoint(t), prefix), func() string { return store.IcebergCatalog(t, prefix)["sale"] }
 		},
 		"REST": func(t *testing.T) (string, func() string) {
 			catalog := &restCatalog{warehouse: "s3://" + testserver.S3Bucket + "/" + store.NewPrefix(), vended: store.FileIO(), tables: map[string]table.Metadata{}}

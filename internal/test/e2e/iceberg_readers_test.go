@@ -16,6 +16,8 @@ type icebergPlace struct {
 	address string
 	// catalog returns the current metadata file of each table, by its name.
 	catalog func(t *testing.T) map[string]string
+	// properties let a reader into an object store.
+	properties map[string]string
 }
 
 func (p icebergPlace) url() string { return p.address }
@@ -24,7 +26,14 @@ func (icebergPlace) differsFrom(database) error { panic("ask an outside reader")
 
 func newIcebergFolder(t *testing.T) icebergPlace {
 	dir := t.TempDir()
-	return icebergPlace{"iceberg:" + dir, func(t *testing.T) map[string]string { return testserver.IcebergCatalog(t, dir) }}
+	return icebergPlace{"iceberg:" + dir, func(t *testing.T) map[string]string { return testserver.IcebergCatalog(t, dir) }, nil}
+}
+
+func newIcebergBucket(t *testing.T) icebergPlace {
+	store := testserver.SharedSeaweedFS(t)
+	prefix := store.NewPrefix()
+	catalog := func(t *testing.T) map[string]string { return store.IcebergCatalog(t, prefix) }
+	return icebergPlace{"iceberg:" + testserver.S3URL(store.Endpoint, prefix), catalog, store.FileIO()}
 }
 
 // icebergTables is what a reader found in one place, by the tables' names.
@@ -36,6 +45,9 @@ func readPlaces(t *testing.T, reader testserver.IcebergReader, places ...iceberg
 	var scan testserver.IcebergScan
 	names := make([][]string, len(places))
 	for i, place := range places {
+		if place.properties != nil {
+			scan.Properties = place.properties
+		}
 		for name, metadata := range place.catalog(t) {
 			names[i], scan.Metadata = append(names[i], name), append(scan.Metadata, metadata)
 		}
@@ -165,7 +177,9 @@ func expectRead(t *testing.T, played ...*playedCases) {
 	}
 }
 
-func newIcebergPlaces(t *testing.T) []icebergPlace { return []icebergPlace{newIcebergFolder(t)} }
+func newIcebergPlaces(t *testing.T) []icebergPlace {
+	return []icebergPlace{newIcebergFolder(t), newIcebergBucket(t)}
+}
 
 func TestOutsideReadersFindMySQLsValuesInIceberg(t *testing.T) {
 	t.Parallel()

@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,6 +73,11 @@ func (r IcebergReader) Read(t testing.TB, scan IcebergScan) (tables []IcebergTab
 		require(t, err)
 		java, err := exec.LookPath("java")
 		require(t, err)
+		if scan.Properties != nil { // Java's library has other names for these, and other defaults
+			scan.Properties = maps.Clone(scan.Properties)
+			scan.Properties["client.region"] = scan.Properties["s3.region"]
+			scan.Properties["s3.path-style-access"], scan.Properties["http-client.type"] = "true", "urlconnection"
+		}
 		input, err := json.Marshal(scan)
 		require(t, err)
 		args := slices.Concat(quickStart, []string{"-cp", filepath.Join(jars, "*"), writeProgram(t, "ReadIceberg.java", javaIcebergReader)})
@@ -124,18 +131,38 @@ func respell(icebergType, cell string) (string, error) {
 // TABLE or NAMESPACE.TABLE. It leaves out millrace's checkpoints.
 func IcebergCatalog(t testing.TB, dir string) map[string]string {
 	t.Helper()
-	tables := map[string]string{}
+	var files []string
 	for _, folders := range []string{"*", "*/*"} {
-		paths, err := fs.Glob(os.DirFS(dir), folders+"/metadata/v*.metadata.json")
+		paths, err := fs.Glob(os.DirFS(dir), folders+"/metadata/*")
 		require(t, err)
-		// This order leaves each table's highest number for last.
-		slices.SortStableFunc(paths, func(a, b string) int { return len(a) - len(b) })
-		for _, file := range paths {
-			name, err := url.PathUnescape(strings.ReplaceAll(filepath.Dir(filepath.Dir(file)), "/", "."))
-			require(t, err)
-			if !strings.HasPrefix(name, "_millrace.") {
-				tables[name] = filepath.Join(dir, file)
-			}
+		files = append(files, paths...)
+	}
+	return currentMetadata(t, dir, files)
+}
+
+// IcebergCatalog is the function of that name for a prefix of S3Bucket.
+func (s *SeaweedFS) IcebergCatalog(t testing.TB, prefix string) map[string]string {
+	t.Helper()
+	return currentMetadata(t, "s3://"+S3Bucket+"/"+prefix, s.Keys(t, prefix))
+}
+
+var metadataFile = regexp.MustCompile(`^(.+)/metadata/v\d+\.metadata\.json$`)
+
+// currentMetadata takes the paths of a catalog's files below its root, in the order of their names.
+func currentMetadata(t testing.TB, root string, files []string) map[string]string {
+	t.Helper()
+	tables := map[string]string{}
+	// This order leaves each table's highest number for last.
+	slices.SortStableFunc(files, func(a, b string) int { return len(a) - len(b) })
+	for _, file := range files {
+		match := metadataFile.FindStringSubmatch(file)
+		if match == nil {
+			continue
+		}
+		name, err := url.PathUnescape(strings.ReplaceAll(match[1], "/", "."))
+		require(t, err)
+		if !strings.HasPrefix(name, "_millrace.") {
+			tables[name] = root + "/" + file
 		}
 	}
 	return tables
