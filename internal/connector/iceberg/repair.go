@@ -2,6 +2,7 @@ package iceberg
 
 import (
 	"context"
+	"slices"
 
 	"millrace/internal/connector"
 	"millrace/internal/record"
@@ -27,6 +28,6 @@ func (w repairWriter) Write(ctx context.Context, write *connector.Write) error {
 		}
 	}
 	converted := *write
-	converted.Deletes, converted.Upserts, converted.Changes = nil, nil, append(changes, write.Changes...)
+	converted.Deletes, converted.Upserts, converted.Changes = nil, nil, slices.Concat(changes, write.Changes)
 	return w.Writer.Write(ctx, &converted)
 }

@@ -2,6 +2,7 @@ package fileio
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"path"
 	"strings"
@@ -94,7 +95,7 @@ func (i IO) WalkDir(root string, visit fs.WalkDirFunc) error {
 		if err == nil && !object.IsFolder {
 			err = visit(root+"/"+strings.TrimPrefix(object.Key, folder+"/"), fs.FileInfoToDirEntry(info{object}), nil)
 		}
-		if err == fs.SkipAll {
+		if errors.Is(err, fs.SkipAll) {
 			return nil
 		} else if err != nil {
 			return err

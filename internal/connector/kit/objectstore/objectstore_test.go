@@ -137,7 +137,7 @@ func TestALargeObjectIsNotHeldInMemory(t *testing.T) {
 	reader, err := bucket.NewReader(t.Context(), key)
 	must(t, err)
 	end := make([]byte, 200)
-	if n, err := reader.ReadAt(end, blocks<<20-100); err != io.EOF || !bytes.Equal(end[:n], block[len(block)-100:]) {
+	if n, err := reader.ReadAt(end, blocks<<20-100); !errors.Is(err, io.EOF) || !bytes.Equal(end[:n], block[len(block)-100:]) {
 		t.Errorf("read %d other bytes at the end: %v", n, err)
 	}
 }
