@@ -12,8 +12,9 @@ CONCURRENT  = $(shell grep -rlE --include='*.go' '^\s*go \w|\.(Go|TryGo|AfterFun
 RACE        = $(filter $(patsubst %/,millrace/%,$(dir $(CONCURRENT))),$(PACKAGES))
 RACE_BINARY = millrace-race
 # These run many times slower when the detector watches them: SQLite, which is C that was translated to Go, and the parsers that
-# Iceberg's library runs at every start.
-UNWATCHED   = modernc.org github.com/substrait-io github.com/goccy github.com/antlr4-go
+# Iceberg's library runs at every start. Add no package that uses sync.Map or sync.OnceValue: the linker may give every
+# package its copy of that generic code, and the detector then reports races that are none.
+UNWATCHED   = $(addprefix modernc.org/,libc mathutil memory sqlite/lib) github.com/goccy github.com/antlr4-go
 DETECTOR    = -race $(UNWATCHED:%=-gcflags=%/...=-race=false)
 
 # CI=true turns a skip for want of a server into a failure. The lint has run vet.
