@@ -86,6 +86,8 @@ func busyPage(t *testing.T) string {
 	figures.ReadQ.Add(1, 1024)
 	figures.SetBuffered()
 	figures.AddFlush(metrics.FullFlush)
+	figures.SetUpkeep()
+	figures.Upkeep.CompactedFiles.Add(4)
 	figures.SetLogProbe(metrics.LogProbe{BacklogBytes: 700, Retention: 3600, RetainedBytes: 5, RetentionBytes: 50})
 	figures.WatchStore(func() *metrics.StoreSample {
 		return &metrics.StoreSample{Bytes: 900, MaxBytes: 1000, OldestTime: time.Unix(5000, 0), LatencySeconds: 40, Reading: true, HoldsBacklog: true}
@@ -108,6 +110,7 @@ func TestARunningTaskShowsItsFigures(t *testing.T) {
 		`store_limit_bytes{task="shop"} 1000`, `store_oldest_time_seconds{task="shop"} 5000`,
 		`store_connected{task="shop"} 1`, `store_full{task="shop"} 0`,
 		`queue_fill_ratio{queue="read",task="shop"} 0.25`, `flushes_total{reason="full",task="shop"} 1`,
+		`upkeep_total{of="compacted_files",task="shop"} 4`,
 		`failovers_total{cause="panic",task="shop"} 1`, `bad_rows{task="shop"} 0`, `import_progress_ratio{task="shop"} 0.5`,
 		`import_table_progress_ratio{table="a\"\n`+"\ufffd"+`",task="shop"} 0.2`,
 		`table_rows_applied_total{table="shop.a\"\n`+"\ufffd"+`",task="shop"} 7`, `tables{state="blocked",task="shop"} 0`,
