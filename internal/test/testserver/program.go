@@ -28,7 +28,10 @@ var Program = sync.OnceValues(func() (path string, err error) {
 		return "", err
 	}
 	path = filepath.Join(programDir, "millrace")
-	if output, err := exec.Command("go", "build", "-o", path, "millrace/cmd/millrace").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-o", path, "millrace/cmd/millrace")
+	// A test under the race detector has cgo on, which would compile most of the program's libraries once more.
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build millrace: %w\n%s", err, output)
 	}
 	return path, nil
