@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -18,6 +19,7 @@ import (
 	"millrace/internal/connector/kit/sqlconn"
 	"millrace/internal/connector/kit/sqlsink"
 	"millrace/internal/fault"
+	"millrace/internal/lib/limit"
 )
 
 // mostCompiled bounds the statements that a connection keeps.
@@ -146,7 +148,7 @@ func (f *file) connect(ctx context.Context) (err error) {
 		return err
 	}
 	_, err = f.conn.ExecContext(ctx, "PRAGMA journal_mode = WAL; PRAGMA recursive_triggers = ON; PRAGMA foreign_keys = OFF; "+
-		"PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 8192; CREATE TEMP TABLE IF NOT EXISTS "+cascadeSwitch+" (active)")
+		usualCache+"; PRAGMA wal_autocheckpoint = 8192; CREATE TEMP TABLE IF NOT EXISTS "+cascadeSwitch+" (active)")
 	return err
 }
 
@@ -173,6 +175,9 @@ func (f *file) Run(ctx context.Context, statements []sqlsink.Statement) ([]int64
 // execute runs a statement, and returns how many rows it matched. One that lists rows is short, and is likely to come again. So
 // it is compiled only once, and is not worth the goroutine that the driver would start to interrupt it.
 func (f *file) execute(ctx context.Context, statement sqlsink.Statement) (int64, error) {
+	if slices.ContainsFunc(statement.Args, isLarge) {
+		return f.executeLarge(ctx, statement)
+	}
 	if statement.Rows == 0 {
 		return rowsAffected(f.conn.ExecContext(ctx, string(statement.SQL), statement.Args...))
 	}
@@ -259,4 +264,27 @@ func (f *file) explain(operation string, err error) error {
 	default:
 		return problem.WithFix("correct the sink's table, and run again; the checkpoint has not passed this write")
 	}
+}
+
+const usualCache = "PRAGMA cache_size = -16384"
+
+// largeValue is the size from which SQLite's copies of a value matter to the memory limit.
+const largeValue = 8 << 20
+
+func isLarge(arg any) bool {
+	text, _ := arg.(string)
+	bytes, _ := arg.([]byte)
+	return len(text)+len(bytes) >= largeValue
+}
+
+// executeLarge makes room for SQLite's copies of a large value, which the Go runtime does not count. The value's pages would
+// also fill the page cache, to no use.
+func (f *file) executeLarge(ctx context.Context, statement sqlsink.Statement) (int64, error) {
+	if _, err := f.conn.ExecContext(ctx, "PRAGMA cache_size = -512"); err != nil {
+		return 0, err
+	}
+	limit.GiveBackMemory()
+	matched, err := rowsAffected(f.conn.ExecContext(ctx, string(statement.SQL), statement.Args...))
+	_, restoreErr := f.conn.ExecContext(context.WithoutCancel(ctx), usualCache)
+	return matched, cmp.Or(err, restoreErr)
 }

@@ -60,7 +60,7 @@ func (r *Reserve) Take(ctx context.Context) error {
 	}
 	r.held = amount
 	if r.Gate.littered.Swap(false) {
-		debug.FreeOSMemory()
+		GiveBackMemory()
 	}
 	return nil
 }
@@ -92,7 +92,7 @@ func (g *Gate) isHuge(bytes int) bool { return bytes > leastHuge && int64(bytes)
 // Take does the same for the sink's copies. The Go runtime would act too late, and cannot see what SQLite allocates.
 func (g *Gate) Sweep(bytes int) {
 	if g.isHuge(bytes) {
-		debug.FreeOSMemory()
+		GiveBackMemory()
 		g.littered.Store(true)
 	}
 }
@@ -106,4 +106,10 @@ func (g *Gate) AwaitHuge(ctx context.Context, bytes int, waiting Stopwatch) erro
 	r := Reserve{Gate: g, Waiting: waiting}
 	defer r.Close()
 	return r.Take(ctx)
+}
+
+// GiveBackMemory returns garbage and unused code to the system. It takes milliseconds, so it is only worth it for a huge row.
+func GiveBackMemory() {
+	debug.FreeOSMemory()
+	ReleaseCode()
 }

@@ -1,4 +1,4 @@
-package runner
+package limit
 
 import (
 	"debug/elf"
@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// releaseCode takes the program's own pages out of its resident memory. The initializers of libraries that most tasks never call,
+// ReleaseCode takes the program's own pages out of its resident memory. The initializers of libraries that most tasks never call,
 // such as the clouds' SDKs, have touched tens of megabytes of them. The kernel maps again those that are used.
-func releaseCode() {
+func ReleaseCode() {
 	program, err := elf.Open("/proc/self/exe")
 	if err != nil {
 		return

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package limit
+
+// ReleaseCode does nothing outside Linux.
+func ReleaseCode() {}
