@@ -3,6 +3,7 @@ package testserver
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"encoding/xml"
 	"fmt"
 	"io"
@@ -124,7 +125,11 @@ func (s *SeaweedFS) Close() {
 }
 
 func (s *SeaweedFS) request(method, path, body string) ([]byte, error) {
-	request, err := http.NewRequest(method, s.Endpoint+path, strings.NewReader(body))
+	return signedRequest(method, s.Endpoint, path, body)
+}
+
+func signedRequest(method, server, path, body string) ([]byte, error) {
+	request, err := http.NewRequest(method, server+path, strings.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -161,6 +166,29 @@ func (s *SeaweedFS) NewTableBucket(t testing.TB) string {
 	_, err := s.request(http.MethodPut, "/buckets", fmt.Sprintf(`{"name": %q}`, name))
 	require(t, err)
 	return name
+}
+
+// CatalogTables returns the current metadata file of each table in a namespace of a table bucket. It leaves out millrace's checkpoints.
+func (s *SeaweedFS) CatalogTables(t testing.TB, bucket, namespace string) map[string]string {
+	t.Helper()
+	get := func(path string, into any) {
+		answer, err := signedRequest(http.MethodGet, "http://"+s.Catalog, "/v1/"+bucket+"/namespaces/"+namespace+"/tables"+path, "")
+		require(t, err)
+		require(t, json.Unmarshal(answer, into))
+	}
+	var list struct{ Identifiers []struct{ Name string } }
+	get("", &list)
+	tables := map[string]string{}
+	for _, id := range list.Identifiers {
+		var loaded struct {
+			Location string `json:"metadata-location"`
+		}
+		if !strings.HasPrefix(id.Name, "millrace_checkpoint_") {
+			get("/"+id.Name, &loaded)
+			tables[id.Name] = loaded.Location
+		}
+	}
+	return tables
 }
 
 // S3URL returns the URL of a prefix in S3Bucket, with the keys. The endpoint is the server's own, or that of a Proxy.
@@ -210,32 +238,50 @@ func (s *SeaweedFS) Download(t testing.TB, prefix, suffix string) string {
 	return folder
 }
 
-// Proxy returns an endpoint that passes each request to handle, which may pass it on to the store.
-func (s *SeaweedFS) Proxy(t testing.TB, handle func(w http.ResponseWriter, r *http.Request, store http.Handler)) string {
-	t.Helper()
-	store := forwardTo(t, strings.TrimPrefix(s.Endpoint, "http://"))
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handle(w, r, store) }))
-	t.Cleanup(proxy.Close)
-	return proxy.URL
+// An Interceptor gets each request to a proxy, and may pass it on to the server.
+type Interceptor func(w http.ResponseWriter, r *http.Request, server http.Handler)
+
+// Proxy returns an endpoint of the store whose requests go through handle.
+func (s *SeaweedFS) Proxy(t testing.TB, handle Interceptor) string {
+	return "http://" + intercept(t, strings.TrimPrefix(s.Endpoint, "http://"), handle)
 }
 
-// FlakyEndpoint returns an endpoint that throttles some requests, fails some, and carries some out but loses their replies.
-func (s *SeaweedFS) FlakyEndpoint(t testing.TB) string {
-	t.Helper()
+// CatalogProxy returns a host and port of the catalog whose requests go through handle.
+func (s *SeaweedFS) CatalogProxy(t testing.TB, handle Interceptor) string {
+	return intercept(t, s.Catalog, handle)
+}
+
+func intercept(t testing.TB, address string, handle Interceptor) string {
+	server := forwardTo(t, address)
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handle(w, r, server) }))
+	t.Cleanup(proxy.Close)
+	return proxy.Listener.Addr().String()
+}
+
+// FlakyEndpoint returns an endpoint of the store whose requests go through Flaky.
+func (s *SeaweedFS) FlakyEndpoint(t testing.TB) string { return s.Proxy(t, Flaky()) }
+
+// Flaky throttles some requests, fails some, and carries some out but loses their replies.
+func Flaky() Interceptor {
 	var requests atomic.Int64
-	return s.Proxy(t, func(w http.ResponseWriter, r *http.Request, store http.Handler) {
+	return func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		switch requests.Add(1) % 23 {
 		case 3:
 			http.Error(w, "<Error><Code>SlowDown</Code></Error>", http.StatusServiceUnavailable)
 		case 9:
 			http.Error(w, "<Error><Code>InternalError</Code></Error>", http.StatusInternalServerError)
 		case 14, 20:
-			store.ServeHTTP(httptest.NewRecorder(), r)
-			panic(http.ErrAbortHandler)
+			LoseReply(w, r, server)
 		default:
-			store.ServeHTTP(w, r)
+			server.ServeHTTP(w, r)
 		}
-	})
+	}
+}
+
+// LoseReply carries a request out, and then breaks its connection.
+func LoseReply(_ http.ResponseWriter, r *http.Request, server http.Handler) {
+	server.ServeHTTP(httptest.NewRecorder(), r)
+	panic(http.ErrAbortHandler)
 }
 
 // forwardTo keeps a request's Host header, which is signed.

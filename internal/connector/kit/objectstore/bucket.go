@@ -14,6 +14,7 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"net/url"
 	"strings"
 	"time"
 
@@ -30,8 +31,8 @@ const (
 	writerTag = "writer"
 	// chunkBytes is the memory that an upload to GCS or Azure holds.
 	chunkBytes = 1 << 20
-	// maxObject is the most that S3 takes in one upload or copy.
-	maxObject = 5 << 30
+	// mostBlocks is how many chunks an object may have in Azure.
+	mostBlocks = 50_000
 	// copyAllowance is the size for which a copy is given time. A store copies far faster than it takes uploads.
 	copyAllowance = 64 << 20
 )
@@ -43,6 +44,8 @@ type Bucket struct {
 	blobs           *blob.Bucket
 	// s3 is nil for the other kinds of store.
 	s3 *s3.Client
+	// partBytes is the most that one request sends to S3.
+	partBytes int64
 }
 
 // Object is an entry of a listing.
@@ -156,11 +159,11 @@ func (b *Bucket) upload(ctx context.Context, key string, content io.ReaderAt, si
 	if part := b.Unfit(key); part != "" || len(key) > MaxKey {
 		return fault.New(b.where, "the store cannot hold an object named %q", key).WithFix("use shorter and plainer names for the prefix and the table")
 	}
-	if size > maxObject {
-		return fault.New(b.where, "the file %s would be larger than 5 GiB", key).WithFix("lower sink.flushSize")
+	if b.s3 != nil && size > b.partBytes && writer == "" {
+		return b.uploadInParts(ctx, key, content, size)
 	}
-	hash := md5.New()
-	if _, err := io.Copy(hash, io.NewSectionReader(content, 0, size)); err != nil {
+	sum, err := md5Of(io.NewSectionReader(content, 0, size))
+	if err != nil {
 		return err
 	}
 	var metadata map[string]string
@@ -168,17 +171,18 @@ func (b *Bucket) upload(ctx context.Context, key string, content io.ReaderAt, si
 	if writer != "" {
 		metadata, condition = map[string]string{writerTag: writer}, new("*")
 	}
-	err := b.try(ctx, "write", key, size, func(ctx context.Context) error {
+	err = b.try(ctx, "write", key, size, func(ctx context.Context) error {
 		body := io.NewSectionReader(content, 0, size)
 		if b.s3 == nil {
 			return b.blobs.Upload(ctx, key, body, &blob.WriterOptions{
-				ContentType: contentType, ContentMD5: hash.Sum(nil), Metadata: metadata, IfNotExist: writer != "", BufferSize: chunkBytes, MaxConcurrency: 1,
+				ContentType: contentType, ContentMD5: sum, Metadata: metadata, IfNotExist: writer != "",
+				BufferSize: max(chunkBytes, int(size/mostBlocks)+1), MaxConcurrency: 1,
 			})
 		}
 		// The Go CDK would hold over 16 MiB of each upload to S3 in memory, and a kill would leave its parts behind.
 		_, err := b.s3.PutObject(ctx, &s3.PutObjectInput{
 			Bucket: &b.Bucket, Key: &key, Body: body, ContentLength: &size, ContentType: new(contentType),
-			ContentMD5: new(base64.StdEncoding.EncodeToString(hash.Sum(nil))), Metadata: metadata, IfNoneMatch: condition,
+			ContentMD5: new(base64.StdEncoding.EncodeToString(sum)), Metadata: metadata, IfNoneMatch: condition,
 		})
 		return err
 	})
@@ -188,13 +192,18 @@ func (b *Bucket) upload(ctx context.Context, key string, content io.ReaderAt, si
 	return err
 }
 
+func md5Of(content io.Reader) ([]byte, error) {
+	hash := md5.New()
+	_, err := io.Copy(hash, content)
+	return hash.Sum(nil), err
+}
+
 // Copy copies an object inside the store. If there is none, the error is fs.ErrNotExist.
 func (b *Bucket) Copy(ctx context.Context, from, to string) error {
 	err := b.try(ctx, "copy", from, copyAllowance, func(ctx context.Context) error {
 		return b.blobs.Copy(ctx, to, from, &blob.CopyOptions{BeforeCopy: func(as func(any) bool) error {
-			// The Go CDK writes a space as a plus sign, which stores read in different ways.
 			if input := new(s3.CopyObjectInput); as(&input) {
-				input.CopySource = new(strings.NewReplacer("+", "%20", "%2F", "/").Replace(*input.CopySource))
+				input.CopySource = b.copySource(from)
 			}
 			return nil
 		}})
@@ -202,11 +211,21 @@ func (b *Bucket) Copy(ctx context.Context, from, to string) error {
 	if err == nil || fault.IsTransient(err) {
 		return err
 	}
-	// Stores differ in how they report a missing source.
-	if _, lookErr := b.attributes(ctx, from); lookErr != nil {
+	// Stores differ in how they report a source that is missing or too large.
+	source, lookErr := b.attributes(ctx, from)
+	switch {
+	case lookErr != nil:
 		return lookErr
+	case b.s3 != nil && source.Size > b.partBytes:
+		return b.copyInParts(ctx, from, to, source.Size)
+	default:
+		return fault.From(b.where, err)
 	}
-	return fault.From(b.where, err)
+}
+
+// copySource names an object in a request to S3. The Go CDK would write a space as a plus sign, which stores read in different ways.
+func (b *Bucket) copySource(key string) *string {
+	return new(strings.NewReplacer("+", "%20", "%2F", "/").Replace(url.QueryEscape(b.Bucket + "/" + key)))
 }
 
 // Remove deletes an object. It is no error if there is none.

@@ -103,8 +103,7 @@ func TestCreateKnowsItsOwnObjectAfterALostReply(t *testing.T) {
 	key := server.NewPrefix() + "/commit"
 	bucket := open(t, testserver.S3URL(server.Proxy(t, func(w http.ResponseWriter, r *http.Request, store http.Handler) {
 		if !lost.Swap(true) {
-			store.ServeHTTP(httptest.NewRecorder(), r)
-			panic(http.ErrAbortHandler)
+			testserver.LoseReply(w, r, store)
 		}
 		store.ServeHTTP(w, r)
 	}), ""))

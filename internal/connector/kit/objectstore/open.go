@@ -23,7 +23,7 @@ import (
 
 // Open returns a bucket, and sends it no request. Files wait in spoolDir until they are uploaded. The where prefixes every error.
 func Open(ctx context.Context, where string, address Address, spoolDir string) (*Bucket, error) {
-	b := &Bucket{Address: address, where: where, spoolDir: spoolDir}
+	b := &Bucket{Address: address, where: where, spoolDir: spoolDir, partBytes: defaultPartBytes}
 	// The clients keep the context, to renew their tokens with.
 	ctx = context.WithoutCancel(ctx)
 	var err error
