@@ -72,7 +72,7 @@ func openCatalog(ctx context.Context, config connector.SinkConfig) (*lakeCatalog
 	var opened io.Closer
 	switch {
 	case url.Catalog:
-		opened, err = c.useService(ctx, url, config.SpoolDir)
+		opened, err = c.useService(ctx, url, config)
 	case url.Store != "":
 		opened, err = c.useBucket(url, config.SpoolDir)
 	default:
@@ -117,14 +117,32 @@ func (c *lakeCatalog) useBucket(url endpoint.URL, spoolDir string) (io.Closer, e
 	return bucket.stores, nil
 }
 
-func (c *lakeCatalog) useService(ctx context.Context, url endpoint.URL, spoolDir string) (io.Closer, error) {
-	service, err := remote.Open(ctx, url, spoolDir, optionNames...)
+func (c *lakeCatalog) useService(ctx context.Context, url endpoint.URL, config connector.SinkConfig) (io.Closer, error) {
+	service, err := remote.Open(ctx, url, config.SpoolDir, optionNames...)
 	if err != nil {
 		return nil, err
 	}
-	c.where, c.tableCatalog, c.check = remote.Where(url), service, service.Check
+	c.where, c.tableCatalog = remote.Where(url), service
 	c.namespace, c.foldsCase = service.Namespace, service.CatalogType() == catalog.Glue
+	c.check = func(ctx context.Context) error {
+		if err := service.Check(ctx); err != nil {
+			return err
+		}
+		meta, files, err := c.load(ctx, c.checkpointID(config.Key()))
+		if err != nil || meta == nil {
+			return err
+		}
+		return c.checkStore(meta, files)
+	}
 	return service, nil
+}
+
+// checkStore tries the store in which a service has placed a table. The embedded catalog has a check of its own.
+func (c *lakeCatalog) checkStore(meta table.Metadata, files storage) error {
+	if objects, ok := files.(fileio.IO); ok && c.namespace != nil {
+		return objects.Check(pathIn(meta, dataName.generate("", 0)))
+	}
+	return nil
 }
 
 func (c *lakeCatalog) tableID(source record.TableName) table.Identifier {

@@ -90,7 +90,7 @@ func (c *change) commit(ctx context.Context) (*version, error) {
 	if err != nil {
 		return nil, err
 	}
-	snapshot.ManifestList = c.draft.newPath(base, "metadata", ".avro")
+	snapshot.ManifestList = c.draft.newPath(base, manifestListName(snapshot.SnapshotID))
 	if err := writeManifestList(base.files, snapshot, manifests); err != nil {
 		return nil, err
 	}
@@ -283,7 +283,7 @@ func (c *change) writeManifest(snapshotID int64, kind manifestKind, entries []ic
 	if err := out.Close(); err != nil {
 		return nil, err
 	}
-	path := c.draft.newPath(c.base, "metadata", ".avro")
+	path := c.draft.newPath(c.base, manifestName)
 	if err := c.base.files.WriteFile(path, content.Bytes()); err != nil {
 		return nil, err
 	}

@@ -88,7 +88,7 @@ func (c *change) deleteFrom(ctx context.Context, target *file, dead *roaring.Bit
 }
 
 func (c *change) addDeleteFile(target *file, dead *roaring.Bitmap) error {
-	f, err := c.draft.write(c.base, "-deletes.parquet", func(out io.Writer) error {
+	f, err := c.draft.write(c.base, deletesName, func(out io.Writer) error {
 		writer := pq.NewGenericWriter[positionDelete](out, pq.Compression(c.table.lake.codec), pq.DataPageVersion(1), pq.DataPageStatistics(false),
 			pq.PageBufferSize(64<<10))
 		batch := make([]positionDelete, 0, valuesAtOnce)

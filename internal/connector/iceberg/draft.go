@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	ice "github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 
 	"millrace/internal/connector/kit/parquetfile"
 	"millrace/internal/connector/kit/warehousesink"
@@ -25,13 +26,15 @@ type draft struct {
 }
 
 // pathIn returns the path of a file that is named relative to the table's location.
-func (v *version) pathIn(name string) string {
-	return strings.TrimSuffix(v.meta.Location(), "/") + "/" + name
+func pathIn(meta table.Metadata, name string) string {
+	return strings.TrimSuffix(meta.Location(), "/") + "/" + name
 }
 
-func (d *draft) newPath(v *version, folder, extension string) string {
+func (v *version) pathIn(name string) string { return pathIn(v.meta, name) }
+
+func (d *draft) newPath(v *version, name fileName) string {
 	l := d.table.lake
-	path := v.pathIn(folder + "/" + newFileName(l.Key(), l.store.owned().epoch, extension))
+	path := v.pathIn(name.generate(l.Key(), l.store.owned().epoch))
 	d.table.held.Store(path, true)
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -59,9 +62,9 @@ func (w *countingWriter) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// write stores what fill writes in a new file of the table's data folder. The result has only its path and its size.
-func (d *draft) write(v *version, extension string, fill func(io.Writer) error) (*file, error) {
-	path := d.newPath(v, "data", extension)
+// write stores what fill writes in a new file of the table. The result has only its path and its size.
+func (d *draft) write(v *version, name fileName, fill func(io.Writer) error) (*file, error) {
+	path := d.newPath(v, name)
 	out, err := v.files.Create(path)
 	if err != nil {
 		return nil, err
@@ -97,7 +100,7 @@ func (d *draft) rewrite(ctx context.Context, v *version, files []*file, dead pos
 			}
 		}
 	}}
-	written, err := d.write(v, ".parquet", func(out io.Writer) error { return parquetfile.NewEncoder(columns, l.codec).Encode(ctx, out, part) })
+	written, err := d.write(v, dataName, func(out io.Writer) error { return parquetfile.NewEncoder(columns, l.codec).Encode(ctx, out, part) })
 	if err != nil {
 		return nil, err
 	}

@@ -81,10 +81,10 @@ func (t *lakeTable) publish(ctx context.Context, flush string, tickets []ticket)
 	for _, staged := range tickets {
 		for _, f := range staged.Files {
 			if f.Keys != "" {
-				_ = v.files.Remove(v.pathIn("data/" + f.Keys)) // or else the upkeep does
+				_ = v.files.Remove(f.keysPath(v)) // or else the upkeep does
 			}
-			t.held.Delete(v.pathIn("data/" + f.Keys))
-			t.held.Delete(v.pathIn("data/" + f.Data))
+			t.held.Delete(f.keysPath(v))
+			t.held.Delete(f.dataPath(v))
 		}
 	}
 	return nil
@@ -144,7 +144,7 @@ func (c *change) settleKeys(ctx context.Context, how ticket, files []stagedFile)
 	defer changes.close()
 	listed := make([]indexedFile, len(files))
 	for i, f := range files {
-		listed[i].Path = c.base.pathIn("data/" + cmp.Or(f.Data, f.Keys))
+		listed[i].Path = c.base.pathIn(dataName.folder + "/" + cmp.Or(f.Data, f.Keys))
 		if err := c.readKeys(ctx, f, uint32(i), changes); err != nil {
 			return nil, err
 		}
@@ -167,7 +167,7 @@ func (c *change) settleKeys(ctx context.Context, how ticket, files []stagedFile)
 }
 
 func (c *change) readKeys(ctx context.Context, f stagedFile, place uint32, into *sorter) error {
-	path := c.base.pathIn("data/" + f.Keys)
+	path := f.keysPath(c.base)
 	file, err := c.base.files.Open(path)
 	if err != nil {
 		return stagedError(err)

@@ -109,7 +109,7 @@ func (s *stager) stage(ctx context.Context, rows rowSeq) (staged stagedFile, err
 	if err != nil {
 		return staged, err
 	}
-	keyFile, err := s.draft.write(s.version, ".keys", func(file io.Writer) error {
+	keyFile, err := s.draft.write(s.version, keysName, func(file io.Writer) error {
 		out := s2.NewWriter(file, s2.WriterConcurrency(1), s2.WriterBlockSize(keyBlockBytes))
 		added := s.listKeys(out, &staged, rows, void)
 		if addsAny {
@@ -225,7 +225,7 @@ func (s *stager) writeRows(ctx context.Context, staged *stagedFile, rows rowSeq)
 		}
 	}}
 	encoder := s.encoders.Get().(*parquetfile.Encoder)
-	f, err := s.draft.write(s.version, ".parquet", func(out io.Writer) error { return encoder.Encode(ctx, out, part) })
+	f, err := s.draft.write(s.version, dataName, func(out io.Writer) error { return encoder.Encode(ctx, out, part) })
 	if err != nil {
 		return err
 	}

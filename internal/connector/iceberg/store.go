@@ -125,6 +125,11 @@ func (s *store) Acquire(ctx context.Context, previous int64) (int64, error) {
 		if err != nil {
 			return err
 		}
+		if meta.CurrentSnapshot() == nil { // preflight may have had no table to try the store with
+			if err := s.catalog.checkStore(meta, files); err != nil {
+				return err
+			}
+		}
 		checkpoint, err := s.decode(meta)
 		if err != nil {
 			return err
@@ -228,7 +233,7 @@ func (s *store) commit(ctx context.Context, meta table.Metadata, files storage, 
 	if last != nil {
 		snapshot.ManifestList = last.ManifestList // it is empty
 	} else {
-		snapshot.ManifestList = meta.Location() + "/metadata/" + randomText() + ".avro"
+		snapshot.ManifestList = pathIn(meta, manifestListName(snapshot.SnapshotID).generate("", 0))
 		if err := writeManifestList(files, snapshot, nil); err != nil {
 			return nil, err
 		}

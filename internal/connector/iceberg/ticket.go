@@ -20,7 +20,7 @@ type ticket struct {
 	Files    []stagedFile `json:"files"`
 }
 
-// stagedFile names a data file and a key file in the table's data folder. Either may be absent.
+// stagedFile names a data file and a key file, without their folders. Either may be absent.
 type stagedFile struct {
 	Data  string `json:"data,omitempty"`
 	Rows  int64  `json:"rows,omitempty"`
@@ -30,6 +30,10 @@ type stagedFile struct {
 	Keys      string        `json:"keys,omitempty"`
 	Changes   int64         `json:"changes,omitempty"`
 }
+
+func (s stagedFile) dataPath(v *version) string { return v.pathIn(dataName.folder + "/" + s.Data) }
+
+func (s stagedFile) keysPath(v *version) string { return v.pathIn(keysName.folder + "/" + s.Keys) }
 
 // ticketValue is a stored value. It is NULL if no field is set.
 type ticketValue struct {
@@ -67,7 +71,7 @@ func (v ticketValue) stored() record.Value {
 
 // dataFile returns the staged data file, with the partition that the spec's transforms give it.
 func (s stagedFile) dataFile(v *version, specID int) (*file, error) {
-	f := &file{path: v.pathIn("data/" + s.Data), rows: s.Rows, bytes: s.Bytes, spec: specID, partition: map[int]any{}}
+	f := &file{path: s.dataPath(v), rows: s.Rows, bytes: s.Bytes, spec: specID, partition: map[int]any{}}
 	spec := v.meta.PartitionSpecByID(specID)
 	if spec == nil || spec.NumFields() != len(s.Partition) {
 		return nil, fmt.Errorf("the table lacks the partition spec of %s", f.path)

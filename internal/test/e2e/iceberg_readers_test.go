@@ -30,10 +30,7 @@ func newIcebergFolder(t *testing.T) icebergPlace {
 }
 
 func newIcebergBucket(t *testing.T) icebergPlace {
-	store := testserver.SharedSeaweedFS(t)
-	prefix := store.NewPrefix()
-	catalog := func(t *testing.T) map[string]string { return store.IcebergCatalog(t, prefix) }
-	return icebergPlace{"iceberg:" + testserver.S3URL(store.Endpoint, prefix), catalog, store.FileIO()}
+	return newIcebergPrefix(t, testserver.SharedSeaweedFS(t).Endpoint)
 }
 
 // icebergTables is what a reader found in one place, by the tables' names.

@@ -111,13 +111,21 @@ func Location(where string, address objectstore.Address, prefix string) (string,
 	return strings.TrimSuffix(root+"/"+prefix, "/"), nil
 }
 
+// CheckScheme refuses a location that is in no object store.
+func (s *Stores) CheckScheme(location string) error {
+	if scheme, _, _ := strings.Cut(location, "://"); kinds[scheme] == "" {
+		return fault.New(s.where, "%s is in no object store that millrace can use", location).
+			WithFix("give the catalog a warehouse in S3, Google Cloud Storage or Azure, or write to a folder with iceberg:DIR")
+	}
+	return nil
+}
+
 // resolve returns the bucket and the key of a location. Iceberg takes a location as it is, with no percent-decoding.
 func (s *Stores) resolve(ctx context.Context, location string, properties map[string]string) (*objectstore.Bucket, string, error) {
 	scheme, rest, _ := strings.Cut(location, "://")
 	authority, key, _ := strings.Cut(rest, "/")
-	if kinds[scheme] == "" {
-		return nil, "", fault.New(s.where, "%s is in no object store that millrace can use", location).
-			WithFix("keep the table in S3, Google Cloud Storage or Azure")
+	if err := s.CheckScheme(location); err != nil {
+		return nil, "", err
 	}
 	address := s.address(kinds[scheme], authority, properties)
 	if err := address.Validate(s.where); err != nil {

@@ -7,6 +7,7 @@ package remote
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"net"
 	"net/http"
@@ -129,6 +130,20 @@ func (c *Catalog) awsConfig() (aws.Config, error) {
 	return credentials.AWSConfig(c.where, c.region(), keys)
 }
 
+// LoadTable refuses a table that is in no object store. iceberg-go would take a file:// location for a folder of this machine.
+func (c *Catalog) LoadTable(ctx context.Context, id table.Identifier) (*table.Table, error) {
+	loaded, err := c.Catalog.LoadTable(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	for _, location := range []string{loaded.Location(), loaded.MetadataLocation()} {
+		if err := c.stores.CheckScheme(location); err != nil {
+			return nil, err
+		}
+	}
+	return loaded, nil
+}
+
 // CreateTable looks for the namespace first, since catalogs differ in how they report that it is missing.
 func (c *Catalog) CreateTable(ctx context.Context, id table.Identifier, schema *iceberg.Schema, options ...catalog.CreateTableOpt) (*table.Table, error) {
 	if _, err := c.LoadNamespaceProperties(ctx, catalog.NamespaceFromIdent(id)); err != nil {
@@ -150,11 +165,7 @@ func (c *Catalog) Check(ctx context.Context) error {
 	if location == "" {
 		return fault.New(c.where, "the Glue database has no location for new tables").WithFix("add warehouse=s3://BUCKET/PREFIX to the URL")
 	}
-	bucket, prefix, err := c.stores.IO(ctx, nil).Resolve(location)
-	if err != nil {
-		return err
-	}
-	return bucket.Check(ctx, path.Join(prefix, "_millrace"))
+	return c.stores.IO(ctx, nil).Check(strings.TrimSuffix(location, "/") + "/_millrace/probe-" + rand.Text())
 }
 
 // Explain returns the Problem in an error of the catalog, or makes one. It returns nil for nil.

@@ -19,6 +19,7 @@ import (
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
+	"millrace/internal/connector/iceberg/fileio"
 	"millrace/internal/fault"
 	"millrace/internal/lib/endpoint"
 	"millrace/internal/test/testserver"
@@ -133,6 +134,31 @@ func TestRESTLoginsAndVendedCredentials(t *testing.T) {
 	}
 	_, err := connect(t, strings.Replace(base, "shop", "busy", 1)+"&token=good")
 	expectProblem(t, err, true, "HTTP 503")
+}
+
+func TestATableInAFolderIsRefused(t *testing.T) {
+	t.Parallel()
+	mock := httptest.NewServer(vendingCatalog(t, "", "file://"+t.TempDir()))
+	defer mock.Close()
+	c, err := connect(t, mock.Listener.Addr().String()+"/api/shop?warehouse=main&token=good")
+	must(t, err)
+	_, err = c.LoadTable(t.Context(), orders)
+	expectProblem(t, err, false, "in no object store")
+}
+
+func TestARefusalNamesVendedCredentials(t *testing.T) {
+	t.Parallel()
+	refusing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }))
+	defer refusing.Close()
+	mock := httptest.NewServer(vendingCatalog(t, refusing.URL, "s3://lake/orders"))
+	defer mock.Close()
+	c, err := connect(t, mock.Listener.Addr().String()+"/api/shop?warehouse=main&token=good")
+	must(t, err)
+	loaded, err := c.LoadTable(t.Context(), orders)
+	must(t, err)
+	files, err := loaded.FS(t.Context())
+	must(t, err)
+	expectProblem(t, files.(fileio.IO).Check("s3://lake/orders/data/probe"), false, refusing.URL+" with the credentials that the catalog vends")
 }
 
 func TestSeaweedFSCatalogRefusesAStaleCommit(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/catalog/rest"
@@ -13,12 +14,17 @@ import (
 	"millrace/internal/fault"
 	"millrace/internal/lib/credentials"
 	"millrace/internal/lib/endpoint"
+	"millrace/internal/lib/limit"
 )
 
 var restOptions = []string{"prefix", "sigv4", endpoint.TokenFile, endpoint.PasswordFile, credentials.OAuthURL, credentials.OAuthScope}
 
-// statusTokenExpired is the REST specification's own status.
-const statusTokenExpired = 419
+const (
+	// statusTokenExpired is the REST specification's own status.
+	statusTokenExpired = 419
+	// retryTime is how long a failing read is repeated.
+	retryTime = 2 * time.Second
+)
 
 func (c *Catalog) connectREST(ctx context.Context) (catalog.Catalog, error) {
 	login, err := c.login()
@@ -97,7 +103,21 @@ func (b bearer) AuthHeaderWithContext(ctx context.Context) (string, string, erro
 // explainer turns the answers that mean the same for every request into errors. It drops their text, which may repeat a token.
 type explainer struct{ *Catalog }
 
+// RoundTrip repeats a read that fails in a way that may pass, which spares the task a restart.
 func (e explainer) RoundTrip(request *http.Request) (*http.Response, error) {
+	pauses, deadline := limit.NewBackoff(50*time.Millisecond, time.Second), time.Now().Add(retryTime)
+	for {
+		response, err := e.send(request)
+		if request.Method != http.MethodGet || !fault.IsTransient(err) || time.Now().After(deadline) {
+			return response, err
+		}
+		if err := limit.Sleep(request.Context(), pauses.NextBackOff()); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (e explainer) send(request *http.Request) (*http.Response, error) {
 	response, err := e.transport.RoundTrip(request)
 	if err != nil {
 		return nil, e.unreached(request.Context(), err)
@@ -112,7 +132,9 @@ func (e explainer) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 	case status == http.StatusForbidden:
 		err = problem.WithFix("check the credentials, and let them create, read and update the namespace and its tables")
-	case status == http.StatusTooManyRequests, status == http.StatusRequestTimeout, status >= http.StatusInternalServerError:
+	case status == http.StatusInternalServerError: // SeaweedFS answers so to a name with a capital letter
+		err = fault.Transient(problem.WithFix("see the catalog's log; some catalogs take only names of a-z, 0-9 and _, which a transform can give"))
+	case status == http.StatusTooManyRequests, status == http.StatusRequestTimeout, status > http.StatusInternalServerError:
 		err = fault.Transient(problem.WithFix("check that the catalog is up; a longer sink.flushIntervalMs makes fewer commits"))
 	case status >= http.StatusMultipleChoices && status < http.StatusBadRequest: // following it would pass the token on
 		err = problem.WithFix("name the catalog's own address, and check the URL's tls")
