@@ -17,6 +17,10 @@ func (t *Task) Verify(ctx context.Context, options verify.Options) (_ *verify.Re
 	o, err := t.inspect(ctx)
 	defer o.close()
 	switch {
+	case o.sink.IsWarehouse() && o.sink.Auditor == nil:
+		return nil, fault.New("task "+t.Spec.Name, "its tables keep the change log (sink.changeLog: true), and verify compares only current rows").
+			WithFix("compare with the query for a table's current state in docs/warehouses.md; " +
+				"or verify a task that writes to other tables without sink.changeLog").AsRefusal()
 	case o.sink.Store != nil && o.sink.Auditor == nil:
 		return nil, t.cannotVerify("sink")
 	case err != nil:

@@ -29,6 +29,7 @@ func TestIcebergTakesCascadesAChangeLogAndPlainRows(t *testing.T) {
 	catchUp(`{"id": 1}`)
 	source.exec(t, "UPDATE field SET code = 'upper' WHERE code = 'north'; DELETE FROM field WHERE code = 'south'")
 	catchUp(`{"id": 1}`, `{"id": 2, "page": "home"}`)
+	tasks[1].start(t, "verify").expectExit(t, 1, "keep the change log", "docs/warehouses.md")
 
 	found := readPlaces(t, testserver.PyIceberg, current, log, plain)
 	var changes []string
