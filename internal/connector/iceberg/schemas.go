@@ -3,13 +3,13 @@ package iceberg
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"millrace/internal/connector"
+	"millrace/internal/connector/kit/alterplan"
 	"millrace/internal/connector/kit/warehousesink"
 	"millrace/internal/record"
 )
@@ -87,20 +87,19 @@ func (s rowSchemas) Apply(ctx context.Context, ddl *record.DDL) error {
 	if err := warehousesink.CheckPartitionColumns(ddl, s.lake.Warehouse); err != nil {
 		return err
 	}
-	reload := connector.Recopy(fmt.Sprintf("Iceberg's files cannot follow what this DDL did to the rows: %.300s", ddl.SQL), ddl.Names()...)
-	alters := func(step record.TableChange) bool {
-		return step.Before != nil && step.After != nil && ddl.Kind != record.CreateTable && ddl.Kind != record.TruncateTable
+	plans, err := alterplan.Plans(ddl)
+	if err != nil {
+		return err
 	}
-	for _, step := range ddl.Changes {
-		if alters(step) && (ddl.MovesRows || !keepsFiles(step)) {
-			return reload
+	for _, plan := range plans {
+		if reason := outdatesFiles(plan); reason != "" {
+			return alterplan.Recopy(ddl, reason)
 		}
 	}
-	for _, step := range ddl.Changes {
-		var err error
+	for i, step := range ddl.Changes {
 		switch {
-		case alters(step):
-			err = s.alter(ctx, step, ddl.SinkChanged, reload)
+		case plans[i] != nil:
+			err = s.alter(ctx, ddl, plans[i])
 		case step.After == nil:
 			err = s.Drop(ctx, step.Before.TableName)
 		case ddl.Kind == record.TruncateTable:
@@ -117,66 +116,60 @@ func (s rowSchemas) Apply(ctx context.Context, ddl *record.DDL) error {
 	return nil
 }
 
-// keepsFiles reports whether files that were written before the step give the rows after it, when they are read by field id.
-func keepsFiles(step record.TableChange) bool {
-	if step.Before.TableName != step.After.TableName || step.MayHideRename() {
-		return false
+// outdatesFiles says why files that were written before the plan do not give the rows after it, when they are read by field id. It
+// returns "" if they do, or if the plan is nil. A new key needs no new files, since the key index is then read again.
+func outdatesFiles(plan *alterplan.Plan) string {
+	if plan == nil {
+		return ""
 	}
-	// KeepsRows judges a reader that goes by name. So it is asked about a table whose columns already have their new names.
-	names, lineage := map[string]string{}, make([]int, len(step.After.Columns))
-	for i, column := range step.After.Columns {
-		if lineage[i] = step.Source(i); lineage[i] >= 0 {
-			names[strings.ToLower(step.Before.Columns[lineage[i]].Name)] = column.Name
-		} else if column.Default != nil {
-			return false // the old rows have the default, and their files would give NULL
-		}
+	if plan.Before.TableName != plan.After.TableName {
+		return "the table has a new name"
 	}
-	before := step.Before.WithColumnNames(func(name string) string {
-		if renamed, stays := names[strings.ToLower(name)]; stays {
-			return renamed
-		}
-		return "\x00" + name
-	})
-	for i, from := range lineage {
-		if from < 0 {
-			continue
-		}
-		old, column := &before.Columns[from], &step.After.Columns[i]
-		narrow, _ := typeOf(old)
-		if wide, _ := typeOf(column); !promotes(narrow, wide) || narrowsInteger(old, column) {
-			return false
-		}
-		if old.Type == record.TypeFloat && column.Type == record.TypeDouble && column.Length == 0 {
-			old.Type = record.TypeDouble
+	for _, added := range plan.Added {
+		if added.Value.Kind() != record.KindNull {
+			return "the old rows have a value in the new column " + added.Column.Name + ", and their files would give NULL"
 		}
 	}
-	return record.TableChange{Before: before, After: step.After, Lineage: lineage}.KeepsRows()
+	for _, kept := range plan.Kept {
+		narrow, _ := typeOf(kept.Old)
+		wide, _ := typeOf(kept.New)
+		switch {
+		case !promotes(narrow, wide):
+			return fmt.Sprintf("Iceberg cannot promote %s from %s to %s", kept.New.Name, narrow, wide)
+		case wide.Equals(types.String) && kept.Old.Scale != kept.New.Scale:
+			return kept.New.Name + " is stored as text, and now has a fraction of another length"
+		}
+	}
+	return ""
 }
 
-// narrowsInteger reports whether the source may have clipped values, although both types are one in Iceberg.
-func narrowsInteger(old, column *record.Column) bool {
-	sizes := []string{"tinyint", "smallint", "mediumint", "int", "bigint"}
-	from, to := slices.Index(sizes, old.Native), slices.Index(sizes, column.Native)
-	return old.Type == record.TypeInt && (to < from || old.Unsigned != column.Unsigned && (column.Unsigned || to == from))
-}
-
-// alter renames, drops, adds and widens columns. begun is set if the schema has changed since an earlier run began the statement.
-func (s rowSchemas) alter(ctx context.Context, step record.TableChange, begun bool, reload error) error {
-	wanted, err := s.lake.shapeOfTable(step.After)
+// alter renames, drops, adds and widens columns.
+func (s rowSchemas) alter(ctx context.Context, ddl *record.DDL, plan *alterplan.Plan) error {
+	wanted, err := s.lake.shapeOfTable(plan.After)
 	if err != nil {
 		return err
 	}
-	t := s.lake.table(step.After.TableName)
+	t := s.lake.table(plan.After.TableName)
 	if v, err := t.load(ctx); err != nil {
 		return t.explain("alter", err)
 	} else if v == nil {
-		return reload
+		return alterplan.Recopy(ddl, "the sink's table is gone")
 	}
-	stale := false
-	_, err = t.update(ctx, "alter", func(c *change) error {
-		fields, found := followLineage(c.schema.Fields(), step)
-		// An ALTER is one commit. So one that has begun is complete, unless someone else has changed the table.
-		if stale = begun && !wanted.fits(c.schema, c.spec) || !begun && !found; begun || stale {
+	var stale string
+	_, err = t.update(ctx, "alter", func(c *change) (err error) {
+		fields, found := followLineage(c.schema.Fields(), plan.TableChange)
+		switch {
+		case ddl.SinkChanged && wanted.fits(c.schema, c.spec):
+			// An ALTER is one commit. So one that an earlier run began is complete, unless someone else has changed the table.
+			return errUnchanged
+		case ddl.SinkChanged || !found:
+			stale = "the sink's table has other columns than the source's had"
+		default:
+			if stale, err = c.base.checkGuards(ctx, plan.Guards); err != nil {
+				return err
+			}
+		}
+		if stale != "" {
 			return errUnchanged
 		}
 		if err := c.evolve(ctx, fields, wanted, true); err != nil {
@@ -187,10 +180,28 @@ func (s rowSchemas) alter(ctx context.Context, step record.TableChange, begun bo
 		}
 		return nil
 	})
-	if err == nil && stale {
-		return reload
+	if err == nil && stale != "" {
+		return alterplan.Recopy(ddl, stale)
 	}
 	return err
+}
+
+// checkGuards scans for a value that the source has replaced, and returns the reason for a reload if it finds one. The table must
+// have the guards' columns.
+func (v *version) checkGuards(ctx context.Context, guards []alterplan.Guard) (reason string, err error) {
+	fields := v.schema.Fields()
+	for _, guard := range guards {
+		field := fields[fieldPlace(fields, guard.Column)]
+		for row, err := range v.rows(ctx, []ice.NestedField{field}) {
+			if err != nil {
+				return "", err
+			}
+			if guard.Matches(row[0]) {
+				return guard.Reason(), nil
+			}
+		}
+	}
+	return "", nil
 }
 
 // followLineage renames and drops fields as the step does. It returns false if a column that stays is missing, or if a field that

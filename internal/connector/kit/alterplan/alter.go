@@ -39,6 +39,20 @@ type Guard struct {
 	Test string
 }
 
+// The tests of guards.
+const (
+	isNull = "IS NULL"
+	isZero = "= 0"
+)
+
+// Matches makes the test on one value, for a sink that has no SQL.
+func (g Guard) Matches(value record.Value) bool {
+	if g.Test == isNull {
+		return value.Kind() == record.KindNull
+	}
+	return value == record.Int(0) || value == record.Uint(0) || value == record.Float(0)
+}
+
 // Plans returns a plan for each step of the statement, with nil for one that creates, truncates or drops.
 // Its error is a connector.RecopyError.
 func Plans(ddl *record.DDL) ([]*Plan, error) {
@@ -107,10 +121,10 @@ func (p *Plan) keep(k evolution.Kept, ddl *record.DDL) error {
 		return err
 	}
 	if k.Old.Nullable && !k.New.Nullable {
-		p.Guards = append(p.Guards, Guard{k.Old.Name, "IS NULL"})
+		p.Guards = append(p.Guards, Guard{k.Old.Name, isNull})
 	}
 	if k.New.AutoIncrement && !k.Old.AutoIncrement && k.New.Foreign == "" {
-		p.Guards = append(p.Guards, Guard{k.Old.Name, "= 0"})
+		p.Guards = append(p.Guards, Guard{k.Old.Name, isZero})
 	}
 	p.Kept = append(p.Kept, k)
 	return nil
