@@ -93,6 +93,10 @@ func (s scenario) selects(table string) bool {
 	return (s.tables == nil || slices.ContainsFunc(s.tables, matches)) && !slices.ContainsFunc(s.exclude, matches)
 }
 
+func (s scenario) suits(flavor string, version int) bool {
+	return flavor != "mysql" || s.versions["since"] <= version && version < s.versions["before"]
+}
+
 func (s scenario) newSource(t *testing.T, flavor string) database {
 	var source database
 	if s.serverOptions == nil {
@@ -100,7 +104,7 @@ func (s scenario) newSource(t *testing.T, flavor string) database {
 	} else {
 		source = newDatabase(t, testserver.Start(t, flavor, s.serverOptions...), "")
 	}
-	if version := source.Server.Version(t); flavor == "mysql" && (version < s.versions["since"] || version >= s.versions["before"]) {
+	if !s.suits(flavor, source.Server.Version(t)) {
 		t.Skip("this version of the source refuses the scenario's SQL")
 	}
 	source.Selected = s.selects

@@ -154,21 +154,13 @@ func (p *playedCases) follow(t *testing.T, keys map[string]any) {
 }
 
 // expectRead checks that each reader finds the sources' rows in each place.
-func expectRead(t *testing.T, played ...*playedCases) {
-	var places []icebergPlace
-	for _, p := range played {
-		places = append(places, p.places...)
-	}
+func expectRead(t *testing.T, p *playedCases) {
 	for _, reader := range testserver.IcebergReaders {
-		found := readPlaces(t, reader, places...)
-		for _, p := range played {
-			for _, place := range p.places {
-				for i, source := range p.sources {
-					if err := compare.Iceberg(source.Database, found[0].in(source.Name)); err != nil {
-						t.Errorf("%s, read by %s from %.14s: %v", p.scenarios[i].name, reader, place.address, err)
-					}
+		for place, found := range readPlaces(t, reader, p.places...) {
+			for i, source := range p.sources {
+				if err := compare.Iceberg(source.Database, found.in(source.Name)); err != nil {
+					t.Errorf("%s, read by %s from %.14s: %v", p.scenarios[i].name, reader, p.places[place].address, err)
 				}
-				found = found[1:]
 			}
 		}
 	}
@@ -189,29 +181,47 @@ func TestOutsideReadersFindMySQLsValuesInIceberg(t *testing.T) {
 	expectRead(t, p)
 }
 
+// batchesOf groups the scenarios of a flavor that one task can follow together. A task's start costs more than most scenarios do.
+func batchesOf(t *testing.T, flavor string) (batches [][]scenario) {
+	const mostInBatch = 24
+	version, alike := newSource(t, flavor, "").Server.Version(t), map[string][]scenario{}
+	for _, s := range loadScenarios(t) {
+		if !slices.Contains(s.flavors, flavor) || !s.suits(flavor, version) {
+			continue
+		}
+		delete(s.keys, "source.tables") // follow selects the tables of each database
+		delete(s.keys, "source.exclude")
+		kind := fmt.Sprint(s.keys)
+		if s.serverOptions != nil || icebergRefuses[s.name] != "" {
+			kind = s.name
+		}
+		alike[kind] = append(alike[kind], s)
+	}
+	for _, kind := range slices.Sorted(maps.Keys(alike)) {
+		batches = slices.AppendSeq(batches, slices.Chunk(alike[kind], mostInBatch))
+	}
+	slices.SortStableFunc(batches, func(a, b []scenario) int { return len(b) - len(a) })
+	return batches
+}
+
+// TestOutsideReadersFindEveryCaseInIceberg has a subtest for each batch, which is named after its first scenario.
 func TestOutsideReadersFindEveryCaseInIceberg(t *testing.T) {
 	if !*exhaustive {
 		t.Skip("it needs -all")
 	}
-	eachFlavor(t, func(whole *testing.T, flavor string) {
-		var played []*playedCases
-		for _, s := range loadScenarios(whole) {
-			if !slices.Contains(s.flavors, flavor) {
-				continue
-			}
-			// The places outlive the subtest, so that one process of each reader serves all scenarios.
-			p := &playedCases{scenarios: []scenario{s}, places: newIcebergPlaces(whole)}
-			whole.Run(s.name, func(t *testing.T) {
-				p.sources = []database{s.newSource(t, flavor)}
-				p.follow(t, s.keys)
-				if s.serverOptions != nil { // its server ends with the subtest
-					expectRead(t, p)
-				} else {
-					played = append(played, p)
+	eachFlavor(t, func(t *testing.T, flavor string) {
+		for _, batch := range batchesOf(t, flavor) {
+			t.Run(batch[0].name, func(t *testing.T) {
+				t.Parallel()
+				p := &playedCases{scenarios: batch, places: newIcebergPlaces(t)}
+				for i, s := range batch {
+					p.sources = append(p.sources, s.newSource(t, flavor))
+					t.Logf("%s plays %s", p.sources[i].Name, s.name)
 				}
+				p.follow(t, batch[0].keys)
+				expectRead(t, p)
 			})
 		}
-		expectRead(whole, played...)
 	})
 }
 
