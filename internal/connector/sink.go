@@ -72,6 +72,8 @@ type Sink struct {
 	// NarrowDecimals is set if the sink holds a decimal of more than 38 digits only as text, and can widen a column at any time.
 	// A source that guesses types then starts with narrower ones.
 	NarrowDecimals bool
+	// AtomicReloads is set if the sink honours WithReimport, so that its readers see a table's new import all at once.
+	AtomicReloads bool
 	// Encoding names the format in which Import takes Rows.Encoded, if it does.
 	Encoding string
 }

@@ -22,7 +22,7 @@ func (t *Task) underLease(sink connector.Sink) connector.Sink {
 		Queue: sink.Queue, Buffered: sink.Buffered, Sequencer: sink.Sequencer, Cascades: sink.Cascades,
 		Namer: sink.Namer, Shaper: sink.Shaper, Eraser: sink.Eraser, Reloader: sink.Reloader, ColumnChecker: sink.ColumnChecker,
 		Identifier: sink.Identifier, Prober: sink.Prober, Auditor: sink.Auditor, CutoverSink: sink.CutoverSink, Accommodator: sink.Accommodator,
-		DryRuns: sink.DryRuns, NarrowDecimals: sink.NarrowDecimals, Encoding: sink.Encoding,
+		DryRuns: sink.DryRuns, NarrowDecimals: sink.NarrowDecimals, AtomicReloads: sink.AtomicReloads, Encoding: sink.Encoding,
 	}
 }
 

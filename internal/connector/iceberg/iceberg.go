@@ -101,6 +101,7 @@ func (l *lake) sink() (connector.Sink, error) {
 	} else {
 		sink.Schemas, sink.Inspector = rowSchemas{l}, inspector{sink.Inspector, l}
 		sink.Auditor, sink.Writer = l, repairWriter{sink.Writer}
+		sink.AtomicReloads = true
 	}
 	sink.NarrowDecimals = true // Iceberg's decimals have up to 38 digits
 	return sink, nil

@@ -36,7 +36,7 @@ func (r *Rules) Wrap(sink connector.Sink) connector.Sink {
 		Queue: nil, Buffered: nil, Sequencer: sink.Sequencer, Cascades: sink.Cascades,
 		Namer: sink.Namer, Shaper: s, Eraser: sink.Eraser, Reloader: s, ColumnChecker: nil,
 		Identifier: sink.Identifier, Prober: sink.Prober, Auditor: nil, CutoverSink: nil, Accommodator: nil,
-		DryRuns: sink.DryRuns, NarrowDecimals: sink.NarrowDecimals, Encoding: sink.Encoding,
+		DryRuns: sink.DryRuns, NarrowDecimals: sink.NarrowDecimals, AtomicReloads: sink.AtomicReloads, Encoding: sink.Encoding,
 	}
 	if sink.Accommodator != nil {
 		wrapped.Accommodator = s

@@ -17,6 +17,8 @@ func (w *wrapper) alter(ctx context.Context, ddl *record.DDL, t transition) erro
 	switch {
 	case ddl.Refills() && (own.after.steps != nil || !t.after.verbatim()), t.before.source != t.after.source && t.before.target == t.after.target:
 		return w.recopy("a DDL changed rows that a transform reads", ddl.Names()...)
+	case w.AtomicReloads && w.takesFromPeers(t):
+		return w.recopy("a DDL dropped a column, or changed the key, in only some of the tables that share a sink table", ddl.Names()...)
 	case w.queue, t.before.verbatim() && t.after.verbatim():
 		return w.pass(ctx, ddl, []transition{t})
 	}

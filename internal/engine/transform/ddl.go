@@ -198,7 +198,7 @@ func (w *wrapper) remove(ctx context.Context, ddl *record.DDL, steps []transitio
 			whole = append(whole, t)
 		case c.skips.retains():
 			return inseparable(c, peers[0].Name)
-		case w.Reloader != nil, w.env.Settings.Get().RecopyUnsupported:
+		case w.Reloader != nil, w.AtomicReloads, w.env.Settings.Get().RecopyUnsupported:
 			return w.recopy("one of the tables that share a sink table was emptied or dropped", ddl.Names()...)
 		default:
 			return inseparable(c, peers[0].Name)

@@ -80,7 +80,7 @@ func (s *Set) Wrap(sink connector.Sink, env connector.Env) connector.Sink {
 		Queue: nil, Buffered: sink.Buffered, Sequencer: sink.Sequencer, Cascades: sink.Cascades,
 		Namer: nil, Shaper: nil, Eraser: nil, Reloader: nil, ColumnChecker: nil,
 		Identifier: sink.Identifier, Prober: nil, Auditor: nil, CutoverSink: nil, Accommodator: nil,
-		DryRuns: sink.DryRuns, NarrowDecimals: sink.NarrowDecimals, Encoding: "",
+		DryRuns: sink.DryRuns, NarrowDecimals: sink.NarrowDecimals, AtomicReloads: sink.AtomicReloads, Encoding: "",
 	}
 	if sink.Queue != nil {
 		stage.Queue = w

@@ -156,6 +156,9 @@ func (w *wrapper) Save(ctx context.Context, update connector.Update) error {
 			stale = fmt.Errorf("%s has been reloaded, and its changes are replayed from before that", state.Name)
 		}
 	}
+	if err := w.finishMerged(ctx, update); err != nil {
+		return err
+	}
 	if err := w.Sink.Save(ctx, update); err != nil {
 		return err
 	}

@@ -128,7 +128,7 @@ func (w *wrapper) create(ctx context.Context, p *plan, defaults map[string]strin
 	return nil
 }
 
-// Finish implements connector.Schemas.
+// Finish implements connector.Schemas. A merged table is left to finishMerged.
 func (w *wrapper) Finish(ctx context.Context, table *record.Table) error {
 	p, err := w.plan(table)
 	if err != nil || p.merges() {
@@ -147,7 +147,7 @@ func (w *wrapper) Empty(ctx context.Context, name record.TableName) error {
 	if alone, err := w.vacate(ctx, c); !alone || err != nil {
 		return err
 	}
-	return w.Sink.Empty(c.reimport(ctx), c.target)
+	return w.Sink.Empty(ctx, c.target)
 }
 
 // Drop implements connector.Schemas.
@@ -160,12 +160,12 @@ func (w *wrapper) Drop(ctx context.Context, name record.TableName) error {
 	if alone, err := w.vacate(ctx, c); !alone || err != nil {
 		return err
 	}
-	return w.Sink.Drop(c.reimport(ctx), c.target)
-}
-
-// reimport withdraws the promise of a Finish for a merged table, which gets none.
-func (c *chain) reimport(ctx context.Context) context.Context {
-	return connector.WithReimport(ctx, connector.IsReimport(ctx) && !c.merges())
+	if w.AtomicReloads && c.merges() && !connector.IsReimport(ctx) {
+		// The source has dropped this table, but the sink's table lives on while another is about to be imported into it.
+		w.forgetSchema(name)
+		ctx = connector.WithReimport(ctx, len(w.peers(c)) > 0)
+	}
+	return w.Sink.Drop(ctx, c.target)
 }
 
 // vacate removes a table's rows from a shared sink table. It reports whether no other table uses that sink table.
@@ -185,8 +185,8 @@ func (w *wrapper) vacate(ctx context.Context, c *chain) (alone bool, err error) 
 		}
 		return len(peers) == 0 && content != connector.HasRows, err
 	}
-	// The reload of the other tables will delete this table's rows.
-	if slices.ContainsFunc(w.peers(c), isReloading) {
+	// A reload in place of the other tables will delete this table's rows.
+	if w.Reloader != nil && slices.ContainsFunc(w.peers(c), isReloading) {
 		return false, nil
 	}
 	// When a table starts over, Save restarts all its peers too. So a Pending table that has live peers has written no

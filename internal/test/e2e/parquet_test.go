@@ -554,3 +554,14 @@ func TestParquetKeepsItsPartitions(t *testing.T) {
 	k.set("transforms", []rule{{"rename": map[string]string{"area": "region"}}}).catchUp(t)
 	expectFromDuckDB(t, sink.current(t, "a", []string{"id", "region"}, []string{"id"}), "[map[id:1 region:eu]]")
 }
+
+func TestAMergedTablesReloadVoidsItsOldRowsInParquet(t *testing.T) {
+	t.Parallel()
+	source := newSource(t, "mariadb", "CREATE TABLE a (id INT PRIMARY KEY); CREATE TABLE b LIKE a; INSERT INTO a VALUES (1); INSERT INTO b VALUES (2)")
+	sink := lake(t.TempDir())
+	k := newTask(t, source, sink).set("transforms", []rule{{"route": "a", "disjointKeys": true}}).set("source.onUnsupported", "recopy")
+	k.catchUp(t)
+	source.exec(t, "TRUNCATE b")
+	k.catchUp(t)
+	expectFromDuckDB(t, sink.current(t, "a", []string{"id"}, []string{"id"}), "[map[id:1]]")
+}
