@@ -69,6 +69,10 @@ func (s *Sink) inspect(ctx context.Context, update connector.Update) error {
 			return err
 		}
 		if problems, _ := s.mismatches(table, theirs); len(problems) > 0 {
+			// A restore of the sink also brings back older tables. Any save notices one, and the task then starts again.
+			if err := s.Writer.Save(ctx, connector.Update{}); err != nil {
+				return err
+			}
 			return problems[0].WithFix("%s; then run `millrace verify --repair`, since rows may have been lost already", problems[0].Fix)
 		}
 	}
