@@ -156,7 +156,13 @@ func TestAnOutageShowsInLatencyAndInTheBundle(t *testing.T) {
 	}
 
 	server.Restart(t)
-	run.await(t, func() error { return task.status(t).idleAt(3) })
+	run.await(t, func() error {
+		s := task.status(t)
+		if *s.LatencySeconds != 0 {
+			return fmt.Errorf("%g s behind a source that nobody writes to", *s.LatencySeconds)
+		}
+		return s.idleAt(3)
+	})
 }
 
 // unpackBundle returns the text of all its files.

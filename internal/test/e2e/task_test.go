@@ -123,9 +123,10 @@ type status struct {
 	RowsApplied    *int64   `json:"rowsApplied"`
 }
 
-// idleAt returns nil if the task has applied so many rows, and has nothing left to do.
+// idleAt returns nil if the task has applied so many rows, and has nothing left to do. The latency need not be zero: on a
+// shared server, it is the time that another test's last transaction took to arrive.
 func (s status) idleAt(rows int64) error {
-	if s.State != "idle" || *s.RowsApplied != rows || *s.LatencySeconds != 0 {
+	if s.State != "idle" || *s.RowsApplied != rows || *s.LatencySeconds >= 1 {
 		return fmt.Errorf("%s at %d rows and %g s behind, want idle at %d", s.State, *s.RowsApplied, *s.LatencySeconds, rows)
 	}
 	return nil
