@@ -221,3 +221,6 @@ require (
 	modernc.org/memory v1.12.1 // indirect
 	stathat.com/c/consistent v1.0.0 // indirect
 )
+
+// The package's comment says why.
+replace github.com/substrait-io/substrait => ./third_party/substrait
