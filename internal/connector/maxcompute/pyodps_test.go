@@ -174,3 +174,20 @@ func TestUpsertsAgreeWithPyODPS(t *testing.T) {
 		equal(t, sorted("ours"+suffix), sorted("theirs"+suffix))
 	}
 }
+
+func TestPyODPSFindsQueuedRemovals(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.server.StartEndlessJob("report")
+	for _, name := range []string{"a", "b"} {
+		r.server.Inject(double.Poll, double.Denied)
+		says(t, r.client.DropTable(t.Context(), name), "NoPermission")
+	}
+	var statements []string
+	testserver.Python(t, "testdata/official.py", map[string]any{
+		"host": r.server.Host(), "tunnelHost": r.server.TunnelHost(), "project": double.Project, "id": double.ID, "secret": double.Secret,
+		"jobName": "millrace_removal", "mode": "py",
+	}, &statements)
+	slices.Sort(statements)
+	equal(t, statements, []string{"DROP TABLE IF EXISTS `a`;", "DROP TABLE IF EXISTS `b`;"})
+}

@@ -127,8 +127,11 @@ func (t *target) Clear(ctx context.Context, source record.TableName) error {
 	return t.client.Explain("empty table "+held.Name, t.client.Clear(ctx, held))
 }
 
-// Sweep has nothing to do: the service drops a session that is not committed within a day.
-func (t *target) Sweep(context.Context) error { return nil }
+// Sweep waits for the statements of earlier runs that could remove this run's rows. Their sessions need no care, since the
+// service drops one that is not committed within a day.
+func (t *target) Sweep(ctx context.Context) error {
+	return t.client.Explain("wait for the statements of earlier runs", t.client.AwaitRemovals(ctx))
+}
 
 func (t *target) Close() error {
 	for id := range t.alive.Range {

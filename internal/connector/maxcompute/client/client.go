@@ -17,6 +17,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"millrace/internal/connector/kit/aliyun"
@@ -58,6 +59,8 @@ type Client struct {
 	http *http.Client
 	// pacers holds each table's *pacer.
 	pacers sync.Map
+	// abandoned counts the removals that have failed here, and may yet run in the service.
+	abandoned atomic.Int64
 }
 
 // Connect finds the project's Tunnel endpoint.

@@ -118,7 +118,7 @@ func (c *Client) Explain(action string, err error) error {
 	case hasCode(err, "SignatureNotMatch", "Unauthorized") || hasStatus(err, http.StatusUnauthorized):
 		return problem.WithFix("check the AccessKey, any security token, and the URL's region")
 	case hasCode(err, "NoPermission", "AccessDenied") || mentions(err, "authorization"):
-		return problem.WithFix("grant the account CreateInstance and CreateTable on project %s, and Describe, Select, Download, Alter and Update on the tables", c.Project)
+		return problem.WithFix("grant the account CreateInstance, CreateTable and List on project %s, and Describe, Select, Download, Alter and Update on the tables", c.Project)
 	case hasCode(err, "NoSuchTable"):
 		return problem.WithFix("restore the table, or run `millrace reset` to write it anew")
 	case garbled || hasCode(err, "NoSuchProject", "NoSuchObject") || hasStatus(err, http.StatusNotFound):

@@ -69,7 +69,7 @@ func (c *Client) CreateTable(ctx context.Context, name string, columns, keys []C
 
 // DropTable removes a table if it exists.
 func (c *Client) DropTable(ctx context.Context, name string) error {
-	return c.execute(ctx, "DROP TABLE IF EXISTS "+c.qualify(name))
+	return c.remove(ctx, "DROP TABLE IF EXISTS "+c.qualify(name))
 }
 
 func equals(name, value string) string {
@@ -87,7 +87,7 @@ func (c *Client) addPartition(ctx context.Context, place Place) error {
 
 // selectsRow asks for a count, so that a result which is missing cannot pass for an empty table.
 func (c *Client) selectsRow(ctx context.Context, table string) (bool, error) {
-	result, err := c.run(ctx, "SELECT COUNT(*) FROM (SELECT 1 AS one FROM "+c.qualify(table)+" LIMIT 1) first_row", true)
+	result, err := c.run(ctx, job{statement: "SELECT COUNT(*) FROM (SELECT 1 AS one FROM " + c.qualify(table) + " LIMIT 1) first_row", query: true})
 	if err != nil {
 		return false, err
 	}
@@ -107,7 +107,7 @@ func (c *Client) AddColumns(ctx context.Context, name string, columns []Column) 
 // Clear removes a table's rows and partitions. The table keeps its grants and properties.
 func (c *Client) Clear(ctx context.Context, table *Table) error {
 	if len(table.Keys) == 0 {
-		return c.execute(ctx, "TRUNCATE TABLE "+c.qualify(table.Name))
+		return c.remove(ctx, "TRUNCATE TABLE "+c.qualify(table.Name))
 	}
 	partitions, err := c.partitions(ctx, table.Name)
 	if err != nil {
@@ -118,25 +118,30 @@ func (c *Client) Clear(ctx context.Context, table *Table) error {
 		for _, p := range some {
 			clauses = append(clauses, "PARTITION ("+p.join(equals)+")")
 		}
-		if err := c.execute(ctx, "ALTER TABLE "+c.qualify(table.Name)+" DROP IF EXISTS "+strings.Join(clauses, ", ")); err != nil {
+		if err := c.remove(ctx, "ALTER TABLE "+c.qualify(table.Name)+" DROP IF EXISTS "+strings.Join(clauses, ", ")); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// execute runs a statement that may be repeated, and waits for its end.
+type job struct {
+	name, statement string
+	query           bool
+}
+
+// execute runs a statement that may be repeated or run late, and waits for its end.
 func (c *Client) execute(ctx context.Context, statement string) error {
-	_, err := c.run(ctx, statement, false)
+	_, err := c.run(ctx, job{statement: statement})
 	return err
 }
 
 // run is execute, and also returns the result of a query, as CSV with a heading.
-func (c *Client) run(ctx context.Context, statement string, query bool) (result string, err error) {
+func (c *Client) run(ctx context.Context, j job) (result string, err error) {
 	err = c.retry(ctx, func(ctx context.Context) error {
 		created, err := c.send(ctx, request{
 			method: http.MethodPost, path: c.projectPath() + "/instances", header: map[string]string{"Content-Type": "application/xml"},
-			body: func(w io.Writer) error { return c.writeJob(w, statement, query) },
+			body: func(w io.Writer) error { return c.writeJob(w, j) },
 		})
 		if err != nil {
 			return err
@@ -145,18 +150,18 @@ func (c *Client) run(ctx context.Context, statement string, query bool) (result 
 		if location == "" {
 			return malformed("the instance", errors.New("it has no location"))
 		}
-		result, err = c.await(ctx, c.projectPath()+"/instances/"+path.Base(location), query)
+		result, err = c.await(ctx, c.projectPath()+"/instances/"+path.Base(location), j.query)
 		return err
 	})
 	return result, err
 }
 
-func (c *Client) writeJob(w io.Writer, statement string, query bool) error {
+func (c *Client) writeJob(w io.Writer, j job) error {
 	settings := map[string]string{"odps.sql.type.system.odps2": "true", "odps.sql.decimal.odps2": "true"}
 	if c.Schema != "" {
 		settings["odps.namespace.schema"], settings["odps.sql.allow.namespace.schema"] = "true", "true"
 	}
-	if query {
+	if j.query {
 		settings["odps.sql.allow.fullscan"] = "true"
 	}
 	text, err := json.Marshal(settings)
@@ -171,8 +176,9 @@ func (c *Client) writeJob(w io.Writer, statement string, query bool) error {
 	}
 	return xml.NewEncoder(w).Encode(struct {
 		XMLName xml.Name `xml:"Instance"`
+		Name    string   `xml:"Job>Name,omitempty"`
 		Task    task     `xml:"Job>Tasks>SQL"`
-	}{Task: task{"millrace", "settings", string(text), statement + ";"}})
+	}{Name: j.name, Task: task{"millrace", "settings", string(text), j.statement + ";"}})
 }
 
 type instance struct {

@@ -26,6 +26,9 @@ type Table struct {
 
 // Describe returns a table's definition, or nil if there is no such table.
 func (c *Client) Describe(ctx context.Context, name string) (*Table, error) {
+	if err := c.awaitAbandoned(ctx); err != nil {
+		return nil, err
+	}
 	plain, err := c.describe(ctx, name, nil)
 	if plain == nil {
 		return nil, err

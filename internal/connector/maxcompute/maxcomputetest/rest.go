@@ -17,11 +17,12 @@ import (
 const partitionsPerPage = 3
 
 type instance struct {
-	task, query string
-	settings    map[string]any
-	looks       int
-	failure     error
-	output      string
+	job, task, query          string
+	settings                  map[string]any
+	looks, listings           int
+	ended, suspended, endless bool
+	failure                   error
+	output                    string
 }
 
 func (s *Server) routeREST(c *call) (Op, action) {
@@ -38,6 +39,8 @@ func (s *Server) routeREST(c *call) (Op, action) {
 		return Describe, s.describeTable
 	case route == "POST instances":
 		return Submit, s.submit
+	case route == "GET instances":
+		return ListInstances, s.listInstances
 	case route == "GET instances/*":
 		return Poll, s.poll
 	default:
@@ -93,6 +96,7 @@ func listPartitions(t *table, after string) []byte {
 func (s *Server) submit(c *call) ([]byte, *Fault) {
 	var job struct {
 		XMLName xml.Name `xml:"Instance"`
+		Name    string   `xml:"Job>Name"`
 		SQL     struct {
 			Name, Query string
 			Properties  []struct{ Name, Value string } `xml:"Config>Property"`
@@ -102,7 +106,7 @@ func (s *Server) submit(c *call) ([]byte, *Fault) {
 	if err != nil || c.Header.Get("Content-Type") != "application/xml" || job.SQL.Name == "" || !strings.HasSuffix(job.SQL.Query, ";") {
 		return nil, invalid("this is no job with a named SQL task: %v", err)
 	}
-	created := &instance{task: job.SQL.Name, query: job.SQL.Query}
+	created := &instance{job: job.Name, task: job.SQL.Name, query: job.SQL.Query}
 	for _, property := range job.SQL.Properties {
 		if property.Name == "settings" && json.Unmarshal([]byte(property.Value), &created.settings) != nil {
 			return nil, invalid("the settings are not JSON")
@@ -119,14 +123,16 @@ func (s *Server) poll(c *call) ([]byte, *Fault) {
 	i := s.instances[c.resource[1]]
 	if i == nil {
 		return nil, refuse(http.StatusNotFound, "NoSuchObject", "there is no such instance")
+	} else if c.query.Has("source") {
+		return i.source(), nil
 	}
 	i.looks++
-	if i.looks == 2 {
-		i.output, i.failure = s.run(i.query, func(name string) bool { return strings.EqualFold(fmt.Sprint(i.settings[name]), "true") })
+	if i.looks == 2 && !i.endless {
+		s.finish(i)
 	}
-	status, outcome, result := "Terminated", "Success", base64.StdEncoding.EncodeToString([]byte(i.output))
-	if i.looks < 2 {
-		status, outcome = "Running", "Running"
+	outcome, result := "Success", base64.StdEncoding.EncodeToString([]byte(i.output))
+	if !i.ended {
+		outcome = i.status()
 	} else if i.failure != nil {
 		outcome, result = "Failed", base64.StdEncoding.EncodeToString([]byte(i.failure.Error()))
 	}
@@ -139,5 +145,5 @@ func (s *Server) poll(c *call) ([]byte, *Fault) {
 	if detail != "" {
 		detail = `<Tasks><Task Type="SQL"><Name>` + html.EscapeString(i.task) + "</Name>" + detail + "</Task></Tasks>"
 	}
-	return []byte("<Instance><Status>" + status + "</Status>" + detail + "</Instance>"), nil
+	return []byte("<Instance><Status>" + i.status() + "</Status>" + detail + "</Instance>"), nil
 }

@@ -103,6 +103,10 @@ def main() -> None:
     options.allow_antique_date = True
     where = {"project": ORDER["project"], "endpoint": f"http://{ORDER['host']}/api"}
     second = ODPS(ORDER["id"], ORDER["secret"], **where)
+    if "jobName" in ORDER:
+        listed = second.get_project().instances.iterate(status="running", only_owner=False, job_name=ORDER["jobName"])
+        json.dump([instance.get_sql_query() for instance in listed], sys.stdout)
+        return
     if "upsertInto" in ORDER:
         for table in ORDER["upsertInto"]:
             upsert(TableTunnel(second), table)
