@@ -25,6 +25,8 @@ const (
 	KindBytes
 	// KindPatch holds edits to a JSON document whose old text the log does not carry.
 	KindPatch
+	// KindMasked holds the text that a column's masks have already made of a value. The transforms pass it on as KindBytes.
+	KindMasked
 )
 
 // Value is one immutable cell. The zero Value is absent, and == compares exact bits.
@@ -55,6 +57,9 @@ func Borrow(b []byte) Value { return String(unsafe.String(unsafe.SliceData(b), l
 // Patch returns encoded JSON edits; package mysqljson reads them.
 func Patch(edits string) Value { return Value{kind: KindPatch, text: edits} }
 
+// Masked returns a value of which only the masked text is left.
+func Masked(text string) Value { return Value{kind: KindMasked, text: text} }
+
 // Kind reports which accessor applies.
 func (v Value) Kind() Kind { return v.kind }
 
@@ -67,7 +72,7 @@ func (v Value) Uint() uint64 { return v.bits }
 // Float returns the payload of a KindFloat value.
 func (v Value) Float() float64 { return math.Float64frombits(v.bits) }
 
-// Text returns the payload of a KindBytes or KindPatch value.
+// Text returns the payload of a KindBytes, KindPatch or KindMasked value.
 func (v Value) Text() string { return v.text }
 
 // Known reports whether the value is complete: neither absent nor a patch.
@@ -82,7 +87,7 @@ func (v Value) AppendKey(key []byte) []byte {
 		return binary.BigEndian.AppendUint64(key, v.bits^1<<63)
 	case KindUint, KindFloat:
 		return binary.BigEndian.AppendUint64(key, v.bits)
-	case KindBytes, KindPatch:
+	case KindBytes, KindPatch, KindMasked:
 		return append(append(key, strings.ReplaceAll(v.text, "\x00", "\x00\xff")...), 0, 0)
 	default:
 		return key

@@ -28,7 +28,8 @@ func (o *openTask) openCascades(ctx context.Context, checkpoint *connector.Check
 	}
 	needed := o.sink.Cascades == connector.NeedsCascades
 	if needed {
-		if o.cascades, err = cascade.Open(o.Env, o.Dir, o.sink.Store, o.source.Collator, checkpoint); err != nil {
+		rules := cascade.Rules{Transforms: o.transforms, KeepsBadRows: o.Spec.BadRows.Keep}
+		if o.cascades, err = cascade.Open(o.Env, o.Dir, o.sink.Store, o.source.Collator, rules, checkpoint); err != nil {
 			return err
 		}
 		o.sink.Store = o.cascades

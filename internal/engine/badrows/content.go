@@ -75,6 +75,8 @@ func (c cell) value() record.Value {
 		return record.Borrow(c.Bytes)
 	case record.KindPatch:
 		return record.Patch(string(c.Bytes))
+	case record.KindMasked:
+		return record.Masked(string(c.Bytes))
 	default:
 		return record.Value{}
 	}
@@ -180,6 +182,8 @@ func showValue(column *record.Column, value record.Value) any {
 	switch kind := value.Kind(); {
 	case kind == record.KindNull:
 		return nil
+	case kind == record.KindMasked:
+		return value.Text()
 	case kind == record.KindFloat && (math.IsNaN(value.Float()) || math.IsInf(value.Float(), 0)):
 		return value.String()
 	case column.Type == record.TypeEnum && value.Uint() > 0 && value.Uint() <= uint64(len(column.Labels)):

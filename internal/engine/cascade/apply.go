@@ -23,6 +23,10 @@ func (s *stream) apply(ctx context.Context, change record.Change) error {
 		if err := s.index.write(ctx, &s.keys, r.child, s.cause.At, change.Before, change.After); err != nil {
 			return err
 		}
+		change.Before, change.After = r.child.withoutHashes(change.Before), r.child.withoutHashes(change.After)
+		if r.child.guards != nil && !change.Complete() {
+			return connector.Recopy("a cascade changes a row on which a mask fails", change.Table.TableName)
+		}
 	}
 	cascades := !change.ChecksOff && change.Op != record.Insert
 	change.ChecksOff = change.ChecksOff || len(r.references) > 0 // nothing further on must repeat the cascade
@@ -63,7 +67,7 @@ func (s *stream) cascade(ctx context.Context, r *reference, parent *record.Chang
 	if r.unmatched || slices.ContainsFunc(r.places, func(place int) bool { return !parent.Before[place].Known() }) {
 		return connector.Recopy("the log does not say which rows the foreign key "+r.Name+" has changed", c.table.TableName)
 	}
-	prefix, err := s.keys.prefix(ctx, c.table, c.linked[r.link], parent.Before, r.places)
+	prefix, err := c.prefix(ctx, &s.keys, r.link, parent.Before, r.places)
 	if prefix == nil {
 		return err
 	}
@@ -113,6 +117,9 @@ func (s *stream) changePage(ctx context.Context, r *reference, action record.Act
 			change.Op = record.Update
 			if change.After = r.updated(row, action, parent); change.After == nil {
 				return false, connector.Recopy("only the source knows the values that the foreign key "+r.Name+" has given its rows", c.table.TableName)
+			}
+			if change.After, err = c.conceal(ctx, &s.keys, change.After); err != nil {
+				return false, err
 			}
 			if slices.Equal(change.After, row) {
 				continue

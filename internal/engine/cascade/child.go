@@ -14,6 +14,7 @@ import (
 // entry's key is those columns and then the row's identity. Its value is the number of such rows, and then the row.
 type child struct {
 	*layout
+	secrecy
 	table    *record.Table
 	identity []int
 	keyless  bool
@@ -24,8 +25,10 @@ type child struct {
 	writes int
 }
 
-func newChild(table *record.Table, l *layout) *child {
-	c := &child{layout: l, table: table, identity: identityOf(table), keyless: table.Key() == nil, columns: slices.Repeat([]int{-1}, len(l.Fills))}
+func newChild(table *record.Table, l *layout, s secrecy) *child {
+	c := &child{
+		layout: l, secrecy: s, table: table, identity: identityOf(table), keyless: table.Key() == nil, columns: slices.Repeat([]int{-1}, len(l.Fills)),
+	}
 	for column, slot := range l.Slots {
 		c.columns[slot] = column
 	}
@@ -49,6 +52,9 @@ func (c *child) encode(row record.Row, count uint64) []byte {
 		if column >= 0 {
 			value = row[column]
 		}
+		if c.encrypts(column) {
+			value = record.Borrow(c.cipher.Seal(nil, nil, appendValue(nil, value), nil))
+		}
 		data = appendValue(data, value)
 	}
 	return data
@@ -58,14 +64,28 @@ func (c *child) decode(data []byte) (row record.Row, count uint64) {
 	r := reader(data)
 	row, count = make(record.Row, len(c.Slots)), r.number()
 	for slot, column := range c.columns {
-		if len(r) == 0 {
+		stored := len(r) > 0
+		if !stored {
 			r = c.Fills[slot]
 		}
-		if value := r.value(); column >= 0 {
+		value := r.value()
+		if stored && c.encrypts(column) {
+			value = c.decrypt(value)
+		}
+		if column >= 0 {
 			row[column] = value
 		}
 	}
 	return row, count
+}
+
+// decrypt returns an absent value if it fails, so that the table is imported again.
+func (c *child) decrypt(sealed record.Value) record.Value {
+	plain, err := c.cipher.Open(nil, nil, []byte(sealed.Text()), nil)
+	if err != nil {
+		return record.Value{}
+	}
+	return (*reader)(&plain).value()
 }
 
 // keyOf returns the key of the row's entry in a link, or "" if it has none.
@@ -73,9 +93,12 @@ func (c *child) keyOf(ctx context.Context, keys *sortKeys, link int, row record.
 	if row == nil {
 		return "", nil
 	}
-	key, err := keys.prefix(ctx, c.table, c.linked[link], row, c.linked[link])
+	key, err := c.prefix(ctx, keys, link, row, c.linked[link])
 	if key == nil {
 		return "", err
+	}
+	if slices.ContainsFunc(c.identity, c.conceals) {
+		return string(append(append(key, 0), c.hash(row.AppendKey(nil, c.identity))...)), nil
 	}
 	if c.keyless {
 		digest := sha256.Sum256(row.AppendKey(nil, c.identity))
@@ -97,6 +120,13 @@ func (c *child) prepare(ctx context.Context, keys *sortKeys, rows []record.Row) 
 // write replaces a row in the index. Either image may be nil. The write can be undone unless the offset is zero.
 func (x *Index) write(ctx context.Context, keys *sortKeys, c *child, at record.Offset, before, after record.Row) error {
 	c.writes++
+	before, err := c.conceal(ctx, keys, before)
+	if err != nil {
+		return err
+	}
+	if after, err = c.conceal(ctx, keys, after); err != nil {
+		return err
+	}
 	var old, value []byte
 	if before != nil {
 		old = c.encode(before, 1)

@@ -16,7 +16,7 @@ func appendValue(data []byte, value record.Value) []byte {
 	switch value.Kind() {
 	case record.KindInt, record.KindUint, record.KindFloat:
 		return binary.AppendUvarint(data, value.Uint())
-	case record.KindBytes:
+	case record.KindBytes, record.KindMasked:
 		return appendBytes(data, value.Text())
 	default:
 		return data
@@ -51,6 +51,8 @@ func (r *reader) value() record.Value {
 		return record.Float(math.Float64frombits(r.number()))
 	case record.KindBytes:
 		return record.Borrow(r.bytes())
+	case record.KindMasked:
+		return record.Masked(string(r.bytes()))
 	default:
 		return record.Value{}
 	}

@@ -23,7 +23,7 @@ import (
 
 const (
 	fileName      = "cascades.db"
-	formatVersion = 1
+	formatVersion = 2
 	// heldBytes bounds the writes that wait in memory, and uncommittedBytes those in SQLite's write-ahead log.
 	heldBytes, uncommittedBytes = 2 << 20, 64 << 20
 	// A page of a scan ends at pageRows entries, or once it has pageBytes.
@@ -91,8 +91,9 @@ func openFile(dir string) *file {
 	if !f.ok(err) || !f.ok(created.Close()) {
 		return f
 	}
+	// Without secure_delete, free pages would keep the values of a column that has since been masked.
 	name := url.URL{Scheme: "file", Path: filepath.ToSlash(path),
-		RawQuery: "_pragma=locking_mode(EXCLUSIVE)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=cache_size(-8192)"}
+		RawQuery: "_pragma=secure_delete(ON)&_pragma=locking_mode(EXCLUSIVE)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=cache_size(-8192)"}
 	if f.db, err = sql.Open("sqlite", name.String()); !f.ok(err) {
 		return f
 	}

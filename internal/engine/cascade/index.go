@@ -33,6 +33,7 @@ type Index struct {
 	connector.Env
 	dir      string
 	collator connector.Collator
+	rules    Rules
 
 	mu   sync.Mutex // guards file
 	file *file
@@ -43,9 +44,12 @@ type Index struct {
 }
 
 // Open returns the index in a task's folder, as of the checkpoint, which is nil on a first run. An index that cannot go back to the
-// checkpoint is removed. From then on, every checkpoint must be saved through the Index.
-func Open(env connector.Env, dir string, store connector.Store, collator connector.Collator, checkpoint *connector.Checkpoint) (*Index, error) {
-	x := &Index{Store: store, Env: env, dir: dir, collator: collator}
+// checkpoint is removed, and so is one that may hold values which the rules now conceal. From then on, every checkpoint must be
+// saved through the Index.
+func Open(env connector.Env, dir string, store connector.Store, collator connector.Collator, rules Rules,
+	checkpoint *connector.Checkpoint,
+) (*Index, error) {
+	x := &Index{Store: store, Env: env, dir: dir, collator: collator, rules: rules}
 	if checkpoint == nil {
 		return x, Remove(dir)
 	}
@@ -54,12 +58,17 @@ func Open(env connector.Env, dir string, store connector.Store, collator connect
 		return x, Remove(dir)
 	}
 	x.file = openFile(dir)
-	if x.file.err == nil && !x.file.adopt(checkpoint.CascadeIndex) || isDamage(x.file.err) {
-		x.Close()
-		x.file = nil
-		return x, Remove(dir)
+	if unusable := x.file.err == nil && !x.file.adopt(checkpoint.CascadeIndex) || isDamage(x.file.err); !unusable {
+		if err := x.Rewind(checkpoint); err != nil {
+			return x, err
+		}
+		if outdated, err := x.isOutdated(checkpoint); !outdated {
+			return x, err
+		}
 	}
-	return x, x.Rewind(checkpoint)
+	x.Close()
+	x.file = nil
+	return x, Remove(dir)
 }
 
 // Close drops the writes that no checkpoint needs.
@@ -108,6 +117,7 @@ func (x *Index) Rewind(checkpoint *connector.Checkpoint) error {
 			}
 		}
 		f.keepOnly(links)
+		f.commit() // an idle task saves no checkpoint, and would leave the deleted rows on disk
 	})
 }
 
@@ -155,7 +165,7 @@ func (x *Index) layoutOf(name record.TableName) (l *layout, err error) {
 func (x *Index) setLayout(at record.Offset, name record.TableName, l *layout) error {
 	var text []byte
 	if l != nil {
-		text, _ = json.Marshal(l) // it has only numbers and bytes
+		text, _ = json.Marshal(l) // it has only numbers, bytes and strings
 	}
 	return x.use(func(f *file) {
 		key := catalogKey(name)
@@ -169,19 +179,24 @@ func (x *Index) setLayout(at record.Offset, name record.TableName, l *layout) er
 	})
 }
 
-// emptyLayout returns a layout for the table whose links have no entries. It creates the file if there is none.
-func (x *Index) emptyLayout(table *record.Table) (l *layout, err error) {
+// emptyChild gives the table a layout whose links have no entries. It creates the file if there is none.
+func (x *Index) emptyChild(table *record.Table, others []*record.Table) (*child, error) {
 	x.mu.Lock()
 	if x.file == nil {
 		x.file = openFile(x.dir)
 		x.file.header = header{Version: formatVersion, ID: rand.Text()}
 	}
 	x.mu.Unlock()
+	s, err := x.secrecyOf(table, others)
+	if err != nil {
+		return nil, err
+	}
+	var l *layout
 	err = x.use(func(f *file) {
-		l = newLayout(table, func() int64 {
+		l = newLayout(table, s, func() int64 {
 			f.LastLink++
 			return f.LastLink
 		})
 	})
-	return l, err
+	return newChild(table, l, s), err
 }

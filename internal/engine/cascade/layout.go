@@ -14,6 +14,8 @@ type layout struct {
 	Slots []int `json:"slots"`
 	// Fills has, for each slot, the encoded value of the rows that were stored before its column was added.
 	Fills [][]byte `json:"fills"`
+	// Forms has, for each slot, the form in which a concealed column is stored; see secrecy.form.
+	Forms []string `json:"forms"`
 	Links []link   `json:"links"`
 }
 
@@ -28,10 +30,10 @@ func hasCascades(table *record.Table) bool {
 }
 
 // newLayout returns the layout of a table that has no rows yet.
-func newLayout(table *record.Table, newID func() int64) *layout {
+func newLayout(table *record.Table, s secrecy, newID func() int64) *layout {
 	l := &layout{Fills: make([][]byte, len(table.Columns))}
 	for c := range table.Columns {
-		l.Slots = append(l.Slots, c)
+		l.Slots, l.Forms = append(l.Slots, c), append(l.Forms, s.form(c))
 	}
 	for _, key := range table.ForeignKeys {
 		if key.Cascades() && l.linkOf(table, key) < 0 {
@@ -56,11 +58,11 @@ func (l *layout) linkOf(table *record.Table, key record.ForeignKey) int {
 }
 
 // after returns the layout after a step of a DDL. It returns nil if the stored rows no longer serve.
-func (l *layout) after(ddl *record.DDL, step record.TableChange) *layout {
+func (l *layout) after(ddl *record.DDL, step record.TableChange, s secrecy) *layout {
 	if ddl.MovesRows || step.MayHideRename() {
 		return nil
 	}
-	next := &layout{Fills: slices.Clone(l.Fills)}
+	next := &layout{Fills: slices.Clone(l.Fills), Forms: slices.Clone(l.Forms)}
 	for c := range step.After.Columns {
 		column, from := &step.After.Columns[c], step.Source(c)
 		if from < 0 {
@@ -69,6 +71,7 @@ func (l *layout) after(ddl *record.DDL, step record.TableChange) *layout {
 				return nil
 			}
 			next.Slots, next.Fills = append(next.Slots, len(next.Fills)), append(next.Fills, appendValue(nil, fill))
+			next.Forms = append(next.Forms, s.form(c))
 			continue
 		}
 		old := &step.Before.Columns[from]

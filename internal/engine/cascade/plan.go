@@ -41,6 +41,7 @@ func (s *stream) plan() error {
 		return s.roles[name]
 	}
 	var lacking []record.TableName
+	schemas := schemasOf(s.tables)
 	for name, state := range s.tables {
 		if !hasCascades(state.Table) || state.From == record.Never {
 			continue
@@ -50,7 +51,14 @@ func (s *stream) plan() error {
 			return err
 		}
 		if l != nil {
-			roleOf(name).child = newChild(state.Table, l)
+			secrecy, err := s.index.secrecyOf(state.Table, schemas)
+			if err != nil {
+				return err
+			} else if !secrecy.fits(l) {
+				lacking = append(lacking, name)
+				continue
+			}
+			roleOf(name).child = newChild(state.Table, l, secrecy)
 		}
 		for _, key := range state.Table.ForeignKeys {
 			parent := s.tables[key.Parent]
@@ -78,6 +86,10 @@ func (s *stream) plan() error {
 		})
 	}
 	return nil
+}
+
+func schemasOf(states map[record.TableName]*connector.TableState) []*record.Table {
+	return (&connector.Checkpoint{Tables: states}).Schemas()
 }
 
 // indexOf returns the place of the first index that begins with the columns.
@@ -117,6 +129,7 @@ func computesFrom(table *record.Table, names []string) bool {
 
 // follow makes the index follow a DDL. A table whose stored rows no longer serve leaves the index.
 func (s *stream) follow(ddl *record.DDL, at record.Offset) error {
+	s.tables = connector.AfterDDL(s.tables, ddl)
 	for _, step := range ddl.Changes {
 		var l *layout
 		var err error
@@ -142,9 +155,15 @@ func (s *stream) follow(ddl *record.DDL, at record.Offset) error {
 		case !hasCascades(step.After):
 			l = nil
 		case empty:
-			l, err = s.index.emptyLayout(step.After)
+			var c *child
+			if c, err = s.index.emptyChild(step.After, schemasOf(s.tables)); err == nil {
+				l = c.layout
+			}
 		case l != nil:
-			l = l.after(ddl, step)
+			var next secrecy
+			if next, err = s.index.secrecyOf(step.After, schemasOf(s.tables)); err == nil {
+				l = l.after(ddl, step, next)
+			}
 		}
 		if err == nil {
 			err = s.index.setLayout(at, step.After.TableName, l)
@@ -153,6 +172,5 @@ func (s *stream) follow(ddl *record.DDL, at record.Offset) error {
 			return err
 		}
 	}
-	s.tables = connector.AfterDDL(s.tables, ddl)
 	return nil
 }

@@ -25,12 +25,12 @@ func (s snapshotter) Snapshot(ctx context.Context, tables []*record.Table, exact
 	children := map[record.TableName]*child{}
 	for _, table := range tables {
 		var l *layout
-		var err error
 		if exact && hasCascades(table) {
-			if l, err = s.index.emptyLayout(table); err != nil {
+			c, err := s.index.emptyChild(table, tables)
+			if err != nil {
 				return nil, err
 			}
-			children[table.TableName] = newChild(table, l)
+			children[table.TableName], l = c, c.layout
 		}
 		if err := s.index.setLayout(record.Offset{}, table.TableName, l); err != nil {
 			return nil, err

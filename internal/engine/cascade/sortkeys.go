@@ -28,7 +28,7 @@ func needsSource(column *record.Column) bool {
 	return column.Type == record.TypeText && !bytewise
 }
 
-// prepare asks at once for the sort keys that prefix would ask for row by row.
+// prepare asks at once for the sort keys that append would ask for row by row.
 func (s *sortKeys) prepare(ctx context.Context, table *record.Table, columns []int, rows []record.Row, places []int) error {
 	for i, c := range columns {
 		column := &table.Columns[c]
@@ -70,29 +70,21 @@ func (s *sortKeys) fetch(ctx context.Context, column *record.Column, texts []str
 	return nil
 }
 
-// prefix returns the bytes for the row's values at the places, compared as the table's columns are. It returns nil if one of the
-// values is NULL, which matches nothing.
-func (s *sortKeys) prefix(ctx context.Context, table *record.Table, columns []int, row record.Row, places []int) ([]byte, error) {
-	key := make([]byte, 0, 32)
-	for i, c := range columns {
-		switch column, value := &table.Columns[c], row[places[i]]; {
-		case value.Kind() == record.KindNull:
-			return nil, nil
-		case needsSource(column):
-			text := collated{column.Collation, value.Text()}
-			if _, known := s.cache[text]; !known {
-				if err := s.fetch(ctx, column, []string{text.text}); err != nil {
-					return nil, err
-				}
+// append appends the bytes for a value that is not NULL, compared as the column's values are.
+func (s *sortKeys) append(ctx context.Context, key []byte, column *record.Column, value record.Value) ([]byte, error) {
+	switch {
+	case needsSource(column):
+		text := collated{column.Collation, value.Text()}
+		if _, known := s.cache[text]; !known {
+			if err := s.fetch(ctx, column, []string{text.text}); err != nil {
+				return nil, err
 			}
-			key = record.String(s.cache[text]).AppendKey(key)
-		case column.Type == record.TypeText && column.PadsSpaces():
-			key = record.String(strings.TrimRight(value.Text(), " ")).AppendKey(key)
-		case value.Kind() == record.KindFloat && value.Float() == 0: // -0 equals 0
-			key = record.Float(0).AppendKey(key)
-		default:
-			key = value.AppendKey(key)
 		}
+		value = record.String(s.cache[text])
+	case column.Type == record.TypeText && column.PadsSpaces():
+		value = record.String(strings.TrimRight(value.Text(), " "))
+	case value.Kind() == record.KindFloat && value.Float() == 0: // -0 equals 0
+		value = record.Float(0)
 	}
-	return key, nil
+	return value.AppendKey(key), nil
 }

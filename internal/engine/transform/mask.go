@@ -89,6 +89,9 @@ func (m Mask) compile(from record.Column) (to record.Column, mask func(record.Va
 	to.Default, to.Generated, to.AutoIncrement = nil, "", false
 	through := func(change func(string) string) func(record.Value) (record.Value, error) {
 		return func(value record.Value) (record.Value, error) {
+			if value.Kind() == record.KindMasked {
+				return value, nil
+			}
 			text, err := format.ToText(&from, value)
 			return record.String(change(text)), err
 		}

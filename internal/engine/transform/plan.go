@@ -55,6 +55,9 @@ type column struct {
 	// hashed is set if distinct source values stay distinct after masking, and blurred if they may become equal.
 	hashed, blurred bool
 	tag             bool
+	// masks has the masks that were applied to the column, in order.
+	masks          []func(record.Value) (record.Value, error)
+	maskSignatures string
 }
 
 // step is one operation on a row. Only one of its two functions is set.
@@ -274,12 +277,14 @@ func (p *plan) mask(rule numbered) error {
 		p.note("mask", c.Name, mask.signature())
 		p.concealed = append(p.concealed, c.Name)
 		c.Column, c.hashed, c.blurred = masked, c.hashed || mask.Method == Hash, c.blurred || mask.Method != Hash
-		c.at = p.makeValue("mask "+c.Name, func(row record.Row) (record.Value, error) {
-			if row[at] == record.Null() {
-				return row[at], nil
+		apply := func(value record.Value) (record.Value, error) {
+			if value == record.Null() {
+				return value, nil
 			}
-			return hide(row[at])
-		})
+			return hide(value)
+		}
+		c.masks, c.maskSignatures = append(c.masks, apply), c.maskSignatures+mask.signature()
+		c.at = p.makeValue("mask "+c.Name, func(row record.Row) (record.Value, error) { return apply(row[at]) })
 	}
 	return nil
 }

@@ -73,6 +73,9 @@ func (p *plan) project(work record.Row) record.Row {
 	out := make(record.Row, len(p.columns))
 	for i := range out {
 		out[i] = work[p.columns[i].at]
+		if out[i].Kind() == record.KindMasked {
+			out[i] = record.String(out[i].Text())
+		}
 	}
 	return out
 }

@@ -289,3 +289,127 @@ func TestCascadesOfATaskThatImportsNothing(t *testing.T) {
 	expectNoReload(t, k.catchUp(t))
 	expectFromDuckDB(t, "SELECT count(*) = 10 AND bool_and(id % 9 = 0 AND _operation_type_ = 'D') AS once FROM read_parquet("+files.files("c")+")", "[map[once:true]]")
 }
+
+// expectNotInIndex fails if a file of the task's index of cascades has one of the texts.
+func expectNotInIndex(t *testing.T, k *task, texts ...string) {
+	t.Helper()
+	paths, _ := filepath.Glob(filepath.Join(k.dir, "state", k.name, "cascades.db*"))
+	if len(paths) == 0 {
+		t.Fatal("the task has no index")
+	}
+	for _, path := range paths {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, text := range texts {
+			if bytes.Contains(content, []byte(text)) {
+				t.Errorf("%s has %q", filepath.Base(path), text)
+			}
+		}
+	}
+}
+
+// expectAsImported compares the current rows of some tables, given with their keys, with those of a new import.
+func expectAsImported(t *testing.T, source database, streamed lake, rules []rule, keys map[string][]string) {
+	t.Helper()
+	imported := lake(t.TempDir())
+	newTask(t, source, imported).set("transforms", rules).catchUp(t)
+	for table, key := range keys {
+		var columns []string
+		for _, row := range testserver.DuckDB(t, "SELECT column_name FROM (DESCRIBE FROM read_parquet("+imported.files(table)+"))") {
+			if column := row["column_name"].(string); column[0] != '_' && column != "dt" {
+				columns = append(columns, column)
+			}
+		}
+		rows := func(l lake) string {
+			return fmt.Sprint(testserver.DuckDB(t, "SELECT "+strings.Join(columns, ", ")+" FROM ("+l.current(t, table, columns, key)+") ORDER BY ALL"))
+		}
+		if got, want := rows(streamed), rows(imported); got != want || want == "[]" {
+			t.Errorf("the stream leaves %s with\n%s\nand an import with\n%s", table, got, want)
+		}
+	}
+}
+
+// In clinic, each value starts with its column's name. A ward's code is compared without regard to case.
+const clinic = `
+	CREATE TABLE ward (id INT PRIMARY KEY, code VARCHAR(20) COLLATE utf8mb4_unicode_ci UNIQUE);
+	CREATE TABLE patient (ssn VARCHAR(20) PRIMARY KEY, code VARCHAR(20) COLLATE utf8mb4_unicode_ci, ward INT,
+		email VARCHAR(20), card VARCHAR(20), born DATE, pin INT, note VARCHAR(20), illness VARCHAR(20), details VARCHAR(40),
+		FOREIGN KEY (code) REFERENCES ward (code) ON DELETE CASCADE ON UPDATE CASCADE,
+		FOREIGN KEY (ward) REFERENCES ward (id) ON DELETE SET NULL ON UPDATE CASCADE);
+	CREATE TABLE stay (ssn VARCHAR(20), note VARCHAR(20), email VARCHAR(20),
+		FOREIGN KEY (ssn) REFERENCES patient (ssn) ON DELETE CASCADE ON UPDATE CASCADE);
+	INSERT INTO ward VALUES (1, 'code-a'), (2, 'code-b'), (3, 'code-c');`
+
+func admit(first, last int) (script string) {
+	for n := first; n <= last; n++ {
+		script += fmt.Sprintf(`INSERT INTO patient VALUES ('ssn-%[1]d', 'CODE-%[2]c', %[3]d, NULLIF('email-%[1]d', 'email-4'), 'card-%[1]d', '1971-02-03',
+			%[1]d, 'note-%[1]d', 'illness-%[1]d', '{"city": "c%[1]d", "x": "details-"}');
+			INSERT INTO stay VALUES ('ssn-%[1]d', 'note-a', 'email-%[1]d'), ('ssn-%[1]d', 'note-b', 'email-%[1]d');`, n, 'a'+n%3, 1+n/3%3)
+	}
+	return script
+}
+
+// The cascaded rows must be those that a new import gives, though the index has lost their real values.
+func TestTheIndexOfCascadesHidesWhatTransformsHide(t *testing.T) {
+	t.Parallel()
+	hash, partial := rule{"method": "hash", "secret": "pepper"}, rule{"method": "partial", "keepLast": 1}
+	for name, c := range map[string]struct {
+		rules  []rule
+		hidden []string
+	}{
+		"with a secret": {[]rule{
+			{"parse": rule{"details": rule{"city": "varchar(9)"}}, "mask": rule{"ssn": hash, "code": hash, "email": hash, "card": partial}},
+			{"mask": rule{"card": hash, "born": partial, "pin": rule{"method": "constant", "value": "7"}}, "exclude": []string{"note", "illness", "details"}},
+		}, []string{"ssn-", "details-"}},
+		"with none": {[]rule{
+			{"mask": rule{"email": partial, "card": partial, "born": partial, "illness": rule{"method": "null"}}, "exclude": []string{"note", "code"}},
+		}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			source, streamed := newSource(t, "mariadb", clinic+admit(1, 9)), lake(t.TempDir())
+			k := newTask(t, source, streamed).set("transforms", c.rules)
+			k.catchUp(t)
+			source.exec(t, admit(10, 18)+`UPDATE ward SET code = 'code-z' WHERE id = 1; UPDATE ward SET id = 7 WHERE id = 1;
+				UPDATE patient SET ssn = 'ssn-99', note = 'note-new' WHERE ssn = 'ssn-3'; UPDATE ward SET code = 'Code-Z' WHERE id = 7`)
+			expectNoReload(t, k.catchUp(t))
+			source.exec(t, `ALTER TABLE patient ADD late INT; DELETE FROM stay WHERE note = 'note-a' AND ssn < 'ssn-2';
+				DELETE FROM ward WHERE id = 2; UPDATE ward SET code = 'code-y' WHERE id = 7`)
+			expectNoReload(t, k.catchUp(t))
+			expectNotInIndex(t, k, append(c.hidden, "email-", "card-", "note-", "illness-", "1971-02", "code-", "CODE-", "Code-", "pepper")...)
+			expectAsImported(t, source, streamed, c.rules, map[string][]string{"patient": {"ssn"}, "stay": nil})
+		})
+	}
+}
+
+func TestANewMaskReachesTheIndexOfCascades(t *testing.T) {
+	t.Parallel()
+	k := newTask(t, newSource(t, "mariadb", clinic+admit(1, 100)), lake(t.TempDir()))
+	k.catchUp(t)
+	k.set("transforms", []rule{{"exclude": []string{"illness"}, "keepOldRows": true}})
+	k.start(t, "run", "--until", "caught-up").expectExit(t, 0, "importing a table again")
+	expectNotInIndex(t, k, "illness-")
+	// A table that has left the task leaves nothing in the file's free pages.
+	k.set("source.exclude", []string{"stay"}).catchUp(t)
+	expectNotInIndex(t, k, "note-b")
+}
+
+func TestCascadesThroughConcealedForeignKeys(t *testing.T) {
+	t.Parallel()
+	random, source, files := rand.New(rand.NewPCG(*seed, 22)), newSource(t, "mariadb", estate), lake(t.TempDir())
+	hash := rule{"method": "hash", "secret": "pepper"}
+	rules := []rule{
+		{"tables": []string{"field"}, "mask": rule{"code": hash}},
+		{"tables": []string{"crop"}, "mask": rule{"code": hash, "id": hash}, "exclude": []string{"farm"}},
+		{"tables": []string{"task"}, "mask": rule{"crop": hash}, "exclude": []string{"up"}},
+		{"tables": []string{"visit"}, "mask": rule{"farm": hash}, "exclude": []string{"task"}},
+	}
+	k := newTask(t, source, files).set("transforms", rules)
+	for range 3 {
+		workEstate(t, source, random, 400)
+		expectNoReload(t, k.catchUp(t))
+	}
+	expectAsImported(t, source, files, rules, map[string][]string{"field": {"code", "n"}, "crop": {"id"}, "task": {"id"}, "visit": nil})
+}
