@@ -100,6 +100,7 @@ type Source struct {
 	RenameFinder    RenameFinder
 	EncodedReader   EncodedReader
 	Collator        Collator
+	OldRowChecker   OldRowChecker
 	// LogsCascades is set if the log includes the child rows that foreign key cascades change. A source that describes
 	// no foreign keys, such as PostgreSQL, may leave it false.
 	LogsCascades bool
@@ -220,6 +221,8 @@ type Plan struct {
 	SourceInstance string
 	// PartialImages is set when the source logs partial row images by default.
 	PartialImages bool
+	// OldRowGaps has the tables whose old rows the source logs in part.
+	OldRowGaps map[record.TableName]OldRowGap
 	// ImportOnly is set for a task that ends after its import.
 	ImportOnly bool
 	// Sample is set if a queue source should also try its next messages. A run needs no such trial.

@@ -89,6 +89,8 @@ type Change struct {
 	Rekeyed bool
 	// Tentative marks a change whose row may not exist in the sink.
 	Tentative bool
+	// OldKeyOnly is set if the NULLs outside the key of Before stand for values that are not known.
+	OldKeyOnly bool
 	// ChecksOff is set when the source had foreign key checks off, so that nothing cascaded, or has logged what did.
 	ChecksOff bool
 }

@@ -81,6 +81,10 @@ func (o *openTask) check(ctx context.Context, sourceErr, sinkErr error) []*fault
 		note("sink", err)
 		plan = o.plan(ctx, checkpoint, returning, note)
 		problems = slices.Concat(problems, refused, o.source.Check(ctx, plan))
+		if o.source.OldRowChecker != nil && o.sinkDriver().CurrentRows && !plan.ImportOnly {
+			plan.OldRowGaps, err = o.source.OldRowChecker.OldRowGaps(ctx)
+			note("source", err)
+		}
 	}
 	if o.partitioned() {
 		plan.Tables = nil // the schemas were derived from the sink, and the source has already checked them

@@ -41,6 +41,7 @@ func (p *plan) appendChange(out []record.Change, change *record.Change, to desti
 	if err != nil {
 		return out, err
 	}
+	mapped.OldKeyOnly = to.queue && mapped.Tentative && !p.knows(change.Before)
 	had, has := mapped.Before != nil, mapped.After != nil
 	if change.Rekeyed && had && has && !mapped.Tentative || change.Op == record.Update && had && has && (!mapped.Tentative || to.parent || to.queue) {
 		mapped.Tentative = mapped.Tentative || mayLack

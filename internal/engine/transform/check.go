@@ -59,6 +59,7 @@ func (w *wrapper) Check(ctx context.Context, source connector.Plan) (problems []
 		return outputs
 	}
 	mapped := source
+	mapped.OldRowGaps = mapOldRowGaps(source.OldRowGaps, plans)
 	mapped.Tables, mapped.Imports, mapped.Exact = outputs(source.Tables), outputs(source.Imports), outputs(source.Exact)
 	for _, problem := range w.Sink.Check(ctx, mapped) {
 		if !slices.ContainsFunc(problems, func(other *fault.Problem) bool { return *other == *problem }) {

@@ -189,3 +189,32 @@ func TestMySQLIntoDeltaTablesUnderKills(t *testing.T) {
 		INSERT INTO stock VALUES (7, 'eu', 8, NULL, '2026-02-01 00:00:00')`)
 	expect("map[amount:7 at:2026-01-31 12:00:00 id:7 region:eu]", "map[amount:8 at:2026-02-01 00:00:00 id:7 region:eu]")
 }
+
+func TestDeltaPartitionsNeedOldRowsFromPostgres(t *testing.T) {
+	t.Parallel()
+	server, postgres := maxcomputetest.Start(t), testserver.SharedPostgres(t)
+	p := newFromPostgres(t, postgres, "postgres", `
+		CREATE TABLE stock (id int PRIMARY KEY, region text, note text) PARTITION BY RANGE (id);
+		CREATE TABLE low PARTITION OF stock FOR VALUES FROM (0) TO (9);
+		INSERT INTO stock VALUES (1, 'eu', 'a')`)
+	k := p.set("sink.url", server.URL()).set("sink.partitionBy", "region")
+	k.start(t, "check").expectExit(t, 0) // a change log needs no old partition
+	k.set("sink.changeLog", false).refuses(t, "column region", `"stock" REPLICA IDENTITY FULL;`, `"low" REPLICA IDENTITY FULL;`)
+
+	k.set("sink.partitionBy", "area").set("transforms", []rule{{"add": rule{"area": "id % 2"}}}).start(t, "check").expectExit(t, 0)
+	k.set("transforms", []rule{{"rename": rule{"region": "area"}, "route": "goods", "mask": rule{"note": rule{"method": "partial"}}}})
+	p.exec(t, "ALTER TABLE stock REPLICA IDENTITY FULL")
+	k.refuses(t, "column area", `"low" REPLICA IDENTITY FULL;`)
+
+	p.exec(t, "ALTER TABLE low REPLICA IDENTITY FULL")
+	k.catchUp(t)
+	p.exec(t, "UPDATE stock SET region = 'us'")
+	k.catchUp(t)
+	// Preflight cannot see this change, and the mask hides that its old row is partial.
+	p.exec(t, `ALTER TABLE stock REPLICA IDENTITY DEFAULT; ALTER TABLE low REPLICA IDENTITY DEFAULT; UPDATE stock SET region = 'cn';
+		ALTER TABLE stock REPLICA IDENTITY FULL; ALTER TABLE low REPLICA IDENTITY FULL`)
+	k.refuses(t, "old value of column area")
+	if got := fmt.Sprint(server.Rows("public_goods")); got != "[map[area:us id:1 note:*]]" {
+		t.Errorf("the table holds %s", got)
+	}
+}

@@ -66,6 +66,18 @@ func (r *route) checkCurrentRows(inexactOldRows bool) *fault.Problem {
 	return nil
 }
 
+// checkOldRows refuses a table of current rows whose partition is named by a column that the source's old rows lack.
+func (r *route) checkOldRows(gap connector.OldRowGap) (problems []*fault.Problem) {
+	for _, l := range r.movableBy() {
+		if r.layout.CurrentRows && l.column != nil && slices.Contains(gap.Columns, l.column.Name) {
+			return append(problems, fault.New("table "+r.source.String(), "sink.partitionBy names column %s, and the source does not log its old values, "+
+				"so an update or a delete would not say which partition has the row", l.column.Name).
+				WithFix("%s or name only columns of the key in sink.partitionBy", gap.Fix))
+		}
+	}
+	return nil
+}
+
 // movableBy returns the levels whose value can change while a row keeps its key.
 func (r *route) movableBy() (levels []level) {
 	for _, l := range r.levels {
@@ -95,7 +107,7 @@ func (p *parcel) addCurrent(r *route, e event, change *record.Change) error {
 	hasOld := change.Op == record.Delete || hasOldRow(change)
 	leaves := change.Op == record.Delete
 	for i, column := range r.locating {
-		if i >= len(r.key) && (!hasOld || !change.Before[column].Known()) {
+		if i >= len(r.key) && (!hasOld || change.OldKeyOnly || !change.Before[column].Known()) {
 			return fault.New("table "+r.source.String(), "a change lacks the old value of column %s, which names the partition that has the row",
 				r.source.Columns[column].Name).
 				WithFix("have the source log whole old rows (in PostgreSQL, REPLICA IDENTITY FULL), and run `millrace resync` for the table")

@@ -8,6 +8,7 @@ package warehousesink
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -99,7 +100,7 @@ func (s *Sink) Check(ctx context.Context, plan connector.Plan) (problems []*faul
 			continue
 		}
 		layouts = append(layouts, r.layout)
-		problems = append(problems, r.missingColumns(plan.FirstRun)...)
+		problems = slices.Concat(problems, r.missingColumns(plan.FirstRun), r.checkOldRows(plan.OldRowGaps[table.TableName]))
 	}
 	return append(problems, s.target.Check(ctx, layouts)...)
 }

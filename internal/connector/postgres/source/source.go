@@ -87,7 +87,7 @@ func Open(ctx context.Context, config connector.SourceConfig) (connector.Source,
 	}
 	source := connector.NewSource(s)
 	source.Confirmer, source.SlotOwner, source.TimelineChecker, source.Prober, source.Browser = s, s, s, s, s.Browse()
-	source.EncodedReader, source.CutoverSource = s, s
+	source.EncodedReader, source.CutoverSource, source.OldRowChecker = s, s, s
 	source.RenameFinder, source.StreamsBeside = s, config.LogStore != nil
 	return source, nil
 }
