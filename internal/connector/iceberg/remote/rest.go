@@ -132,8 +132,9 @@ func (e explainer) send(request *http.Request) (*http.Response, error) {
 		}
 	case status == http.StatusForbidden:
 		err = problem.WithFix("check the credentials, and let them create, read and update the namespace and its tables")
-	case status == http.StatusInternalServerError: // SeaweedFS answers so to a name with a capital letter
-		err = fault.Transient(problem.WithFix("see the catalog's log; some catalogs take only names of a-z, 0-9 and _, which a transform can give"))
+	case status == http.StatusInternalServerError: // SeaweedFS answers so to a wrong prefix, and to a name with a capital letter
+		err = fault.Transient(problem.WithFix("see the catalog's log, and check the URL's warehouse and prefix; " +
+			"some catalogs take only names of a-z, 0-9 and _, which a transform can give"))
 	case status == http.StatusTooManyRequests, status == http.StatusRequestTimeout, status > http.StatusInternalServerError:
 		err = fault.Transient(problem.WithFix("check that the catalog is up; a longer sink.flushIntervalMs makes fewer commits"))
 	case status >= http.StatusMultipleChoices && status < http.StatusBadRequest: // following it would pass the token on
