@@ -97,8 +97,7 @@ func (b *bucketVersions) add(ctx context.Context, folder string, number int, met
 	if err != nil {
 		return err
 	}
-	files := b.stores.IO(ctx, nil)
-	bucket, key, err := files.Resolve(metadataPath(folder, number))
+	bucket, key, err := b.stores.IO(ctx, nil).Resolve(metadataPath(folder, number))
 	if err != nil {
 		return err
 	}
@@ -113,7 +112,11 @@ func (b *bucketVersions) add(ctx context.Context, folder string, number int, met
 		return cmp.Or(err, table.ErrCommitFailed)
 	}
 	b.parsed.Store(folder, bucketVersion{&folderVersion{number: number, meta: meta}, object})
-	return files.WriteFile(folder+"/metadata/version-hint.text", []byte(strconv.Itoa(number)))
+	return b.writeHint(ctx, folder, number)
+}
+
+func (b *bucketVersions) writeHint(ctx context.Context, folder string, number int) error {
+	return b.files(ctx).WriteFile(folder+"/metadata/version-hint.text", []byte(strconv.Itoa(number)))
 }
 
 func (b *bucketVersions) check(ctx context.Context) error {

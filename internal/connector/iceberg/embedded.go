@@ -26,6 +26,8 @@ type versions interface {
 	// add makes meta the table's metadata of the given number. It returns table.ErrCommitFailed if another writer has that number
 	// or a later one.
 	add(ctx context.Context, folder string, number int, meta table.Metadata) error
+	// writeHint stores the current number in version-hint.text, which some engines trust. It is the last step of add.
+	writeHint(ctx context.Context, folder string, number int) error
 	files(ctx context.Context) storage
 }
 
@@ -73,6 +75,15 @@ func (c embeddedCatalog) CreateTable(ctx context.Context, id table.Identifier, s
 		return nil, err
 	}
 	return c.LoadTable(ctx, id)
+}
+
+// renewHint makes a table's version hint name its newest metadata.
+func (c embeddedCatalog) renewHint(ctx context.Context, id table.Identifier) error {
+	current, err := c.newest(ctx, c.folder(id))
+	if err != nil {
+		return err
+	}
+	return c.writeHint(ctx, c.folder(id), current.number)
 }
 
 // CommitTable implements tableCatalog.

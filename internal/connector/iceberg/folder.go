@@ -137,7 +137,7 @@ func sameFile(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
-func (c *folderVersions) add(_ context.Context, folder string, number int, meta table.Metadata) error {
+func (c *folderVersions) add(ctx context.Context, folder string, number int, meta table.Metadata) error {
 	text, err := json.Marshal(meta)
 	if err != nil {
 		return err
@@ -172,7 +172,11 @@ func (c *folderVersions) add(_ context.Context, folder string, number int, meta 
 	if info, err := os.Stat(final); err == nil {
 		c.parsed.Store(folder, &folderVersion{number, info, meta})
 	}
-	hint := final + "." + randomText() + draftSuffix
+	return c.writeHint(ctx, folder, number)
+}
+
+func (c *folderVersions) writeHint(_ context.Context, folder string, number int) error {
+	hint := metadataPath(folder, number) + "." + randomText() + draftSuffix
 	if err := (disk{}).WriteFile(hint, []byte(strconv.Itoa(number))); err != nil {
 		return err
 	}

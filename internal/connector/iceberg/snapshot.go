@@ -72,6 +72,12 @@ func (c *lakeCatalog) commit(ctx context.Context, id table.Identifier, base tabl
 		} else if added == nil || meta == nil || meta.SnapshotByID(added.SnapshotID) == nil {
 			return nil, err
 		}
+		// The commit counts, but it may have been cut short before its last step.
+		if embedded, ok := c.tableCatalog.(embeddedCatalog); ok {
+			if err := embedded.renewHint(ctx, id); err != nil {
+				return nil, err
+			}
+		}
 	}
 	removeOldMetadata(base, meta, files)
 	return meta, nil

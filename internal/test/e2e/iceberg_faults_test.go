@@ -5,9 +5,12 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path"
+	"path/filepath"
 	"regexp"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,10 +23,10 @@ var icebergSteps = []*regexp.Regexp{
 	regexp.MustCompile(`^(PUT .*/(seat|scan)/metadata/v\d+\.metadata\.json|POST .*/tables/(seat|scan))$`),
 	regexp.MustCompile(`^(PUT .*/checkpoint_.*\.metadata\.json|POST .*/tables/millrace_checkpoint_.*)$`),
 	regexp.MustCompile(`^PUT .*-deletes\.parquet$`),
-	regexp.MustCompile(`^PUT .*/data/.*\d\.parquet$`),
+	regexp.MustCompile(`^PUT .*/(seat|scan)/data/.*\d\.parquet$`),
 	regexp.MustCompile(`^PUT .*/metadata/snap-`),
 	regexp.MustCompile(`^DELETE .*-keys\.stats$`),
-	regexp.MustCompile(`^DELETE .*\.(avro|parquet)$`),
+	regexp.MustCompile(`^DELETE .*/(seat|scan)/.*\.(avro|parquet)$`),
 }
 
 // An outage begins with a chosen request, which is carried out and gets no reply. No later request gets through until it ends.
@@ -132,5 +135,32 @@ func TestIcebergOnAFlakyS3UnderKills(t *testing.T) {
 			k.catchUp(t)
 			succeed(t, compare.Iceberg(source.Database, readPlaces(t, testserver.PyIceberg, place)[0]))
 		})
+	}
+}
+
+// An engine that trusts the hint would otherwise read old rows until the table's next commit.
+func TestIcebergsVersionHintFollowsACommitThatWasCutShort(t *testing.T) {
+	t.Parallel()
+	const hint = "item/metadata/version-hint.text"
+	store := testserver.SharedSeaweedFS(t)
+	prefix := store.NewPrefix()
+	var refusing atomic.Bool
+	endpoint := store.Proxy(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if r.URL.Path == path.Join("/", testserver.S3Bucket, prefix, hint) && refusing.Swap(false) {
+			w.WriteHeader(http.StatusForbidden)
+		} else {
+			server.ServeHTTP(w, r)
+		}
+	})
+	source := newSource(t, "mariadb", items)
+	k := newTask(t, source, bucketLake("iceberg:"+testserver.S3URL(endpoint, prefix)))
+	k.catchUp(t)
+	source.exec(t, "INSERT INTO item VALUES (9, 'nine')")
+	refusing.Store(true)
+	k.catchUp(t)
+	number, err := os.ReadFile(filepath.Join(store.Download(t, prefix, hint), hint))
+	succeed(t, err)
+	if newest := path.Base(store.IcebergCatalog(t, prefix)["item"]); refusing.Load() || newest != fmt.Sprintf("v%s.metadata.json", number) {
+		t.Errorf("the hint is %s, and the newest metadata is %s; no hint was refused: %v", number, newest, refusing.Load())
 	}
 }
