@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -13,13 +14,18 @@ import (
 
 // Iceberg compares the table names, column names and values with what an outside reader found in Iceberg tables.
 //
-// Values are as in SQLite, except that a zero keeps its sign, and a date that the calendar lacks must be NULL.
+// Values are as in SQLite, except that a zero keeps its sign, and a date that the calendar lacks must be NULL. A table that the
+// source has dropped stays in the sink, and must be empty.
 func Iceberg(source Database, tables map[string]testserver.IcebergTable) error {
 	from, err := source.open()
 	if err != nil {
 		return err
 	}
 	defer from.db.Close()
+	tables = maps.Clone(tables)
+	maps.DeleteFunc(tables, func(name string, table testserver.IcebergTable) bool {
+		return from.tables[name] == nil && table.Error == "" && len(table.Rows) == 0
+	})
 	to := &side{tables: map[string][]column{}}
 	for name, table := range tables {
 		if table.Error != "" {
