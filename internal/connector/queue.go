@@ -23,6 +23,12 @@ type QueueOptions struct {
 	Group string
 	// TimeZone is a name that format.ParseZone takes, or empty.
 	TimeZone string
+	// Placeholder is the producer's unavailable.value.placeholder, or empty.
+	Placeholder string
+	// KeyEncoding is avro.FramedKeys, avro.PlainKeys, or empty.
+	KeyEncoding string
+	// Omitted is OmitsNulls, OmitsUnchanged, or empty.
+	Omitted string
 
 	// Partitioning is ByKey, ByTable or Single.
 	Partitioning string
@@ -35,6 +41,13 @@ type QueueOptions struct {
 	// ExactlyOnce makes the sink Transactional.
 	ExactlyOnce bool
 }
+
+// What a producer leaves out of its rows.
+const (
+	OmitsNulls = "nulls"
+	// OmitsUnchanged describes MySQL's minimal row images: an update lacks what did not change, and an insert what got its default.
+	OmitsUnchanged = "unchanged"
+)
 
 // The ways to choose a message's partition.
 const (

@@ -31,6 +31,8 @@ type Options struct {
 	PostgresDatabase string
 	// TimeZone is the zone in which a DataWorks task turned dates into numbers, or nil if that is not known.
 	TimeZone *time.Location
+	// Placeholder is a Debezium connector's unavailable.value.placeholder, or empty if that is not known.
+	Placeholder string
 }
 
 // Format is one message format. It is safe for concurrent use.
@@ -106,6 +108,8 @@ type Event struct {
 	BareKey *Field
 	// NewKey is set in a delete that is the first half of a change of key, if the second half may have Unavailable fields.
 	NewKey []Field
+	// Suspicion, if it is set, says why a value of After may be no data. The row must then not be written.
+	Suspicion error
 }
 
 // Field is one named value of a message.
@@ -125,6 +129,8 @@ type Field struct {
 	// Auxiliary is set for the producer's metadata, and for a field that only the message's key has. It gets no new column,
 	// unless the table's key needs one.
 	Auxiliary bool
+	// Long is set for a bare key that was read as the eight bytes of Kafka's LongSerializer.
+	Long bool
 
 	// exactAs holds the Type of Exact's column, and the Charset of text that has no UTF-8 reading.
 	exactAs *record.Column

@@ -20,7 +20,7 @@ func BareKey(key []byte) *Field {
 	case !isText && len(key) == 4:
 		return &Field{JSON: strconv.Itoa(int(int32(binary.BigEndian.Uint32(key))))}
 	case !isText && len(key) == 8:
-		return &Field{JSON: strconv.FormatInt(int64(binary.BigEndian.Uint64(key)), 10)}
+		return &Field{JSON: strconv.FormatInt(int64(binary.BigEndian.Uint64(key)), 10), Long: true}
 	case !isText, text == "", text[0] == '{':
 		return nil
 	case text[0] == '"' && text[len(text)-1] == '"' && jsonscan.Check(text, 1) == nil:

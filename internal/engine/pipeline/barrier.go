@@ -142,6 +142,9 @@ func (c *coordinator) applyDDL(ctx context.Context, batch *record.Batch) error {
 		err = c.planRead(&update, batch.DDL, verdict)
 	}
 	if recopy, ok := errors.AsType[*connector.RecopyError](err); ok {
+		if batch.DDL.Structural {
+			return cannotFollow(batch.DDL, recopy.Reason)
+		}
 		// The sink's tables may have the old schema or the new one, so they must be created again.
 		return c.recopy(ctx, recopy.Recopy, func(s *connector.TableState) { allowForBothShapes(s, batch.DDL) })
 	}

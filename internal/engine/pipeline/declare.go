@@ -5,6 +5,7 @@ import (
 
 	"millrace/internal/connector"
 	"millrace/internal/engine/dispatch"
+	"millrace/internal/fault"
 	"millrace/internal/record"
 )
 
@@ -87,4 +88,10 @@ func Reshape(ctx context.Context, env connector.Env, sink connector.Sink, declar
 		env.Log.Info("creating or altering a sink table to match the columns in its messages", "table", declared.Table.String(), "columns", len(declared.Shape.Columns))
 		return shaper.Reshape(ctx, declared.Shape, declared.Retype)
 	}
+}
+
+// cannotFollow is the error for a queue's DDL message that only a new import of its table could carry out.
+func cannotFollow(ddl *record.DDL, reason string) error {
+	return fault.New("table "+ddl.Names()[0].String(), "the task cannot follow %.300q: %s, and a queue cannot be imported again", ddl.SQL, reason).
+		WithFix("give the sink's table the columns and values that it should have after the statement, and pass the message with ddl.%s: ignore", ddl.Kind)
 }

@@ -23,13 +23,15 @@ type Reader struct {
 	registry *registry.Client
 	topic    string
 	plans    sync.Map // of *readPlan, by id
-	// framesKeys says, for each id that a key has spelled, whether such a key is a frame.
-	framesKeys sync.Map
+	// keyEncoding is FramedKeys, PlainKeys, or empty.
+	keyEncoding string
+	// keyUses has the registry.KeyUse of each id that a key has spelled.
+	keyUses sync.Map
 }
 
 // NewReader returns a reader of the topic. With a nil registry it refuses every framed message.
-func NewReader(client *registry.Client, topic string) *Reader {
-	return &Reader{registry: client, topic: topic}
+func NewReader(client *registry.Client, topic, keyEncoding string) *Reader {
+	return &Reader{registry: client, topic: topic, keyEncoding: keyEncoding}
 }
 
 // readPlan says how to read the messages of one schema.
@@ -108,18 +110,7 @@ func (r *Reader) Fetch(ctx context.Context, m *message.Message) error {
 	if err := r.fetch(ctx, valueID); err != nil {
 		return err
 	}
-	keyID, _ := unframe(m.Key)
-	if _, known := r.framesKeys.Load(keyID); known || keyID == 0 {
-		return nil
-	}
-	framed, err := r.registry.MayFrameKeys(ctx, r.topic, keyID)
-	if framed {
-		err = r.fetch(ctx, keyID)
-	}
-	if err == nil {
-		r.framesKeys.Store(keyID, framed)
-	}
-	return err
+	return r.fetchKey(ctx, m)
 }
 
 func (r *Reader) fetch(ctx context.Context, id int) error {
@@ -133,26 +124,6 @@ func (r *Reader) fetch(ctx context.Context, id int) error {
 	return err
 }
 
-// longBytes is the size of a key from Kafka's LongSerializer.
-const longBytes = 8
-
-// hasFramedKey distinguishes a frame from a binary key that begins with a zero byte.
-func (r *Reader) hasFramedKey(m *message.Message) (bool, error) {
-	id, _ := unframe(m.Key)
-	if id == 0 {
-		return false, nil
-	}
-	if r.registry == nil {
-		// Only a tombstone depends on its key.
-		return len(m.Value) == 0 && len(m.Key) != longBytes, nil
-	}
-	framed, known := r.framesKeys.Load(id)
-	if !known {
-		return false, ErrNotFetched
-	}
-	return framed.(bool), nil
-}
-
 // Read replaces a message's framed key and value by JSON, and leaves any others as they are. It does no I/O. After an error the
 // message is unchanged.
 func (r *Reader) Read(m *message.Message) error {
@@ -161,7 +132,7 @@ func (r *Reader) Read(m *message.Message) error {
 		return err
 	}
 	key := m.Key
-	framedKey, err := r.hasFramedKey(m)
+	framedKey, err := r.hasFramedKey(m, value)
 	if framedKey {
 		key, err = r.read("key", key)
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -68,7 +69,7 @@ func TestOtherKeysAndSchemaTypes(t *testing.T) {
 		t.Errorf("Protobuf gives %v", err)
 	}
 	for _, m := range []message.Message{{Value: value}, {Key: value}} {
-		if err := NewReader(nil, "orders").Read(&m); err == nil || !strings.Contains(err.Error(), "set source.registry") {
+		if err := NewReader(nil, "orders", "").Read(&m); err == nil || !strings.Contains(err.Error(), "set source.registry") {
 			t.Errorf("a frame with no registry gives %v", err)
 		}
 	}
@@ -84,23 +85,32 @@ func TestABinaryKeyIsNoFrame(t *testing.T) {
 	row, foreign := register("orders-value", holding(`"int"`)), register("users-key", `"long"`)
 	long := func(frame []byte) string { return string(frame) + "\x80\x80\x01" } // The body fits both schemas.
 	unknown := string(binary.BigEndian.AppendUint64(nil, 1767225600000))
-	for _, key := range []string{unknown, long(row), long(foreign), "\x00123456789abcdef"} {
-		for _, value := range []string{long(row), `{"v":1}`, ""} {
-			m := message.Message{Key: []byte(key), Value: []byte(value)}
-			if err := r.read(&m); err != nil || string(m.Key) != key {
-				t.Errorf("the key %q beside %q gives %q, %v", key, value, m.Key, err)
-			}
+	const asked = "source.keyEncoding"
+	for _, c := range []struct{ topic, encoding, key, value, want string }{
+		{"orders", "", unknown, "", unknown},
+		{"orders", "", "\x00123456789abcdef", "", "\x00123456789abcdef"},
+		{"orders", "", string(foreign) + "\x02\x02\x02", "", string(foreign) + "\x02\x02\x02"},
+		{"orders", "", long(row), long(row), asked},
+		{"orders", "", long(foreign), "", asked},
+		{"orders", PlainKeys, long(foreign), "", long(foreign)},
+		{"users", "", long(foreign), "", "8192"},
+		{"users", "", long(foreign), fmt.Sprintf(`{"id":%d}`, binary.BigEndian.Uint64([]byte(long(foreign)))), asked},
+		{"users", "", long(row), "", asked},
+		{"users", PlainKeys, unknown, "", unknown},
+		{"mirror.users", "", string(foreign) + "\x0e", "", "7"},
+		{"mirror.users", "", long(foreign), "", asked},
+		{"mirror.users", FramedKeys, long(foreign), "", "8192"},
+		{"mirror.users", "", unknown, "", asked},
+		{"mirror.users", "", unknown, long(row), unknown},
+	} {
+		r.reader = NewReader(r.client, c.topic, c.encoding)
+		m := message.Message{Key: []byte(c.key), Value: []byte(c.value)}
+		if err := r.read(&m); err == nil && string(m.Key) != c.want || err != nil && (c.want != asked || !strings.Contains(err.Error(), asked)) {
+			t.Errorf("%+q gives %q, %v", c, m.Key, err)
 		}
 	}
-	r.must(NewReader(nil, "orders").Read(&message.Message{Key: []byte(unknown)}))
-	for _, topic := range []string{"users", "mirror.users"} {
-		r.reader = NewReader(r.client, topic)
-		m := message.Message{Key: []byte(long(foreign))}
-		if err := r.read(&m); err != nil || string(m.Key) != "8192" {
-			t.Errorf("a framed key in %s gives %q, %v", topic, m.Key, err)
-		}
-	}
-	if err := NewReader(r.client, "users").Fetch(t.Context(), &message.Message{Key: []byte(unknown)}); !errors.Is(err, registry.ErrAwaited) {
+	err := NewReader(r.client, "users", "").Fetch(t.Context(), &message.Message{Key: []byte(unknown)})
+	if !errors.Is(err, registry.ErrAwaited) || !strings.Contains(err.Error(), asked) {
 		t.Errorf("an unknown id in a topic with framed keys gives %v", err)
 	}
 }

@@ -37,7 +37,7 @@ func newRig(t testing.TB, rows bool) *rig {
 	var err error
 	r.client, err = registry.New(r.mock.URL)
 	r.must(err)
-	r.reader = NewReader(r.client, "orders")
+	r.reader = NewReader(r.client, "orders", "")
 	return r
 }
 

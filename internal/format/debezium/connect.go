@@ -14,10 +14,20 @@ import (
 type ConnectRows struct{ d debezium }
 
 // NewConnectRows returns a reader that knows no schema yet.
-func NewConnectRows() *ConnectRows {
+func NewConnectRows(options format.Options) *ConnectRows {
 	c := new(ConnectRows)
 	c.d.keys.plainRows, c.d.values.plainRows = true, true
+	c.d.options, c.d.placeholders = options, placeholdersFor(options.Placeholder)
 	return c
+}
+
+// MarkUnavailable sets Unavailable in the fields of a row that hold a placeholder. It returns the row's format.Event.Suspicion.
+func (c *ConnectRows) MarkUnavailable(row []format.Field) error {
+	c.d.markFields(row)
+	if len(row) == 0 || row[0].Dialect == 0 { // nothing shows that Kafka Connect wrote it
+		return nil
+	}
+	return c.d.suspect(row)
 }
 
 // Row returns the fields of a row, which may be inside {"schema": ..., "payload": ...}. They are nil for a null payload. A

@@ -33,6 +33,7 @@ type debezium struct {
 	context      []message.Header
 	keys, values schemas
 	bareKeys     format.Cache[*declaration]
+	placeholders []placeholder
 }
 
 func connectorName(options format.Options) string {
@@ -44,7 +45,7 @@ func connectorName(options format.Options) string {
 
 // New returns the format.
 func New(options format.Options) format.Format {
-	return &debezium{options: options, context: []message.Header{
+	return &debezium{options: options, placeholders: placeholdersFor(options.Placeholder), context: []message.Header{
 		{Key: "__debezium.context.connectorLogicalName", Value: []byte(options.Name)},
 		{Key: "__debezium.context.taskId", Value: []byte("0")},
 		{Key: "__debezium.context.connectorName", Value: []byte(connectorName(options))},

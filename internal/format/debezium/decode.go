@@ -148,8 +148,11 @@ func (d *debezium) Decode(events []format.Event, m *message.Message) ([]format.E
 	}
 	schema.apply(event.Before, by)
 	schema.apply(event.After, by)
-	if by != byMillrace {
-		markUnavailable(&event, len(m.Key) > 0)
+	if by != byMillrace && p.op.Str() != "r" { // a snapshot reads every value
+		d.markUnavailable(&event, len(m.Key) > 0)
+		if by != byOMS && (event.Op == record.Update || m.Header(headerOldKey) != nil) {
+			event.Suspicion = d.suspect(event.After)
+		}
 		if event.Op == record.Delete && by != byMySQL {
 			event.NewKey = d.newKey(m, event.Before)
 		}

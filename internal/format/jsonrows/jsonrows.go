@@ -22,7 +22,7 @@ var errNoColumns = errors.New("the row has no columns")
 type jsonRows struct{ connect *debezium.ConnectRows }
 
 // New returns the format.
-func New(format.Options) format.Format { return jsonRows{debezium.NewConnectRows()} }
+func New(options format.Options) format.Format { return jsonRows{debezium.NewConnectRows(options)} }
 
 type encoder struct{ rows *format.RowWriter }
 
@@ -86,6 +86,7 @@ func (j jsonRows) Decode(events []format.Event, m *message.Message) ([]format.Ev
 	switch {
 	case foreign:
 		event.After, err = j.foreignRow(index, afterRoom, m)
+		event.Suspicion = j.connect.MarkUnavailable(event.After)
 		key, event.BareKey = j.connect.Key(index, new(format.KeyRoom), m.Key)
 	case m.Unframed:
 		event.After, err = j.ownAvroRow(index, afterRoom, m)
@@ -138,7 +139,6 @@ func (j jsonRows) foreignRow(index *jsonscan.Index, room []format.Field, m *mess
 	if err == nil && fields != nil && len(fields) == 0 {
 		err = errNoColumns
 	}
-	debezium.MarkUnavailable(fields)
 	return fields, err
 }
 

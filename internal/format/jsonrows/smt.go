@@ -19,7 +19,7 @@ const deletedMember = "__deleted"
 type smt struct{ *debezium.ConnectRows }
 
 // NewSMT returns the format DebeziumSmt.
-func NewSMT(format.Options) format.Format { return smt{debezium.NewConnectRows()} }
+func NewSMT(options format.Options) format.Format { return smt{debezium.NewConnectRows(options)} }
 
 type smtEncoder struct {
 	encoder

@@ -138,28 +138,40 @@ func (c *Client) Fetch(ctx context.Context, id int) (Schema, error) {
 	return schema, err
 }
 
-// MayFrameKeys reports whether the topic's keys may have the schema with the id. It goes by the subjects, since a binary key that
-// begins with a zero byte looks like a frame too, and may even spell the id of an unrelated schema.
-func (c *Client) MayFrameKeys(ctx context.Context, topic string, id int) (bool, error) {
-	subjects, err := c.api.Subjects(sr.WithParams(ctx, sr.ShowDeleted))
+// KeyUse is what a registry knows of a schema id that a topic's key seems to name.
+type KeyUse struct {
+	// Exists is set if a schema has the id, and ForTopic if that schema is registered for the topic's keys.
+	Exists, ForTopic bool
+	// KnowsTopic is set if a schema is registered for the topic's values.
+	KnowsTopic bool
+}
+
+// KeyUse looks up the id. One that the registry lacks is a transient error if the topic's keys have a subject.
+func (c *Client) KeyUse(ctx context.Context, topic string, id int) (KeyUse, error) {
+	withDeleted := sr.WithParams(ctx, sr.ShowDeleted)
+	subjects, err := c.api.Subjects(withDeleted)
 	if err != nil {
-		return false, c.explain("list the subjects", err)
+		return KeyUse{}, c.explain("list the subjects", err)
 	}
-	if slices.Contains(subjects, topic+"-key") {
-		return true, nil
+	// The second form is that of a subject which is named after both the topic and Debezium's key record.
+	forKeys := func(subject string) bool {
+		return subject == topic+"-key" || strings.HasPrefix(subject, topic+"-") && strings.HasSuffix(subject, ".Key")
 	}
-	if _, err := c.api.SchemaByID(ctx, id); status(err) == http.StatusNotFound {
-		return false, nil
+	use := KeyUse{KnowsTopic: slices.Contains(subjects, topic+"-value")}
+	switch _, err := c.api.SchemaByID(ctx, id); {
+	case status(err) != http.StatusNotFound:
+	case slices.ContainsFunc(subjects, forKeys):
+		return use, awaited(fault.New(c.where, "it has no schema with the id %d, which a message's key names", id).
+			WithFix("restore that schema under its id; or set source.keyEncoding: plain if the keys are not Avro, as Java Longs are not"))
+	default:
+		return use, nil
 	}
-	uses, err := c.api.SchemaVersionsByID(sr.WithParams(ctx, sr.ShowDeleted), id)
+	versions, err := c.api.SchemaVersionsByID(withDeleted, id)
 	if err != nil {
-		return false, c.explain(fmt.Sprintf("list the subjects of the schema with the id %d", id), err)
+		return use, c.explain(fmt.Sprintf("list the subjects of the schema with the id %d", id), err)
 	}
-	// A topic with no subject of its own may be a mirror of another. A subject with neither suffix is named after a record.
-	ownsSubjects := slices.Contains(subjects, topic+"-value")
-	return len(uses) == 0 || slices.ContainsFunc(uses, func(use sr.SubjectVersion) bool {
-		return !strings.HasSuffix(use.Subject, "-value") && (!ownsSubjects || !strings.HasSuffix(use.Subject, "-key"))
-	}), nil
+	use.Exists, use.ForTopic = true, slices.ContainsFunc(versions, func(v sr.SubjectVersion) bool { return forKeys(v.Subject) })
+	return use, nil
 }
 
 func (c *Client) appendTexts(ctx context.Context, texts []string, schema sr.Schema, seen map[sr.SubjectVersion]bool) ([]string, error) {

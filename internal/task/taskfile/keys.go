@@ -39,6 +39,9 @@ const (
 	KeyKey          = "source.key"
 	KeyGroup        = "source.group"
 	KeyTimeZone     = "source.timeZone"
+	KeyPlaceholder  = "source.placeholder"
+	KeyKeyEncoding  = "source.keyEncoding"
+	KeyOmitted      = "source.omitted"
 	KeySinkFormat   = "sink.format"
 	KeyPartitioning = "sink.partitioning"
 	KeyCompression  = "sink.compression"
@@ -69,7 +72,7 @@ func Keys() []string {
 	keys := []string{
 		KeyName, KeyMode, KeySourceURL, KeyTables, KeyExclude, KeyStart, KeyServerID, KeyCascades,
 		KeySinkURL, KeyBookkeeping, KeyOnNotEmpty, KeyTransforms, KeyDDL, KeyBadAction, KeyBadLimit,
-		KeySourceFormat, KeyTable, KeyColumns, KeyKey, KeyGroup, KeyTimeZone,
+		KeySourceFormat, KeyTable, KeyColumns, KeyKey, KeyGroup, KeyTimeZone, KeyPlaceholder, KeyKeyEncoding, KeyOmitted,
 		KeySinkFormat, KeyPartitioning, KeyCompression, KeyPartitions, KeyReplicas, KeySchemas, KeyExactlyOnce,
 		KeySourceRegistry, KeySinkRegistry, KeySubjects,
 		KeyPartitionBy, KeyChangeLog, KeyStore, KeyStoreMaxSize, KeyStoreRetention,

@@ -2,12 +2,14 @@ package taskfile
 
 import (
 	"cmp"
+	"encoding/hex"
 	"math"
 	"slices"
 	"strings"
 
 	"millrace/internal/connector"
 	"millrace/internal/format"
+	"millrace/internal/format/avro"
 	"millrace/internal/lib/endpoint"
 	"millrace/internal/lib/typo"
 )
@@ -51,7 +53,7 @@ func (l *loader) scheme(urlKey string) string {
 func (l *loader) sourceQueue(source *Source) {
 	if !l.queueSource() {
 		l.refuseKeys(KeySourceURL, connector.KindQueue, "messages",
-			KeySourceFormat, KeySourceRegistry, KeyTable, KeyColumns, KeyKey, KeyGroup, KeyTimeZone)
+			KeySourceFormat, KeySourceRegistry, KeyTable, KeyColumns, KeyKey, KeyGroup, KeyTimeZone, KeyPlaceholder, KeyKeyEncoding, KeyOmitted)
 		return
 	}
 	l.refuseForShards(KeySourceURL, KeyGroup, "the task stores its position only in its checkpoint")
@@ -61,6 +63,9 @@ func (l *loader) sourceQueue(source *Source) {
 	_, queue.Table = l.single(KeyTable)
 	_, queue.Group = l.single(KeyGroup)
 	queue.TimeZone = l.timeZone(queue.Format)
+	queue.Placeholder = l.placeholder(queue.Format)
+	queue.KeyEncoding = l.chooseIfGiven(KeyKeyEncoding, avro.FramedKeys, avro.PlainKeys)
+	queue.Omitted = l.chooseIfGiven(KeyOmitted, connector.OmitsNulls, connector.OmitsUnchanged)
 	queue.Columns = l.columns()
 	e, key, given := l.several(KeyKey)
 	queue.Key = key
@@ -152,6 +157,19 @@ func (l *loader) timeZone(messageFormat string) string {
 		l.reject(e, "applies only to the format dataworks").suggest("leave it out, or set source.format: dataworks")
 	}
 	return name
+}
+
+func (l *loader) placeholder(messageFormat string) string {
+	e, text := l.single(KeyPlaceholder)
+	digits, isHex := strings.CutPrefix(text, "hex:")
+	switch _, err := hex.DecodeString(digits); {
+	case text == "":
+	case isHex && err != nil:
+		l.reject(e, "has no hexadecimal bytes after hex:").suggest("copy the connector's unavailable.value.placeholder")
+	case !slices.Contains([]string{"debezium", "debezium-flatten", plainFormat}, messageFormat):
+		l.reject(e, "applies only to the formats debezium, debezium-flatten and json").suggest("leave it out")
+	}
+	return text
 }
 
 func (l *loader) columns() []string {

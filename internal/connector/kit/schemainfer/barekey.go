@@ -1,15 +1,52 @@
 package schemainfer
 
 import (
+	"cmp"
+	"strconv"
+	"strings"
+
 	"millrace/internal/fault"
 	"millrace/internal/format"
+	"millrace/internal/format/avro"
 	"millrace/internal/record"
 )
 
 // A message's key may be one value with no name, such as 7 or u1. It is taken for the value of the table's key column, until a
 // row shows otherwise: a topic that is keyed by customer would delete order 7 at the tombstone of customer 7.
 
-var errOtherKey = fault.New("", "the message's key is not the row's")
+var (
+	errOtherKey = fault.New("", "the message's key is not the row's")
+	errLongKey  = fault.New("", "no row has shown that the messages' keys are Java Longs")
+)
+
+// mayBeFrame reports whether a key that was read as a Long could be Avro too, and the task has no registry to ask.
+func (in *Intake) mayBeFrame(key *format.Field) bool {
+	if !key.Long || in.registry != nil || in.config.Options.KeyEncoding != "" {
+		return false
+	}
+	long, _ := strconv.ParseInt(key.JSON, 10, 64) // format.BareKey has spelled it
+	return avro.SpellsFrame(long)
+}
+
+// vetLongKey fails if a row would take its key from bytes that may be Avro. A row that has the key column settles whether the
+// messages' keys are its Longs.
+func (in *Intake) vetLongKey(t *table, e *format.Event, column string) error {
+	if !e.BareKey.Long || t.KeyedByLongs {
+		return nil
+	}
+	field := cmp.Or(findField(e.After, column), findField(e.Before, column))
+	switch {
+	case field != nil && strings.Trim(field.JSON, `"`) == e.BareKey.JSON:
+		t.KeyedByLongs = true
+	case !in.mayBeFrame(e.BareKey):
+	case field != nil:
+		t.KeyedOtherwise = true
+	default:
+		return t.problem("the message's key may be the Java Long %s, or Avro that is framed for a schema registry", e.BareKey.JSON).
+			WithFix("set source.keyEncoding: plain if it is a Long; otherwise set source.registry")
+	}
+	return nil
+}
 
 // nameBareKey puts the event's bare key into its row, unless that has the key column already.
 func nameBareKey(e *format.Event, column string) {
@@ -38,9 +75,12 @@ func contradictsBareKey(f format.Format, e *format.Event, column *record.Column)
 // useBareKey fails for a tombstone whose key does not identify a row.
 func (v *version) useBareKey(e *format.Event) error {
 	switch tombstone := e.Op == record.Delete && len(e.Before) == 0; {
-	case len(v.key) == 1 && !v.keyedOtherwise:
+	case len(v.key) == 1 && !v.notes.KeyedOtherwise:
 		if contradictsBareKey(v.format, e, &v.Columns[v.key[0]]) {
 			return errOtherKey
+		}
+		if !v.notes.KeyedByLongs && v.intake.mayBeFrame(e.BareKey) {
+			return errLongKey
 		}
 		nameBareKey(e, v.Columns[v.key[0]].Name)
 	case !tombstone:

@@ -43,6 +43,9 @@ func (in *Intake) fit(ctx context.Context, p *Parsed) error {
 		if err := drafts[at].keepSchema(e.Schema); err != nil {
 			return err
 		}
+		if e.Suspicion != nil && e.Op != record.Delete {
+			return fault.BadRow(fault.From("table "+names[i].String(), e.Suspicion))
+		}
 		if err := in.fitEvent(drafts[at], e); err != nil {
 			return fault.BadRow(in.withAdvice(drafts[at], e, err))
 		}
@@ -75,6 +78,9 @@ func (in *Intake) fitEvent(t *table, e *format.Event) error {
 	}
 	wanted := in.wantedKey(t, e)
 	if e.BareKey != nil && len(wanted) == 1 && !t.KeyedOtherwise {
+		if err := in.vetLongKey(t, e, wanted[0]); err != nil {
+			return err
+		}
 		nameBareKey(e, wanted[0])
 	}
 	// Columns first, so that they keep the message's order and the key finds its own.

@@ -105,7 +105,7 @@ type step struct {
 // New returns an intake that knows no table. Check reports what is wrong with the declared columns and key.
 func New(config Config) (*Intake, error) {
 	zone, _ := format.ParseZone(config.Options.TimeZone) // the task file's loader refuses a wrong one
-	f, err := formats.New(config.Options.Format, format.Options{Name: config.Task, TimeZone: zone})
+	f, err := formats.New(config.Options.Format, format.Options{Name: config.Task, TimeZone: zone, Placeholder: config.Options.Placeholder})
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +115,7 @@ func New(config Config) (*Intake, error) {
 	if err != nil {
 		return nil, err
 	}
-	in.avro = avro.NewReader(in.registry, config.Topic)
+	in.avro = avro.NewReader(in.registry, config.Topic, config.Options.KeyEncoding)
 	in.declared, in.problems = readOptions(config.Options)
 	if config.Compacts {
 		in.tombstones, _ = f.(format.TombstoneReader)

@@ -289,3 +289,58 @@ func TestASharePlexUpdateKeepsTheColumnsThatItLacks(t *testing.T) {
 	r.restart()
 	r.expectBad(send("upd", `"key":{"id":2},"data":{"b":4}`), "column a is not in the update")
 }
+
+func TestAnotherPlaceholder(t *testing.T) {
+	const text, bytes, document = `"type":"string"`, `"type":"bytes"`, `"type":"string","name":"io.debezium.data.Json"`
+	const numbers = `"type":"array","items":{"type":"int32"}`
+	for _, c := range []struct{ setting, schema, old, sent, sign string }{
+		{"__toasted__", text, `"a"`, `"__toasted__"`, "reads like one"},
+		{"<unchanged>", "", `"a"`, `"\u003cunchanged>"`, "reads like one"},
+		{"__toasted__", bytes, `"AA=="`, `"X190b2FzdGVkX18="`, "reads like one"},
+		{"n/a", document, `"{}"`, `"n/a"`, "holds JSON"},
+		{"same", numbers, `[1]`, `[115,97,109,101],"w":"same"`, "the same bytes"},
+		{"n/a", text, `"a"`, `"n/a"`, ""},
+		{"hex:00ff", bytes, `"AA=="`, `"AP8="`, ""},
+		{"hex:00ff", text, `"a"`, `"\u0000\ufffd"`, ""},
+		{"hex:00ff", numbers, `[1]`, `[0,-1]`, ""},
+		{"hex:00ff", text, `"a"`, `"hex:00ff"`, ""},
+	} {
+		r := newRig(t, connector.QueueOptions{})
+		_, err := r.take(r.parse(envelope("postgresql", c.schema, "c", 1, c.old)))
+		r.must(err)
+		update := envelope("postgresql", c.schema, "u", 1, c.sent)
+		if c.sign != "" {
+			if bad := r.expectBad(update, c.sign); !strings.Contains(bad.Err.Error(), "source.placeholder") {
+				t.Errorf("%v does not name the option", bad.Err)
+			}
+		}
+		r.config.Options.Placeholder = c.setting
+		r.restart()
+		r.expect(update, "(1,?)>(1,?)")
+	}
+	r := newRig(t, connector.QueueOptions{Placeholder: "n/a"})
+	r.expect(envelope("postgresql", text, "r", 1, `"n/a"`), "+(1,n/a)")
+	r.expect(envelope("postgresql", text, "u", 1, `"__toasted__"`), "(1,__toasted__)>(1,__toasted__)")
+
+	r = newRig(t, keyedJSON)
+	r.expect(value(`{"id":1,"v":"__toasted__"}`), "+(1,__toasted__)")
+	r.expectBad(value(`{"id":1,"v":"__toasted__","__deleted":"false"}`), "source.placeholder")
+}
+
+func TestALongKeyThatMayBeAFrame(t *testing.T) {
+	const key = "\x00\x00\x00\x00\x01\x80\x80\x01" // the Long 25198593, or 8192 in Avro
+	r := newRig(t, keyedJSON)
+	r.expect(value(`{"id":1,"v":"a"}`), "+(1,a)")
+	r.expectBad(tombstone(key), "source.keyEncoding")
+	r.expectBad(keyed(key, `{"v":"b"}`), "source.keyEncoding")
+	r.expect(keyed(key, `{"id":25198593,"v":"b"}`), "+(25198593,b)")
+	r.restart()
+	r.expect(tombstone(key), "-(25198593,NULL)")
+
+	r = newRig(t, keyedJSON)
+	r.expect(keyed(key, `{"id":8192}`), "+(8192)")
+	r.expectBad(tombstone(key), "keyed by something else")
+
+	r = newRig(t, connector.QueueOptions{Format: "json", Key: []string{"id"}, KeyEncoding: "plain"})
+	r.expect(keyed(key, `{"v":"b"}`), "+(b,25198593)")
+}

@@ -45,6 +45,8 @@ type rowNotes struct {
 	SourceIgnoresCase bool `json:"sourceIgnoresCase,omitempty"`
 	// KeyedOtherwise is set once a message has had a bare key that was not its row's.
 	KeyedOtherwise bool `json:"keyedOtherwise,omitempty"`
+	// KeyedByLongs is set once a message's key, read as the bytes of a Java Long, has been its row's.
+	KeyedByLongs bool `json:"keyedByLongs,omitempty"`
 }
 
 // with returns a copy of a map that has the entry.

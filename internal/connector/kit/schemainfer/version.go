@@ -18,8 +18,7 @@ type version struct {
 	format format.Format
 	key    []int
 	rules  []rule
-	// keyedOtherwise is rowNotes.KeyedOtherwise.
-	keyedOtherwise bool
+	notes  rowNotes
 	// required names a column that Table lacks but the sink requires in every row, if there is one.
 	required string
 	// slots has one entry for each known field name. The first entry is a sentinel for the start of a row.
@@ -59,7 +58,7 @@ const (
 
 func (in *Intake) newVersion(t *table) *version {
 	v := &version{
-		Table: t.declaration(), intake: in, schema: t.Schema, format: in.formatFor(t.name), keyedOtherwise: t.KeyedOtherwise,
+		Table: t.declaration(), intake: in, schema: t.Schema, format: in.formatFor(t.name), notes: t.rowNotes,
 		slots: make([]slot, 1, 1+len(t.fields)), byName: map[string]int32{},
 	}
 	v.key = v.Key()
@@ -113,6 +112,9 @@ func (v *version) change(e *format.Event, origin *record.Origin, rows *slab) (re
 		return change, v.problem("no field has a value, so there is no column to write")
 	}
 	if e.Op != record.Delete {
+		if e.Suspicion != nil {
+			return change, e.Suspicion
+		}
 		if v.required != "" {
 			return change, v.lacks(v.required)
 		}
