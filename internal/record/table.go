@@ -172,6 +172,8 @@ type Table struct {
 	Partitioning *Partitioning `json:"partitioning,omitempty"`
 	// Only is set on a table that is given to a snapshot, if no other rows are needed. The snapshot may still read others.
 	Only *Condition `json:"-"`
+	// Merged is set on a table for a queue if other source tables may share its name. Their columns may differ for a while.
+	Merged bool `json:"-"`
 	// UserTypes lists the user-defined types that occur in the columns' types, at any depth.
 	UserTypes []UserType `json:"userTypes,omitempty"`
 }

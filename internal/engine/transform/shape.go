@@ -19,9 +19,9 @@ func (p *plan) shape(s *Set) error {
 	p.reshaped = p.reshaped || mixed && otherUnique || (mixed || moved) && len(p.in.ForeignKeys) > 0 ||
 		slices.ContainsFunc(p.in.ForeignKeys, s.movesParent)
 	p.out = p.in
-	if moved {
+	if moved || p.merges() {
 		p.out = new(*p.in)
-		p.out.TableName = p.target
+		p.out.TableName, p.out.Merged = p.target, p.merges()
 		if p.target != p.source {
 			p.out.Storage = "" // it names the source's partitions and parents
 		}
@@ -30,7 +30,7 @@ func (p *plan) shape(s *Set) error {
 		return nil
 	}
 
-	p.out = &record.Table{TableName: p.target, Collation: p.in.Collation, Flavor: p.in.Flavor, UserTypes: p.in.UserTypes}
+	p.out = &record.Table{TableName: p.target, Collation: p.in.Collation, Flavor: p.in.Flavor, UserTypes: p.in.UserTypes, Merged: p.merges()}
 	key := p.in.Key()
 	for _, c := range p.columns {
 		// A generated column becomes a plain column with the source's values, because the transforms may have dropped

@@ -94,11 +94,19 @@ func parsePosition(text []byte) (server string, at record.Offset, err error) {
 
 func malformed(header string) error { return fmt.Errorf("the header %s is malformed", header) }
 
+// description is the value of HeaderTable.
+type description struct {
+	record.Table
+	// Sole is set if the table is not merged from several, so that a column which it no longer has was dropped. The headers of
+	// older releases do not say.
+	Sole bool `json:"sole,omitempty"`
+}
+
 // TableHeader returns the header that describes a table. It leaves out what only the source's server could use.
 func TableHeader(table *record.Table) Header {
 	bare := *table
 	bare.Definition, bare.ForeignKeys = "", nil
-	text, _ := json.Marshal(&bare) // a table holds only strings, numbers and lists of them
+	text, _ := json.Marshal(&description{bare, !table.Merged}) // a table holds only strings, numbers and lists of them
 	return Header{HeaderTable, text}
 }
 
@@ -127,9 +135,10 @@ func (m *Message) Described() (*record.Table, error) {
 	if text == nil {
 		return nil, nil
 	}
-	table := new(record.Table)
-	if json.Unmarshal(text, table) != nil {
+	d := new(description)
+	if json.Unmarshal(text, d) != nil {
 		return nil, malformed(HeaderTable)
 	}
-	return table, nil
+	d.Merged = !d.Sole
+	return &d.Table, nil
 }

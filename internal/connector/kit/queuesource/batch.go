@@ -97,6 +97,13 @@ func (st *stream) take(ctx context.Context, p *progress, it *item) error {
 	if err != nil {
 		return err
 	}
+	if it.parsed.Waits() {
+		st.moved = true // the position before the message must hold the step
+		if err := st.emitDDL(ctx); err != nil {
+			return err
+		}
+		return st.take(ctx, p, it)
+	}
 	if err := st.refuseMovedKeys(changes[known:]); err != nil {
 		st.moved = false // the intake has taken the message, so no position before it may be saved now
 		return err

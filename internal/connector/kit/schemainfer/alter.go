@@ -40,11 +40,19 @@ func (x *translation) alter(ctx context.Context) error {
 	if x.own {
 		edits = ddl.Edits{Columns: slices.DeleteFunc(edits.Columns, func(e ddl.ColumnEdit) bool { return e.New != "" })}
 	}
+	return x.edit(ctx, t, edits, flaw)
+}
+
+// edit adds the step that makes the edits. flaw is why the statement could not be read in full, or nil.
+func (x *translation) edit(ctx context.Context, t *table, edits ddl.Edits, flaw error) (err error) {
+	name := t.name
 	if flaw == nil && len(edits.Columns)+len(edits.Key) == 0 && !edits.DropsKey && !edits.MovesRows {
 		return nil
 	}
-	if ignored, err := x.ignores(record.AlterTable, name); ignored || err != nil {
+	if ignored, err := x.ignores(record.AlterTable, name); err != nil {
 		return err
+	} else if ignored {
+		return x.keepDropped(ctx, t, edits)
 	}
 	switch {
 	case edits.MovesRows:
@@ -52,7 +60,10 @@ func (x *translation) alter(ctx context.Context) error {
 	case flaw != nil:
 		return x.refuse(name, record.AlterTable, "%v", flaw)
 	case x.config.Target == nil:
-		return x.checkAppendOnly(t, edits)
+		if err := x.checkAppendOnly(t, edits); err != nil {
+			return err
+		}
+		return x.keepDropped(ctx, t, edits)
 	}
 	a := &alteration{translation: x, Edits: edits, before: t, origins: map[string]string{}}
 	a.ordered, err = x.inOrder(ctx, x.p)
@@ -62,6 +73,13 @@ func (x *translation) alter(ctx context.Context) error {
 	a.ordered = a.ordered && x.config.Partition == ""
 	if err := a.work(); err != nil {
 		return x.refuse(name, record.AlterTable, "%v", err)
+	}
+	if t.First != (moment{}) {
+		adds := func(column string) bool {
+			return slices.ContainsFunc(edits.Columns, func(e ddl.ColumnEdit) bool { return strings.EqualFold(e.New, column) })
+		}
+		x.noteColumns(a.before, x.p, adds)
+		x.noteColumns(a.after, x.p, adds)
 	}
 	return a.finish(ctx)
 }
@@ -215,15 +233,18 @@ func (a *alteration) carry(old *column) {
 	}
 	switch {
 	case at < 0:
-	case e.New == "" && c.ours && a.ordered:
+	case e.New == "" && c.ours && a.mayDrop(c.Name):
 		old.used, a.changed = true, true
+		if !a.ordered {
+			a.after.Gone = with(a.after.Gone, strings.ToLower(c.Name), a.momentOf(a.p))
+		}
 		return
 	case e.New == "":
-		// The column is the user's, or another partition may still have rows with it. New rows have no value for it.
-		if !hasName(a.after.Stale, c.Name) && a.before.stored != nil {
-			a.after.Stale = append(slices.Clip(a.after.Stale), c.Name)
+		// The column is the user's, or cannot be dropped now. New rows have no value for it.
+		if a.before.stored != nil {
+			a.after.noteStale(c.Name)
 		}
-		if !c.Nullable && c.used && !c.supplied() && a.ordered && !hasName(a.before.keyColumns(), c.Name) {
+		if !c.Nullable && c.used && !c.AutoIncrement && a.config.Partition == "" && !hasName(a.before.keyColumns(), c.Name) {
 			c.Nullable, a.changed = true, true
 		}
 	case !strings.EqualFold(e.New, c.Name) && (a.before.stored != nil || a.before.column(e.New) == nil):
@@ -258,7 +279,9 @@ func (a *alteration) arrive(e ddl.ColumnEdit) error {
 	switch {
 	case namesakes > 1:
 		return fmt.Errorf("the sink has both %s and %s", e.Old, e.New)
-	case hasName(a.after.Stale, e.New):
+	case !a.ordered && a.after.Gone[strings.ToLower(e.New)] != moment{}:
+		return fmt.Errorf("an earlier column %s was dropped, and rows of other partitions may have brought the new one's values before that", e.New)
+	case hasName(a.after.Stale, e.New) && slices.ContainsFunc(a.before.columns, func(c column) bool { return !c.fresh && strings.EqualFold(c.Name, e.New) }):
 		return fmt.Errorf("the sink still has the values of an earlier column %s", e.New)
 	case e.Old != "":
 		return nil

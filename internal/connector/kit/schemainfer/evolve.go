@@ -46,7 +46,7 @@ func (in *Intake) fit(ctx context.Context, p *Parsed) error {
 		if e.Suspicion != nil && e.Op != record.Delete {
 			return fault.BadRow(fault.From("table "+names[i].String(), e.Suspicion))
 		}
-		if err := in.fitEvent(drafts[at], e); err != nil {
+		if err := in.fitEvent(drafts[at], p, e); err != nil {
 			return fault.BadRow(in.withAdvice(drafts[at], e, err))
 		}
 	}
@@ -57,7 +57,7 @@ func (in *Intake) fit(ctx context.Context, p *Parsed) error {
 		versions[i] = in.newVersion(draft)
 		for j := range p.events {
 			if e := &p.events[j]; names[j] == draft.name {
-				if _, err := versions[i].change(e, p.origin, rows); err != nil {
+				if _, err := versions[i].change(e, p, rows); err != nil {
 					return fault.BadRow(in.withAdvice(draft, e, err))
 				}
 			}
@@ -72,7 +72,8 @@ func (in *Intake) fit(ctx context.Context, p *Parsed) error {
 	return nil
 }
 
-func (in *Intake) fitEvent(t *table, e *format.Event) error {
+func (in *Intake) fitEvent(t *table, p *Parsed, e *format.Event) error {
+	in.omitDropped(&t.timeline, p, e)
 	if err := in.addDeclared(t); err != nil {
 		return err
 	}
@@ -96,10 +97,14 @@ func (in *Intake) fitEvent(t *table, e *format.Event) error {
 		return cmp.Or(err, keyErr)
 	}
 	key := t.keyColumns()
-	if err := in.makeRoom(t, e.After, key, false, e.Partial); err != nil {
+	in.noteColumns(t, p, func(column string) bool {
+		return findField(e.After, column) != nil || findField(e.Before, column) != nil
+	})
+	gapOf := func(c *record.Column) gap { return in.gapIn(&t.rowNotes, p, e, c, key != nil, false) }
+	if err := in.makeRoom(t, e.After, key, false, gapOf); err != nil {
 		return err
 	}
-	if err := in.makeRoom(t, e.Before, key, key != nil, e.Partial); err != nil {
+	if err := in.makeRoom(t, e.Before, key, key != nil, gapOf); err != nil {
 		return err
 	}
 	in.noteBareKey(t, e, key)
@@ -217,9 +222,9 @@ func (in *Intake) chooseKey(t *table, offered []string, described *record.Index)
 }
 
 // makeRoom widens the columns that the task created so that a row fits. The conversion reports any value that still does not
-// fit. If gone is set, the row is a before image, and its missing or null values need no room. Nor do the missing values of a
-// partial image.
-func (in *Intake) makeRoom(t *table, fields []format.Field, key []string, gone, partial bool) error {
+// fit. If gone is set, the row is a before image, and its missing or null values need no room. gapOf says what stands for a
+// missing value.
+func (in *Intake) makeRoom(t *table, fields []format.Field, key []string, gone bool, gapOf func(*record.Column) gap) error {
 	if fields == nil {
 		return nil
 	}
@@ -231,14 +236,14 @@ func (in *Intake) makeRoom(t *table, fields []format.Field, key []string, gone, 
 		}
 		field := findField(fields, c.Name)
 		switch typed := inUTF8(c.Column); {
-		case field != nil && field.Unavailable, field == nil && partial:
+		case field != nil && field.Unavailable, field == nil && gapOf(&typed) == gapUnchanged:
 		case field != nil && !isNull(field):
 			if _, err := readValue(f, field, &typed, t.guessed(c)); err != nil && !in.widenFor(t, c, field) {
 				return t.problem("column %s cannot hold its value, and no widening helps: %v", c.Name, err).
 					WithFix("have the producer send another value; or create the table yourself, and run `millrace reset`")
 			}
 		case gone || c.Nullable || hasName(key, c.Name):
-		case field != nil || !fallback(&typed).Known():
+		case field != nil || !fallback(&typed).Known() || c.used && gapOf(&typed) == gapNull:
 			c.Nullable = true
 			t.retyped(c)
 		}

@@ -177,8 +177,8 @@ func TestHeaderMakesTheSourcesTable(t *testing.T) {
 		r.restart()
 		newer := define("a", true, "code varchar(9)!", "mail varchar(30)!", "state enum('w','y','x')!", "added int!")
 		newer.Columns[0], newer.Columns[1].Charset = source.Columns[0], "latin1"
-		r.expect(event("a", "insert", `{"code":"k","mail":"m","state":"w","added":1}`, "", message.TableHeader(newer)), "+(k,m,3,NULL,NULL,NULL,1)")
-		r.expect(event("a", "insert", row, "", message.TableHeader(source)), "+(k,m,2,3,4,NULL,0)")
+		r.expect(event("a", "insert", `{"code":"k","mail":"m","state":"w","added":1}`, `,"ts":2`, message.TableHeader(newer)), "+(k,m,3,NULL,NULL,NULL,1)")
+		r.expect(event("a", "insert", row, `,"ts":1`, message.TableHeader(source)), "+(k,m,2,3,4,NULL,0)")
 		r.expectSink("a", "code "+strings.Fields(key)[0]+"!, mail varchar(30)!, state enum('x','y','w')!, sum int, n int, at timestamp, added int!")
 		if got := r.fake.tables["a"].Columns[1].Collation; got != "latin1_german1_ci" {
 			t.Errorf("widening gave collation %q", got)

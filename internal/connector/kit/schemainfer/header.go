@@ -25,9 +25,13 @@ func (in *Intake) follow(ctx context.Context, p *Parsed) error {
 	if err := in.checkKeyKept(t, described); err != nil {
 		return err
 	}
+	described.Columns = slices.DeleteFunc(described.Columns, func(c record.Column) bool { return in.wasDropped(&t.timeline, p, c.Name) })
 	if err := in.describe(t, described); err != nil {
 		return fault.BadRow(err)
 	}
+	in.noteColumns(t, p, func(column string) bool { return described.ColumnIndex(column) >= 0 })
+	in.noteDescribed(t.name, p)
+	t.Merged, t.Shared = described.Merged, t.Shared || t.First.Run.Task != in.momentOf(p).Run.Task
 	p.described = nil
 	if !t.incomplete && t.retype == nil && !in.learned(t) && slices.Equal(t.key, in.tables[t.name].key) {
 		return nil

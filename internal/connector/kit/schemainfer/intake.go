@@ -1,7 +1,7 @@
 // Package schemainfer turns a queue's messages into tables and rows.
 //
 // Rows only make a table grow: a column is added or widened, because partitions deliver old and new schemas in any order. Only
-// a DDL message drops or renames anything.
+// a DDL message or a millrace producer's header drops or renames anything.
 //
 // The task widens only the tables and columns that it created, and records those in a claim. If it created a
 // table and died before the checkpoint, the next run would take the table for the user's. So a declaration with no Shape is
@@ -84,6 +84,8 @@ type stream struct {
 	vetted  bool // the tables have been checked for several partitions
 	sieve   message.Sieve
 	ddl     ddlState
+	// described has the moment of each table's newest header, if the topic has several partitions.
+	described map[string]moment
 	// deletes has, for each partition, the deleteIDs of recent deletes whose tombstones have not arrived.
 	deletes map[string][]uint64
 	// harmless holds the kinds of tombstone for which checkUnmetTables has found no table with rows.

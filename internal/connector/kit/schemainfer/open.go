@@ -128,6 +128,9 @@ func (in *Intake) reconcile(name record.TableName, held *record.Table) *table {
 // that of a sink with few types. But the checkpoint records all text as UTF-8, so the character set comes from the sink.
 func (t *table) recall(stored record.Column, ours bool) {
 	c := t.column(stored.Name)
+	if c == nil && hasName(t.Stale, stored.Name) {
+		return
+	}
 	if c == nil {
 		t.columns, t.incomplete = append(t.columns, column{Column: stored, ours: ours, used: true}), true
 		return

@@ -30,6 +30,11 @@ type Parsed struct {
 	// deletes is set for a delete. tombstone is set for a tombstone from which the format decoded no event.
 	deletes, tombstone bool
 
+	// waits is what Waits returns.
+	waits bool
+	// moment is unknown until momentOf is asked for it.
+	moment moment
+
 	// changes has the events that are converted so far. versions has the table versions that were used to convert them.
 	changes  []record.Change
 	versions []*version
@@ -114,7 +119,7 @@ func (in *Intake) convert(p *Parsed) {
 			}
 			p.versions = append(p.versions, v)
 		}
-		change, err := v.change(e, p.origin, rows)
+		change, err := v.change(e, p, rows)
 		if err != nil {
 			return
 		}

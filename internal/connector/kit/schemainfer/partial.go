@@ -28,7 +28,10 @@ func isUnavailable(fields []format.Field, name string) bool {
 // columns that differ from Before, and the message's old values may be fillers.
 func (v *version) partialUpdate(change record.Change, e *format.Event, rows *slab) (record.Change, error) {
 	lack, wholeRows := "is not in the update", "have the producer send whole rows"
-	if !e.Partial {
+	leavesOut := !hasUnavailable(e.After)
+	if leavesOut && !e.Partial {
+		wholeRows += "; or set source.omitted: nulls if it leaves out only nulls, or the source has dropped the column"
+	} else if !leavesOut {
 		lack = "has a placeholder for a value that did not change"
 		wholeRows += ": set REPLICA IDENTITY FULL, or use Debezium's ReselectColumnsPostProcessor"
 	}
@@ -47,7 +50,7 @@ func (v *version) partialUpdate(change record.Change, e *format.Event, rows *sla
 	if !v.knowsCases(old) {
 		return change, errNewCase
 	}
-	if e.Partial && !v.intake.config.MovesRows && slices.ContainsFunc(v.key, func(c int) bool { return old[c] != change.After[c] }) {
+	if leavesOut && !v.intake.config.MovesRows && slices.ContainsFunc(v.key, func(c int) bool { return old[c] != change.After[c] }) {
 		return change, v.problem("column %s %s, and this task needs the whole row to change its key", name, lack).WithFix("%s", wholeRows)
 	}
 	change.Op, change.Before = record.Update, v.onlyKey(old)

@@ -1,6 +1,7 @@
 package schemainfer
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -109,6 +110,8 @@ type rig struct {
 	bad        []*connector.BadMessage
 	refusal    error
 	offset     uint64
+	partition  string
+	apply      func(context.Context, *record.DDL) error
 }
 
 func newRig(t testing.TB, options connector.QueueOptions, existing ...*record.Table) *rig {
@@ -155,7 +158,7 @@ func (r *rig) restart() {
 func (r *rig) parse(m *message.Message) *Parsed {
 	r.offset++
 	p := new(Parsed)
-	r.in.Parse(p, m, &record.Origin{Log: "t", Partition: "0", Pos: r.offset})
+	r.in.Parse(p, m, &record.Origin{Log: "t", Partition: cmp.Or(r.partition, "0"), Pos: r.offset})
 	return p
 }
 
@@ -175,6 +178,10 @@ func (r *rig) take(p *Parsed) ([]record.Change, error) {
 	r.t.Helper()
 	for range 100 {
 		changes, declare, err := r.in.Take(r.t.Context(), p, nil)
+		if p.Waits() {
+			r.applyStep()
+			continue
+		}
 		if declare == nil {
 			for _, change := range changes {
 				if change.Table != r.tables[change.Table.TableName].Table || !change.Complete() && !mayBePartial(p) || change.Origin != p.origin {
@@ -194,8 +201,17 @@ func (r *rig) take(p *Parsed) ([]record.Change, error) {
 	return nil, nil
 }
 
+// applyStep makes the DDL step for which a message waits.
+func (r *rig) applyStep() {
+	ddl, err := r.in.NextDDL()
+	r.must(err)
+	r.must(r.apply(r.t.Context(), ddl))
+	r.in.FinishDDL()
+	r.state, r.tables = r.in.State(), connector.AfterDDL(r.tables, ddl)
+}
+
 func mayBePartial(p *Parsed) bool {
-	return p.events[0].Partial || p.events[0].NewKey != nil || hasUnavailable(p.events[0].After)
+	return p.events[0].Op == record.Update || p.events[0].NewKey != nil || hasUnavailable(p.events[0].After)
 }
 
 // expect sends a message, and wants changes such as "+(1,a)", "-(1,NULL)" and "(1,a)>(2,a)".

@@ -63,7 +63,7 @@ func onSinks(t *testing.T, kinds []string, options connector.QueueOptions, test 
 			defer r.sink.Close()
 			_, err = r.sink.Acquire(t.Context(), 0)
 			r.must(err)
-			r.config.Target, r.partitions = r.sink.Shaper, 2
+			r.config.Target, r.partitions, r.apply = r.sink.Shaper, 2, r.sink.Apply
 			r.restart()
 			test(r)
 		})
@@ -155,8 +155,8 @@ func TestRealSinksFollowHeaders(t *testing.T) {
 		const old = `{"code":"k","name":"é","state":"y","at":"2026-01-31 14:05:00.5"}`
 		r.write(event("a", "insert", old, "", message.TableHeader(source)))
 		newer := define("a", true, "code varchar(12)!", "name text!", "state enum('w','x','y')!", "added int!")
-		r.write(event("a", "insert", `{"code":"K","name":"long😀","state":"w","added":7}`, "", message.TableHeader(newer)))
-		r.write(event("a", "insert", strings.Replace(old, `"k"`, `"l"`, 1), "", message.TableHeader(source)))
+		r.write(event("a", "insert", `{"code":"K","name":"long😀","state":"w","added":7}`, `,"ts":2`, message.TableHeader(newer)))
+		r.write(event("a", "insert", strings.Replace(old, `"k"`, `"l"`, 1), `,"ts":1`, message.TableHeader(source)))
 		r.expectRows("SELECT code, name, state, coalesce(at, '-'), added FROM a ORDER BY code",
 			"[[K long😀 w - 7] [k é y 2026-01-31 14:05:00.500 0] [l é y 2026-01-31 14:05:00.500 0]]")
 	})

@@ -33,6 +33,7 @@ type claim struct {
 
 // rowNotes is what the task must remember of the rows that it has written to a table. Its maps are never changed.
 type rowNotes struct {
+	timeline
 	// Schema is the source schema that the table's rows come from, if messages name one.
 	Schema string `json:"schema,omitempty"`
 	// Respelled holds, in a table with no key, the last type of each column that has since become text or bytes.
@@ -89,16 +90,18 @@ type state struct {
 	deletes   map[string][]uint64
 	sieve     message.Sieve
 	ddl       ddlState
+	described map[string]moment
 }
 
 func readState(text json.RawMessage) (state, error) {
 	var stored struct {
-		Version int                 `json:"version"`
-		Claims  []claim             `json:"tables"`
-		Keys    []keyShape          `json:"keys"`
-		Deletes map[string][]uint64 `json:"deletes"`
-		Sieve   message.Sieve       `json:"sieve"`
-		DDL     ddlState            `json:"ddl"`
+		Version   int                 `json:"version"`
+		Claims    []claim             `json:"tables"`
+		Keys      []keyShape          `json:"keys"`
+		Deletes   map[string][]uint64 `json:"deletes"`
+		Sieve     message.Sieve       `json:"sieve"`
+		DDL       ddlState            `json:"ddl"`
+		Described map[string]moment   `json:"described"`
 	}
 	if len(text) > 0 && string(text) != "null" {
 		err := json.Unmarshal(text, &stored)
@@ -118,6 +121,7 @@ func readState(text json.RawMessage) (state, error) {
 		s.keyShapes[shape.sourceTable] = &shape
 	}
 	maps.Copy(s.deletes, stored.Deletes)
+	s.described = stored.Described
 	return s, nil
 }
 
@@ -159,8 +163,9 @@ func (in *Intake) reset(tables map[record.TableName]*connector.TableState, from 
 	in.resumed = from.claims != nil
 	in.stream = stream{
 		stored: map[record.TableName]*record.Table{}, tables: map[record.TableName]*table{},
-		sieve: from.sieve, ddl: from.ddl, deletes: map[string][]uint64{}, harmless: map[string]bool{},
+		sieve: from.sieve, ddl: from.ddl, deletes: map[string][]uint64{}, harmless: map[string]bool{}, described: map[string]moment{},
 	}
+	maps.Copy(in.described, from.described)
 	maps.Copy(in.deletes, from.deletes)
 	in.sieve.Compacted = in.config.Compacts
 	for name, state := range tables {
@@ -193,6 +198,10 @@ func (in *Intake) State() json.RawMessage {
 	if in.ddl.Steps != nil || in.ddl.Rename != nil {
 		ddl, _ := json.Marshal(in.ddl)
 		in.state = fmt.Appendf(in.state, `,"ddl":%s`, ddl)
+	}
+	if len(in.described) > 0 {
+		described, _ := json.Marshal(in.described)
+		in.state = fmt.Appendf(in.state, `,"described":%s`, described)
 	}
 	in.state = append(in.state, '}')
 	in.stateRevision = in.sieve.Revision()

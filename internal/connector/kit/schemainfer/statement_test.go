@@ -128,8 +128,6 @@ func TestStatementsInSeveralPartitions(t *testing.T) {
 	for _, sql := range []string{"ALTER TABLE a RENAME COLUMN s TO t", "DROP TABLE a", "RENAME TABLE a TO b"} {
 		r.expectBad(canalDDL("a", sql), "3 partitions")
 	}
-	r.expect(canalDDL("a", "ALTER TABLE a DROP s"), "")
-	r.expect(canalRow("a", "", `{"id":"2","s":"late"}`), "+(2,late)")
 	r.expect(canalRow("a", `,"n":"int"`, `{"id":"3","n":"1"}`), "+(3,NULL,1)")
 	r.expectBad(canalDDL("a", "ALTER TABLE a ADD n int DEFAULT 5"), "did not get the same value")
 	alone = true

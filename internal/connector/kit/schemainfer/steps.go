@@ -62,12 +62,26 @@ func (in *Intake) NextDDL() (*record.DDL, error) {
 	// The policy may have changed since an earlier run took the message.
 	ignored, err := in.judge(in.ddl.Steps[0])
 	if ignored {
+		in.noteIgnored(in.ddl.Steps[0])
 		in.ddl.Steps, in.state = nil, nil
 	}
 	if ignored || err != nil {
 		return nil, err
 	}
 	return in.ddl.Steps[0].ddl(), nil
+}
+
+// noteIgnored notes the columns that a step would have dropped or renamed. The user may have done so by hand, and then they must
+// not be added again.
+func (in *Intake) noteIgnored(s ddlStep) {
+	c := in.claims[s.Before.TableName]
+	c.TableName = s.Before.TableName
+	for _, column := range s.Before.Columns {
+		if s.Kind == record.AlterTable && s.After.ColumnIndex(column.Name) < 0 {
+			c.noteStale(column.Name)
+		}
+	}
+	in.setClaim(c)
 }
 
 // FinishDDL moves State past the change that NextDDL returned.

@@ -14,12 +14,16 @@ import (
 
 // Take appends a message's changes, with all but At set. If it returns a declaration, it has added nothing: the
 // caller emits that with the position before the message, and calls again with the same Parsed.
+// It adds nothing either if the Parsed then Waits.
 // It must see every message, in the order of its partition, even one whose changes the caller will leave out.
 func (in *Intake) Take(ctx context.Context, p *Parsed, changes []record.Change) ([]record.Change, *record.Declare, error) {
 	if len(in.queue) == 0 {
 		var err error
 		if changes, err = in.take(ctx, p, changes); err != nil {
 			return changes, nil, err
+		}
+		if p.waits {
+			return changes, nil, nil
 		}
 		if len(in.queue) == 0 {
 			in.noteDelete(p)
@@ -35,6 +39,7 @@ func (in *Intake) Take(ctx context.Context, p *Parsed, changes []record.Change) 
 // take returns early whenever it has queued a declaration. It records a message in the duplicate filter only when no
 // declaration can precede the message any more: a checkpoint in between would make the next run drop it as a duplicate.
 func (in *Intake) take(ctx context.Context, p *Parsed, changes []record.Change) ([]record.Change, error) {
+	p.waits = false
 	if err := in.vet(); err != nil {
 		return changes, err
 	}
@@ -53,6 +58,11 @@ func (in *Intake) take(ctx context.Context, p *Parsed, changes []record.Change) 
 	// A repeat may be the only message to describe its table for a while, but one from before a truncate is outdated.
 	if p.described != nil && in.sieve.Void(&p.message, p.described.TableName) {
 		p.described = nil
+	}
+	if err := in.dropUndescribed(ctx, p); fault.IsBadRow(err) {
+		return changes, in.rejectUnreadable(ctx, p, err)
+	} else if err != nil || len(in.queue) > 0 || p.waits {
+		return changes, err
 	}
 	if err := in.follow(ctx, p); fault.IsBadRow(err) {
 		return changes, in.rejectUnreadable(ctx, p, err)
@@ -202,7 +212,7 @@ func (in *Intake) reject(ctx context.Context, p *Parsed, cause error) error {
 	}
 	bad := &connector.BadMessage{Message: p.received, Origin: p.origin, Err: cause}
 	if len(p.events) > 0 {
-		if v := in.keyedVersion(&p.events[0]); v != nil {
+		if v := in.keyedVersion(p, &p.events[0]); v != nil {
 			bad.Table, bad.Rows = v.Table, v.keys(p.events)
 		}
 	}
@@ -210,7 +220,7 @@ func (in *Intake) reject(ctx context.Context, p *Parsed, cause error) error {
 }
 
 // keyedVersion returns the version by which to read the keys of a bad event, or nil.
-func (in *Intake) keyedVersion(e *format.Event) *version {
+func (in *Intake) keyedVersion(p *Parsed, e *format.Event) *version {
 	name := in.destination(e.Table, e.Schema)
 	if v := in.versions[name]; v != nil {
 		return v
@@ -219,7 +229,7 @@ func (in *Intake) keyedVersion(e *format.Event) *version {
 		return nil
 	}
 	draft := in.tables[name].clone()
-	_ = in.fitEvent(draft, e) // it takes the key first, and that is all that counts here
+	_ = in.fitEvent(draft, p, e) // it takes the key first, and that is all that counts here
 	if len(draft.columns) == 0 {
 		return nil
 	}

@@ -210,7 +210,7 @@ func steadyRig(t testing.TB) (*rig, *Parsed) {
 func TestSteadyConversionOnlyTakesSlabs(t *testing.T) {
 	r, p := steadyRig(t)
 	v, rows := r.in.versions[p.events[0].Table], &slab{free: make(record.Row, 8*200)}
-	if n := testing.AllocsPerRun(100, func() { _, _ = v.change(&p.events[0], nil, rows) }); n > 0 {
+	if n := testing.AllocsPerRun(100, func() { _, _ = v.change(&p.events[0], p, rows) }); n > 0 {
 		t.Errorf("%v allocations for a row", n)
 	}
 }

@@ -98,11 +98,12 @@ func (v *version) problem(what string, args ...any) *fault.Problem {
 }
 
 // change fails if the event is bad, or if the table must change first.
-func (v *version) change(e *format.Event, origin *record.Origin, rows *slab) (record.Change, error) {
-	change := record.Change{Table: v.Table, Op: e.Op, Origin: origin}
+func (v *version) change(e *format.Event, p *Parsed, rows *slab) (record.Change, error) {
+	change := record.Change{Table: v.Table, Op: e.Op, Origin: p.origin}
 	if e.Schema != v.schema && e.Schema != "" {
 		return change, errNewSchema
 	}
+	v.intake.omitDropped(&v.notes.timeline, p, e)
 	if e.BareKey != nil {
 		if err := v.useBareKey(e); err != nil {
 			return change, err
@@ -119,13 +120,13 @@ func (v *version) change(e *format.Event, origin *record.Origin, rows *slab) (re
 			return change, v.lacks(v.required)
 		}
 		change.After = rows.row(len(v.Columns))
-		if err := v.whole(change.After, e.After, e.Partial); err != nil {
+		if err := v.whole(change.After, p, e, false); err != nil {
 			return change, err
 		}
 		if !v.knowsCases(change.After) {
 			return change, errNewCase
 		}
-		if (e.Partial || hasUnavailable(e.After)) && !change.After.Complete() {
+		if (e.Partial || e.Op == record.Update || hasUnavailable(e.After)) && !change.After.Complete() {
 			return v.partialUpdate(change, e, rows)
 		}
 	}
@@ -144,7 +145,7 @@ func (v *version) change(e *format.Event, origin *record.Origin, rows *slab) (re
 	}
 	change.Before = rows.row(len(v.Columns))
 	if v.key == nil {
-		if err := v.whole(change.Before, e.Before, false); err != nil {
+		if err := v.whole(change.Before, p, e, true); err != nil {
 			return change, err
 		}
 		return change, v.checkSpelling(e.Before, change.Before)
@@ -159,9 +160,13 @@ func (v *version) change(e *format.Event, origin *record.Origin, rows *slab) (re
 	return change, err
 }
 
-// whole fills a row in which every column needs a value. Only those of unavailable fields stay absent, and those that a partial
-// image lacks.
-func (v *version) whole(row record.Row, fields []format.Field, partial bool) error {
+// whole fills a row in which every column needs a value, from the event's new image or its old one. Only the values that did not
+// change stay absent.
+func (v *version) whole(row record.Row, p *Parsed, e *format.Event, old bool) error {
+	fields := e.After
+	if old {
+		fields = e.Before
+	}
 	if err := v.fill(row, fields, false); err != nil {
 		return err
 	}
@@ -170,12 +175,13 @@ func (v *version) whole(row record.Row, fields []format.Field, partial bool) err
 		case kind > record.KindNull:
 		case v.rules[c].key:
 			return v.noKey(c, row[c])
-		case kind == record.KindAbsent && (partial || isUnavailable(fields, v.Columns[c].Name)):
+		case kind == record.KindAbsent && (e.Partial && !old || isUnavailable(fields, v.Columns[c].Name)):
 		case kind == record.KindAbsent:
-			row[c] = v.rules[c].fallback
-			if !row[c].Known() {
-				return v.lacks(v.Columns[c].Name)
+			value, err := v.fillGap(c, p, e, old)
+			if err != nil {
+				return err
 			}
+			row[c] = value
 		case !v.Columns[c].Nullable:
 			return v.problem("column %s is NOT NULL, and the message has null", v.Columns[c].Name).WithFix("%s", v.rules[c].remedy)
 		}
