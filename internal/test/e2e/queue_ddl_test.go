@@ -30,7 +30,7 @@ func TestKillsAroundDDLMessages(t *testing.T) {
 	}
 	sendTo(t, broker, topic, map[int32][]string{0: lines})
 
-	k := newTaskFrom(t, broker.URL(topic), sink).set("source.format", "maxwell")
+	k := newTaskFrom(t, broker.URL(topic), sink).set("source.format", "maxwell").set("source.omitted", "unchanged")
 	for kill := range 4 * rounds {
 		run := k.start(t, "run", "--until", "caught-up")
 		// A run may have to finish the last statement first.
@@ -62,4 +62,54 @@ func TestCheckSamplesTheTopic(t *testing.T) {
 	sink.expect(t, "SELECT count(*) FROM information_schema.tables WHERE table_schema = DATABASE()", "0")
 	k.catchUp(t)
 	sink.expect(t, "SELECT GROUP_CONCAT(n) FROM t", "2")
+}
+
+func TestADroppedColumnLeavesTheSinkOfATopic(t *testing.T) {
+	t.Parallel()
+	for _, format := range []string{"debezium-flatten", "canal"} {
+		t.Run(format, func(t *testing.T) {
+			t.Parallel()
+			source := newSource(t, "mariadb", `CREATE TABLE t (id INT PRIMARY KEY, c INT NOT NULL DEFAULT 5, n INT);
+				INSERT INTO t SELECT seq, seq, 0 FROM seq_1_to_20; CREATE TABLE keyless AS SELECT c, n FROM t`)
+			broker, sink := testserver.SharedKafka(t), newSink(t, "mariadb", "")
+			r := newRelay(t, source, sink, broker.URL(broker.NewTopic(t, 3)), format)
+			r.producer.catchUp(t)
+			source.exec(t, `UPDATE t SET c = 9; ALTER TABLE t DROP c; ALTER TABLE keyless DROP c;
+				UPDATE t SET n = 1 WHERE id < 10; UPDATE keyless SET n = 1 LIMIT 3`)
+			r.sync(t)
+			sink.expect(t, "SELECT count(*) FROM information_schema.columns WHERE table_schema = DATABASE() AND column_name = 'c'", "0")
+		})
+	}
+}
+
+// TestMergedShardsAddAColumnOneByOne has rows that lack a column come after rows that have it, though nothing was dropped.
+func TestMergedShardsAddAColumnOneByOne(t *testing.T) {
+	t.Parallel()
+	source := newSource(t, "mariadb", "CREATE TABLE a (id INT PRIMARY KEY); CREATE TABLE b LIKE a; INSERT INTO a VALUES (1)")
+	broker, sink := testserver.SharedKafka(t), newSink(t, "mariadb", "")
+	r := newRelay(t, source, sink, broker.URL(broker.NewTopic(t, 1)), "debezium")
+	r.producer.set("transforms", []rule{{"route": "whole", "disjointKeys": true}}).catchUp(t)
+	source.exec(t, `ALTER TABLE a ADD c INT DEFAULT 5; INSERT INTO a VALUES (2, 7); CREATE INDEX i ON a (id);
+		INSERT INTO b VALUES (3); ALTER TABLE b ADD c INT DEFAULT 5`)
+	r.producer.catchUp(t)
+	r.consumer.catchUp(t)
+	sink.expect(t, "SELECT GROUP_CONCAT(c ORDER BY id) FROM whole", "5,7,5")
+}
+
+func TestADDLMessageThatTransformsCannotFollow(t *testing.T) {
+	t.Parallel()
+	broker, sink := testserver.SharedKafka(t), newSink(t, "mariadb", "")
+	topic := broker.NewTopic(t, 1)
+	const head = `{"database":"app","table":"a","primary_key_columns":["%s"],"type":`
+	sendTo(t, broker, topic, map[int32][]string{0: {
+		fmt.Sprintf(head+`"insert","data":{"id":1,"junk":1,"n":1}}`, "id"),
+		fmt.Sprintf(head+`"table-alter","sql":"ALTER TABLE a CHANGE id pk bigint"}`, "id"),
+		fmt.Sprintf(head+`"insert","data":{"pk":2,"junk":1,"n":2}}`, "pk"),
+	}})
+	k := newTaskFrom(t, broker.URL(topic), sink).set("source.format", "maxwell").set("transforms", []rule{{"exclude": "junk"}})
+	k.refuses(t, "CHANGE id pk", "a queue cannot be imported again", "ddl.alter: ignore")
+	sink.exec(t, "ALTER TABLE a RENAME COLUMN id TO pk")
+	k.set("ddl.alter", "ignore").catchUp(t)
+	sink.expect(t, "SELECT GROUP_CONCAT(pk, ':', n ORDER BY pk) FROM a", "1:1,2:2")
+	sink.expect(t, "SELECT count(*) FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = 'a'", "2")
 }

@@ -298,7 +298,6 @@ func TestAnotherPlaceholder(t *testing.T) {
 		{"<unchanged>", "", `"a"`, `"\u003cunchanged>"`, "reads like one"},
 		{"__toasted__", bytes, `"AA=="`, `"X190b2FzdGVkX18="`, "reads like one"},
 		{"n/a", document, `"{}"`, `"n/a"`, "holds JSON"},
-		{"same", numbers, `[1]`, `[115,97,109,101],"w":"same"`, "the same bytes"},
 		{"n/a", text, `"a"`, `"n/a"`, ""},
 		{"hex:00ff", bytes, `"AA=="`, `"AP8="`, ""},
 		{"hex:00ff", text, `"a"`, `"\u0000\ufffd"`, ""},
@@ -321,6 +320,9 @@ func TestAnotherPlaceholder(t *testing.T) {
 	r := newRig(t, connector.QueueOptions{Placeholder: "n/a"})
 	r.expect(envelope("postgresql", text, "r", 1, `"n/a"`), "+(1,n/a)")
 	r.expect(envelope("postgresql", text, "u", 1, `"__toasted__"`), "(1,__toasted__)>(1,__toasted__)")
+
+	r = newRig(t, connector.QueueOptions{})
+	r.expectBad(envelope("postgresql", numbers, "u", 1, `[115,97,109,101],"w":"same"`), "the same bytes")
 
 	r = newRig(t, keyedJSON)
 	r.expect(value(`{"id":1,"v":"__toasted__"}`), "+(1,__toasted__)")

@@ -208,6 +208,8 @@ func (r *rig) applyStep() {
 	r.must(r.apply(r.t.Context(), ddl))
 	r.in.FinishDDL()
 	r.state, r.tables = r.in.State(), connector.AfterDDL(r.tables, ddl)
+	name := ddl.Names()[0]
+	r.tables[name].Table = r.in.stored[name]
 }
 
 func mayBePartial(p *Parsed) bool {

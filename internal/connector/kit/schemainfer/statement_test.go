@@ -48,7 +48,7 @@ func (r *realRig) alter(table string, statements ...string) {
 }
 
 func onOrderedSinks(t *testing.T, test func(r *realRig)) {
-	onSinks(t, []string{"sqlite", "mysql", "postgres"}, canal, func(r *realRig) {
+	onSinks(t, []string{"sqlite", "mysql", "postgres"}, connector.QueueOptions{Format: "canal", Omitted: connector.OmitsUnchanged}, func(r *realRig) {
 		r.partitions = 1
 		r.restart()
 		test(r)
