@@ -49,7 +49,7 @@ func signOfPlaceholder(field *format.Field, row []format.Field) (text, why strin
 	}
 	text, isBytes := spelledText(field.JSON, declared)
 	switch {
-	case declared == record.TypeJSON && field.IsString() && jsonscan.Check(text, longestSuspect) != nil:
+	case declared == record.TypeJSON && field.IsString() && text != "" && jsonscan.Check(text, longestSuspect) != nil:
 		return text, "the column holds JSON, and that is none"
 	case len(text) < shortestSuspect:
 		return "", ""

@@ -51,15 +51,19 @@ func placeholdersFor(setting string) []placeholder {
 	return list
 }
 
-// bytesPerElement bounds the JSON of an array that has a decimal for each byte of a placeholder.
-const bytesPerElement = 150
+// These bound the JSON for each byte of a placeholder: in an array of decimals, and in a string, where an hstore has it twice and
+// may escape it.
+const (
+	bytesPerElement   = 150
+	bytesPerCharacter = 20
+)
 
 func (p *placeholder) matches(field *format.Field) bool {
 	switch json := field.JSON; {
 	case len(json) <= len(p.bytes) || len(json) > bytesPerElement*(len(p.bytes)+1):
 		return false
 	case json[0] == '"':
-		return slices.Contains(p.spellings, jsonscan.Of(json).Str())
+		return len(json) <= bytesPerCharacter*(len(p.bytes)+1) && slices.Contains(p.spellings, jsonscan.Of(json).Str())
 	case json[0] == '{':
 		object := jsonscan.Of(json)
 		return object.Get(p.text).IsString() && object.Get(p.text).Str() == p.text && object.Len() == 1
