@@ -118,7 +118,8 @@ func (p *playedCases) follow(t *testing.T, keys map[string]any) {
 			patterns = append(patterns, p.sources[i].Name+"."+table)
 		}
 		for _, table := range s.exclude {
-			excluded = append(excluded, p.sources[i].Name+"."+table)
+			// As a glob, the name of a sequence is not taken for a mistyped table of another scenario.
+			excluded = append(excluded, p.sources[i].Name+".["+table[:1]+"]"+table[1:])
 		}
 		phases = max(phases, len(s.phases))
 	}
