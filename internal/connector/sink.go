@@ -24,6 +24,8 @@ type SinkConfig struct {
 	// Truncate is set if the task empties the sink tables that already exist. A queue then tells its consumers to do
 	// the same.
 	Truncate bool
+	// Keep is set if the user has said that the task shares tables with rows of others.
+	Keep bool
 	// InexactOldRows is set if a change's old row may differ from the row that the sink was last given.
 	InexactOldRows bool
 	// ManyDatabases is set if the source's URL covers more than one database or schema.

@@ -117,7 +117,7 @@ func (t *Task) openSink(ctx context.Context) (connector.Sink, error) {
 	}
 	sink, err := t.openLaidOut(ctx, connector.SinkConfig{
 		Env: t.Env, URL: t.Spec.Sink.URL, Bookkeeping: t.Spec.Sink.Bookkeeping, Queue: t.Spec.Sink.Queue,
-		Truncate: t.Spec.Sink.OnNotEmpty == taskfile.Truncate, OpenStore: t.openStore,
+		Truncate: t.Spec.Sink.OnNotEmpty == taskfile.Truncate, Keep: t.Spec.Sink.OnNotEmpty == taskfile.Keep, OpenStore: t.openStore,
 		Warehouse: t.Spec.Sink.Warehouse, SpoolDir: t.SpoolDir, CacheDir: t.Dir,
 		InexactOldRows: t.sourceDriver().Kind == connector.KindQueue || t.Spec.BadRows.Keep,
 	})

@@ -243,6 +243,8 @@ func (c *lakeCatalog) explain(operation string, err error) error {
 		return problem.WithFix("rename the table with a transform, or exclude it")
 	case isAny(err, rest.ErrBadRequest):
 		return problem.WithFix("if the catalog refuses the name, rename the table with a transform; else see the catalog's log")
+	case isAny(err, fs.ErrNotExist): // another engine may just have replaced the file
+		return fault.Transient(problem.WithFix("if a file of the table has been removed, run `millrace resync` for the table"))
 	default:
 		return fault.Transient(fmt.Errorf("%s: %s: %w", c.where, operation, err))
 	}

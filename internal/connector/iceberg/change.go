@@ -98,6 +98,12 @@ func (c *change) commit(ctx context.Context) (*version, error) {
 	if c.branch != base.branch && base.branch == reloadBranch {
 		updates = append(updates, table.NewRemoveSnapshotRefUpdate(reloadBranch))
 	}
+	if !t.isKnownTo(base.meta) {
+		c.properties[guestProperty+digest(t.lake.Task)] = t.lake.Task
+	}
+	if c.branch == table.MainBranch {
+		c.noteHistory(snapshot)
+	}
 	if len(c.properties) > 0 {
 		updates = append(updates, table.NewSetPropertiesUpdate(c.properties))
 	}

@@ -25,6 +25,7 @@ import (
 	"millrace/internal/connector/kit/warehousesink"
 	"millrace/internal/fault"
 	"millrace/internal/lib/endpoint"
+	"millrace/internal/lib/units"
 	"millrace/internal/record"
 )
 
@@ -68,7 +69,7 @@ func Open(ctx context.Context, config connector.SinkConfig) (connector.Sink, err
 
 func parseOptions(where string, url endpoint.URL) (options, error) {
 	compression, deletes := cmp.Or(url.Query.Get("compression"), "zstd"), cmp.Or(url.Query.Get("deletes"), "merge-on-read")
-	retention, err := time.ParseDuration(cmp.Or(url.Query.Get("retention"), "1h"))
+	retention, err := units.ParseDuration(cmp.Or(url.Query.Get("retention"), "1h"))
 	switch {
 	case parquetfile.Codecs[compression] == nil:
 		return options{}, fault.New(where, "the URL has compression=%s", compression).WithFix("use zstd, snappy, gzip or none")
@@ -76,7 +77,7 @@ func parseOptions(where string, url endpoint.URL) (options, error) {
 		return options{}, fault.New(where, "the URL has deletes=%s", deletes).WithFix("use merge-on-read or copy-on-write")
 	case err != nil || retention < time.Second:
 		return options{}, fault.New(where, "the URL has retention=%s", url.Query.Get("retention")).
-			WithFix("give a duration of a second or more, such as 30m or 24h")
+			WithFix("give a duration of a second or more, such as 30m or 7d")
 	}
 	return options{codec: parquetfile.Codecs[compression], copyOnWrite: deletes == "copy-on-write", retention: retention}, nil
 }
@@ -100,7 +101,7 @@ func (l *lake) sink() (connector.Sink, error) {
 		sink.Schemas = logSchemas{sink.Schemas, l}
 	} else {
 		sink.Schemas, sink.Inspector = rowSchemas{l}, inspector{sink.Inspector, l}
-		sink.Auditor, sink.Writer = l, repairWriter{sink.Writer}
+		sink.Auditor, sink.Identifier, sink.Writer = l, l, repairWriter{sink.Writer}
 		sink.AtomicReloads = true
 	}
 	sink.NarrowDecimals = true // Iceberg's decimals have up to 38 digits

@@ -87,6 +87,11 @@ func (s rowSchemas) Apply(ctx context.Context, ddl *record.DDL) error {
 	if err := warehousesink.CheckPartitionColumns(ddl, s.lake.Warehouse); err != nil {
 		return err
 	}
+	if !s.lake.Truncate {
+		if err := connector.CheckNameIsFree(ctx, s.lake.Content, s.lake.catalog.where, ddl, s.lake.Name); err != nil {
+			return err
+		}
+	}
 	plans, err := alterplan.Plans(ddl)
 	if err != nil {
 		return err

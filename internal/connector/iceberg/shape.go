@@ -1,6 +1,7 @@
 package iceberg
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -65,13 +66,14 @@ func (l *lake) shapeOf(layout *warehousesink.Layout) (*shape, error) {
 		column := s.place(by.Column)
 		switch transform := timeTransforms[by.Unit]; {
 		case column < 0 && by.Column != connector.EventTime:
-		case by.Unit == "":
+		case by.Unit == "" && s.canPartitionBy(column):
 			s.levels = append(s.levels, level{s.columns[column].name, column, ice.IdentityTransform{}})
+		case by.Unit == "":
+			s.label(i, s.columns[column].name+"_partition")
 		case column >= 0 && transform.CanTransform(s.columns[column].typ) && !s.hasTimeLevel(column):
 			s.levels = append(s.levels, level{by.Name, column, transform})
 		default:
-			s.levels, s.labelled = append(s.levels, level{by.Name, len(s.columns), ice.IdentityTransform{}}), append(s.labelled, i)
-			s.add(new(record.Column{Name: by.Name}.AsText("longtext", 0)))
+			s.label(i, by.Name)
 		}
 	}
 	for i, column := range s.columns {
@@ -102,6 +104,38 @@ func (s *shape) skipped() int {
 func (s *shape) add(column *record.Column) {
 	typ, convert := typeOf(column)
 	s.columns = append(s.columns, shapeColumn{column.Name, typ, convert})
+}
+
+// label gives an entry of sink.partitionBy a text column, and partitions the table by that.
+func (s *shape) label(entry int, name string) {
+	s.levels, s.labelled = append(s.levels, level{name, len(s.columns), ice.IdentityTransform{}}), append(s.labelled, entry)
+	s.add(new(record.Column{Name: name}.AsText("longtext", 0)))
+}
+
+// canPartitionBy reports whether a manifest may hold the column's own values. A query that filters on a UUID partition finds no
+// rows, in PyIceberg and in Java. And iceberg-go cannot write a manifest with two kinds of decimal.
+func (s *shape) canPartitionBy(column int) bool {
+	typ := s.columns[column].typ
+	return !typ.Equals(types.UUID) && !slices.ContainsFunc(s.levels, func(l level) bool {
+		other := s.columns[l.column].typ
+		return isDecimal(typ) && isDecimal(other) && !typ.Equals(other)
+	})
+}
+
+// avroName spells a partition's name as a manifest needs it, in the way that Iceberg's Java library does.
+func avroName(name string) string {
+	var out strings.Builder
+	for i, r := range name {
+		switch digit := '0' <= r && r <= '9'; {
+		case digit && i == 0:
+			out.WriteString("_" + string(r))
+		case digit || r == '_' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z':
+			out.WriteRune(r)
+		default:
+			fmt.Fprintf(&out, "_x%X", r)
+		}
+	}
+	return out.String()
 }
 
 // place returns the place of the named column, ignoring case, or -1.
@@ -158,7 +192,7 @@ func (s *shape) spec(fields []ice.NestedField, earlier []ice.PartitionSpec, last
 	var parts []ice.PartitionField
 	for _, l := range s.levels {
 		source := fields[fieldPlace(fields, s.columns[l.column].name)]
-		part := ice.PartitionField{SourceIDs: []int{source.ID}, Name: l.name, Transform: l.transform}
+		part := ice.PartitionField{SourceIDs: []int{source.ID}, Name: avroName(l.name), Transform: l.transform}
 		for _, old := range earlier {
 			for _, same := range old.FieldsBySourceID(source.ID) {
 				if same.Transform.Equals(l.transform) {

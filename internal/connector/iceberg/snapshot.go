@@ -43,11 +43,31 @@ func snapshotUpdates(snapshot *table.Snapshot, branch string) []table.Update {
 }
 
 func writeManifestList(files storage, snapshot *table.Snapshot, manifests []ice.ManifestFile) error {
+	for i, manifest := range manifests {
+		manifests[i] = withEmptyBounds(manifest)
+	}
 	var list bytes.Buffer
 	if err := ice.WriteManifestList(formatVersion, &list, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, manifests); err != nil {
 		return err
 	}
 	return files.WriteFile(snapshot.ManifestList, list.Bytes())
+}
+
+// withEmptyBounds keeps a partition bound that is the empty text. iceberg-go holds it as a nil slice, and would write NULL, which
+// makes a filtered query skip the whole manifest.
+func withEmptyBounds(m ice.ManifestFile) ice.ManifestFile {
+	summaries := m.Partitions()
+	for _, summary := range summaries {
+		for _, bound := range []*[]byte{summary.LowerBound, summary.UpperBound} {
+			if bound != nil && *bound == nil {
+				*bound = []byte{}
+			}
+		}
+	}
+	return ice.NewManifestFile(formatVersion, m.FilePath(), m.Length(), m.PartitionSpecID(), m.SnapshotID()).
+		Content(m.ManifestContent()).SequenceNum(m.SequenceNum(), m.MinSequenceNum()).Partitions(summaries).KeyMetadata(m.KeyMetadata()).
+		AddedFiles(m.AddedDataFiles()).ExistingFiles(m.ExistingDataFiles()).DeletedFiles(m.DeletedDataFiles()).
+		AddedRows(m.AddedRows()).ExistingRows(m.ExistingRows()).DeletedRows(m.DeletedRows()).Build()
 }
 
 // commit applies updates if the table's branches and schema are still those of base. added is the snapshot that they add, if any.

@@ -63,7 +63,8 @@ func describeData(v *version, schema *ice.Schema, f *file) (ice.DataFile, error)
 		SplitOffsets(offsets).Build(), nil
 }
 
-// boundsOf returns a column's least and greatest stored values. It has none for floats, since a footer does not count their NaNs.
+// boundsOf returns a column's least and greatest stored values. It has none for floats, since a footer does not count their NaNs,
+// nor for a column whose footer has none.
 func boundsOf(data *pq.File, column *pq.Column, decimal bool) (lower, upper record.Value, known bool) {
 	typ := column.Type()
 	if typ.Kind() == pq.Float || typ.Kind() == pq.Double {

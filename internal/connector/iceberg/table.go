@@ -19,6 +19,8 @@ import (
 const (
 	// makerProperty names the task that made the table. The sink writes to no table without it.
 	makerProperty = "millrace.task"
+	// guestProperty, followed by a task's digest, is set for each other task that has been allowed to write to the table.
+	guestProperty = "millrace.guest."
 	// logProperty is "true" for a table that keeps the change log.
 	logProperty = "millrace.change-log"
 	// flushProperty, followed by a task's digest, identifies the task's last flush into the table. A summary would be lost when
@@ -92,6 +94,9 @@ func (t *lakeTable) checkWritable(meta table.Metadata) error {
 	switch isLog := meta.Properties().GetBool(logProperty, false); {
 	case meta.Properties()[makerProperty] == "":
 		return refuse("was not made by millrace, which would change its schema, rewrite its files and expire its snapshots")
+	case !t.isKnownTo(meta) && !t.lake.Truncate && !t.lake.Keep:
+		return refuse("belongs to the task " + meta.Properties()[makerProperty]).WithFix("give each task a folder or namespace of its own, " +
+			"or rename the table with a transform; to share it set sink.onNotEmpty to keep, and to take it over, to truncate")
 	case meta.Version() != formatVersion:
 		return refuse(fmt.Sprintf("has Iceberg's format version %d, and millrace writes version %d", meta.Version(), formatVersion))
 	case isLog && !t.lake.keepsLog():
@@ -106,6 +111,11 @@ func (t *lakeTable) checkWritable(meta table.Metadata) error {
 		}
 	}
 	return nil
+}
+
+// isKnownTo reports whether this task has made the table, or has written to it.
+func (t *lakeTable) isKnownTo(meta table.Metadata) bool {
+	return meta.Properties()[makerProperty] == t.lake.Task || meta.Properties()[guestProperty+digest(t.lake.Task)] != ""
 }
 
 // errUnchanged is returned by a change's builder that finds nothing to do.

@@ -51,6 +51,8 @@ const (
 var (
 	schemePattern = regexp.MustCompile(`^[a-z][a-z0-9+.-]*$`)
 	storePattern  = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9]+)://`)
+	// mistypedStore detects a store's URL that would pass for a folder, whose name would then show the keys.
+	mistypedStore = regexp.MustCompile(`(?i)^((s3a?|gs|azblob)(:|//)|[^/@]*:.*@)`)
 	hostPattern   = regexp.MustCompile(`^[\pL\pN_.-]+$`)
 	// optionsPattern detects credentials that may really be an address with options, split at an "@" inside an option's value.
 	// Accepting them could reveal part of a secret, or send a secret to the wrong host.
@@ -76,6 +78,10 @@ func (f Form) Parse(raw string) (URL, error) {
 	switch {
 	case !schemePattern.MatchString(u.Scheme), !f.takesPath() && !slashes:
 		err = errors.New("the URL must read scheme://user:password@host:port/database, or scheme:PATH for a file")
+	case store != nil && strings.EqualFold(store[1], "file"):
+		err = fmt.Errorf("the URL takes a plain path, as in %s:/data/lake", u.Scheme)
+	case store == nil && (f == Folder || f == Lake) && mistypedStore.MatchString(rest):
+		err = fmt.Errorf("the URL of an object store must read %s:s3://bucket/prefix; write ./ before a folder of such a name", u.Scheme)
 	case store != nil && (f == Folder || f == Lake):
 		u.Store = strings.ToLower(store[1])
 		err = u.parseServer(rest[len(store[0]):], OneHost)

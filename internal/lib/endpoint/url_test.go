@@ -16,7 +16,7 @@ import (
 
 // formOf stands in for the drivers.
 func formOf(raw string) Form {
-	return map[string]Form{"kafka": SeveralHosts, "rocketmq": SeveralHosts, "sqlite": File, "parquet": File}[Scheme(raw)]
+	return map[string]Form{"kafka": SeveralHosts, "rocketmq": SeveralHosts, "sqlite": File, "parquet": Folder}[Scheme(raw)]
 }
 
 func TestParse(t *testing.T) {
@@ -82,6 +82,9 @@ func TestMalformedURLsAreNotQuoted(t *testing.T) {
 		"kafka://u:hunter2@a:1,b:x/t":                 "port",
 		"mysql://db/s?password=a@hunter2":             "%40",
 		"mysql://u:hunter2@db?tls-ca=/me@corp/ca.pem": "%40",
+		"parquet:s3:/key:hunter2@lake/a":              "parquet:s3://bucket/prefix",
+		"parquet:key:hunter2@lake/a":                  "parquet:s3://bucket/prefix",
+		"parquet:file:///data":                        "plain path",
 		"parquet:~/lake":                              "${HOME}",
 		"sqlite:":                                     "no file",
 	} {

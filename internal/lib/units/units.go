@@ -1,4 +1,4 @@
-// Package units writes amounts and times for people to read.
+// Package units writes amounts and times for people to read, and reads the times that they write.
 package units
 
 import (

@@ -2,11 +2,11 @@ package control
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
 	"millrace/internal/fault"
+	"millrace/internal/lib/units"
 )
 
 // Span is a time range. A zero Start or End leaves that side open.
@@ -81,11 +81,7 @@ func parseTime(what, text string, now time.Time) (time.Time, error) {
 }
 
 func parseAge(text string) (time.Duration, error) {
-	if number, inDays := strings.CutSuffix(text, "d"); inDays {
-		days, err := strconv.ParseUint(number, 10, 16)
-		return time.Duration(days) * 24 * time.Hour, err
-	}
-	age, err := time.ParseDuration(text)
+	age, err := units.ParseDuration(text)
 	return age.Abs(), err
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"millrace/internal/lib/units"
 	"millrace/internal/settings"
 )
 
@@ -96,7 +97,7 @@ func (l *loader) alertHeaders() map[string]string {
 // alertSpan reads a duration, if the key is given. For an optional duration, it returns zero to mean none.
 func (l *loader) alertSpan(key, zero string, span *time.Duration) {
 	e, text := l.single(key)
-	parsed, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
+	parsed, err := units.ParseDuration(text)
 	switch {
 	case text == "":
 	case zero == "off" && isOff(text), zero == "0s" && err == nil && parsed == 0:

@@ -2,6 +2,7 @@ package taskfile
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"path"
 	"path/filepath"
@@ -131,6 +132,9 @@ func (l *loader) url(key string, drivers connector.Drivers) string {
 		}
 	} else if !slices.Contains(schemes, u.Scheme) {
 		closest, _ := typo.Nearest(u.Scheme, schemes)
+		if key == KeySinkURL && slices.Contains([]string{"s3", "gs", "azblob"}, u.Scheme) {
+			closest = fmt.Sprintf("iceberg:%s:// or parquet:%[1]s://", u.Scheme)
+		}
 		l.reject(e, "has the scheme %q, and must have %s", u.Scheme, strings.Join(schemes, " or ")).
 			suggest("did you mean %s?", closest)
 	}

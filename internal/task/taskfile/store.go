@@ -2,11 +2,10 @@ package taskfile
 
 import (
 	"math"
-	"strconv"
-	"strings"
 	"time"
 
 	"millrace/internal/engine/store"
+	"millrace/internal/lib/units"
 	"millrace/internal/settings"
 )
 
@@ -29,11 +28,7 @@ func (l *loader) store() Store {
 
 func (l *loader) storeRetention() time.Duration {
 	e, text := l.single(KeyStoreRetention)
-	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
-	retention, err := time.ParseDuration(text)
-	if days, notDays := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); notDays == nil && strings.HasSuffix(text, "d") {
-		retention, err = time.Duration(days)*24*time.Hour, nil
-	}
+	retention, err := units.ParseDuration(text)
 	if text != "" && (err != nil || retention < time.Second) {
 		l.reject(e, "must be a time of 1s or more").suggest("write it as in 90m, 24h or 7d; to keep no log, write store: off")
 	}

@@ -7,14 +7,18 @@ import java.time.LocalDateTime;
 import java.time.LocalTime;
 import java.time.OffsetDateTime;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
+import java.util.UUID;
+import java.util.stream.StreamSupport;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.iceberg.BaseTable;
 import org.apache.iceberg.StaticTableOperations;
 import org.apache.iceberg.Table;
 import org.apache.iceberg.data.IcebergGenerics;
+import org.apache.iceberg.expressions.Expressions;
 import org.apache.iceberg.io.FileIO;
 import org.apache.iceberg.io.ResolvingFileIO;
 import org.apache.iceberg.util.ByteBuffers;
@@ -22,7 +26,9 @@ import org.apache.iceberg.util.DateTimeUtil;
 
 /** Reads Iceberg tables with Iceberg's own library. iceberg.go describes the input and the output. */
 public final class ReadIceberg {
-    record Request(List<String> metadata, Map<String, String> properties, boolean scanOnly) { }
+    record Request(List<String> metadata, Map<String, String> properties, boolean scanOnly, boolean lookups) { }
+
+    record Cell(String column, Object value) { }
 
     private ReadIceberg() { }
 
@@ -35,7 +41,7 @@ public final class ReadIceberg {
             io.initialize(request.properties() == null ? Map.of() : request.properties());
             for (var metadata : request.metadata()) {
                 try {
-                    tables.add(read(metadata, io, request.scanOnly()));
+                    tables.add(read(metadata, io, request));
                 } catch (IOException | RuntimeException e) {
                     tables.add(Map.of("error", e + ", caused by " + e.getCause()));
                 }
@@ -45,22 +51,40 @@ public final class ReadIceberg {
         System.exit(0); // Iceberg's thread pools would linger
     }
 
-    private static Map<String, Object> read(String metadata, FileIO io, boolean scanOnly) throws IOException {
+    private static Map<String, Object> read(String metadata, FileIO io, Request request) throws IOException {
         long began = System.nanoTime();
         Table table = new BaseTable(new StaticTableOperations(metadata, io), metadata);
         var fields = table.schema().columns();
         var rows = new ArrayList<List<String>>();
+        var counts = new HashMap<Cell, Integer>();
         long count = 0;
         try (var records = IcebergGenerics.read(table).project(table.schema()).build()) {
             for (var record : records) {
                 count++;
-                if (!scanOnly) {
+                if (request.lookups()) {
+                    fields.forEach(field -> counts.merge(new Cell(field.name(), record.getField(field.name())), 1, Integer::sum));
+                }
+                if (!request.scanOnly()) {
                     rows.add(fields.stream().map(field -> spell(record.getField(field.name()))).toList());
                 }
             }
         }
+        for (var counted : counts.entrySet()) {
+            lookUp(table, counted.getKey(), counted.getValue());
+        }
         var columns = fields.stream().map(field -> Map.of("name", field.name(), "type", field.type().toString())).toList();
         return Map.of("columns", columns, "rows", rows, "count", count, "seconds", (System.nanoTime() - began) / 1e9);
+    }
+
+    private static void lookUp(Table table, Cell cell, int count) throws IOException {
+        if (cell.value() instanceof String || cell.value() instanceof UUID || cell.value() instanceof BigDecimal) {
+            try (var records = IcebergGenerics.read(table).where(Expressions.equal(cell.column(), cell.value())).build()) {
+                long found = StreamSupport.stream(records.spliterator(), false).count();
+                if (found != count) {
+                    throw new IOException(cell + " finds " + found + " of " + count + " rows");
+                }
+            }
+        }
     }
 
     private static String spell(Object value) {

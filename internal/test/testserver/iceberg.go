@@ -45,6 +45,8 @@ type IcebergScan struct {
 	Properties map[string]string `json:"properties"`
 	// ScanOnly reads the rows and returns only their count.
 	ScanOnly bool `json:"scanOnly"`
+	// Lookups has the reader also filter on each text, UUID and decimal that it has read, and fail if that finds other rows.
+	Lookups bool `json:"lookups"`
 }
 
 // IcebergTable is what a reader found in a table.

@@ -4,10 +4,12 @@ import json
 import sys
 import time
 import uuid
+from collections import Counter
 from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
+from pyiceberg.expressions import EqualTo
 from pyiceberg.table import StaticTable
 
 
@@ -30,11 +32,22 @@ def cells(column: Any, iceberg_type: str) -> list[str | None]:
     return [spell(value, iceberg_type) for value in column.to_pylist()]
 
 
-def read(metadata: str, properties: dict[str, str], scan_only: bool) -> dict[str, object]:
+def look_up(table: StaticTable, scanned: Any) -> None:
+    for name in scanned.column_names:
+        for value, count in Counter(scanned.column(name).to_pylist()).items():
+            if isinstance(value, str | bytes | uuid.UUID | Decimal):
+                found = table.scan(row_filter=EqualTo(name, value)).to_arrow().num_rows
+                if found != count:
+                    raise LookupError(f"{name} = {value!r} finds {found} of {count} rows")
+
+
+def read(metadata: str, properties: dict[str, str], scan_only: bool, lookups: bool) -> dict[str, object]:
     began = time.perf_counter()
     table = StaticTable.from_metadata(metadata, properties)
     scanned = table.scan().to_arrow()
     seconds = time.perf_counter() - began
+    if lookups:
+        look_up(table, scanned)
     columns = [{"name": field.name, "type": str(field.field_type)} for field in table.schema().fields]
     rows = [] if scan_only else list(zip(*(cells(scanned.column(i), column["type"]) for i, column in enumerate(columns))))
     return {"columns": columns, "rows": rows, "count": scanned.num_rows, "seconds": seconds}
@@ -45,7 +58,7 @@ def main() -> None:
     tables = []
     for metadata in request["metadata"]:
         try:
-            tables.append(read(metadata, request["properties"] or {}, request["scanOnly"]))
+            tables.append(read(metadata, request["properties"] or {}, request["scanOnly"], request["lookups"]))
         except Exception as error:  # noqa: BLE001 - the test reports it beside the other tables
             tables.append({"error": repr(error)})
     json.dump(tables, sys.stdout)

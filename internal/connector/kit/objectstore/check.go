@@ -14,6 +14,13 @@ import (
 // Check finds out whether a folder of the bucket can be written, listed, read and cleaned, and whether the store honours a
 // conditional write. Some stores accept the condition and ignore it, so only trying tells. It removes the object that it tries with.
 func (b *Bucket) Check(ctx context.Context, folder string) (err error) {
+	// Some stores create a missing bucket when it is written to, so look first.
+	for _, err := range b.List(ctx, folder) {
+		if err != nil {
+			return err
+		}
+		break
+	}
 	key := path.Join(folder, "probe-"+rand.Text())
 	if err := b.Create(ctx, key, []byte("first")); err != nil {
 		return err

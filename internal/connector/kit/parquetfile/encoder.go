@@ -81,8 +81,16 @@ type Encoder struct {
 // NewEncoder returns an encoder of files with these columns, all optional.
 func NewEncoder(columns []Column, codec compress.Codec) *Encoder {
 	group := &orderedGroup{Group: pq.Group{}}
+	// Every reader knows plain values in pages of version 1.
+	options := []pq.WriterOption{
+		pq.Compression(codec), pq.DataPageVersion(1), pq.DataPageStatistics(false), pq.PageBufferSize(pageBytes), pq.ColumnPageBuffers(pageBuffers),
+	}
 	for _, c := range columns {
 		node := c.Node
+		if pq.EqualTypes(node.Type(), pq.UUID().Type()) {
+			// Iceberg's Java reader orders UUIDs as signed numbers, so true bounds would make it skip rows that match.
+			options = append(options, pq.SkipPageBounds(c.Name))
+		}
 		if node.Type().Kind() == pq.ByteArray {
 			node = pq.Leaf(shortBounds{node.Type()})
 		}
@@ -93,9 +101,7 @@ func NewEncoder(columns []Column, codec compress.Codec) *Encoder {
 		group.Group[c.Name] = node
 		group.fields = append(group.fields, pq.Group{c.Name: node}.Fields()...)
 	}
-	// Every reader knows plain values in pages of version 1.
-	writer := pq.NewGenericWriter[any](nil, pq.NewSchema("row", group), pq.Compression(codec), pq.DataPageVersion(1),
-		pq.DataPageStatistics(false), pq.PageBufferSize(pageBytes), pq.ColumnPageBuffers(pageBuffers))
+	writer := pq.NewGenericWriter[any](nil, append(options, pq.NewSchema("row", group))...)
 	return &Encoder{columns: columns, writer: writer, batch: make([][]pq.Value, len(columns))}
 }
 

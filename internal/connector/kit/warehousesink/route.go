@@ -74,7 +74,7 @@ func newRoute(source *record.Table, options connector.WarehouseOptions, inexactO
 			field.Column = lead + l.at // the name stays the task's, since the column may come late and in another case
 		case by.Unit != "" && source.ColumnIndex(by.Name) >= 0:
 			return nil, problem("it has a column %s, and sink.partitionBy gives a partition that name", by.Name).
-				WithFix("choose another name, as in dt=%s(%s)", by.Unit, by.Column)
+				WithFix("rename the column with a transform or, before the first run, the partition, as in %s_part=%s(%s)", by.Name, by.Unit, by.Column)
 		case l.at >= 0 && !holdsTimes(l.column):
 			return nil, problem("sink.partitionBy takes the %s of column %s, which is of type %s", by.Unit, by.Column, l.column.Type).
 				WithFix("name a column that holds dates or times, or use %s(%s)", by.Unit, connector.EventTime)

@@ -167,7 +167,14 @@ func (s *Sink) follow(ctx context.Context, ddl *record.DDL, step record.TableCha
 	case ddl.Kind == record.TruncateTable:
 		return s.truncate(ctx, step.Before.TableName, ddl.Origin)
 	case step.Before == nil || ddl.Kind == record.CreateTable:
-		// A new table may find the rows of a namesake that was there before the task.
+		// A new table may find the rows of a namesake that was there before the task. Only a change log keeps them.
+		if options, err := s.optionsFor(ctx, step.After.TableName); err != nil {
+			return err
+		} else if (options.PlainRows || options.CurrentRows) && !s.config.Truncate {
+			if err := connector.CheckNameIsFree(ctx, s.target.Content, s.where, ddl, s.target.Name); err != nil {
+				return err
+			}
+		}
 		if err := s.truncate(ctx, step.After.TableName, ddl.Origin); err != nil {
 			return err
 		}

@@ -236,7 +236,8 @@ func (s *Sink) drop(ctx context.Context, name record.TableName) error {
 // that the task has followed.
 func (s *Sink) Apply(ctx context.Context, change *record.DDL) error {
 	s.forgetTables()
-	if err := s.checkNameIsFree(ctx, change); err != nil {
+	spell := func(name record.TableName) string { return s.dialect.name(name).String() }
+	if err := connector.CheckNameIsFree(ctx, s.Content, s.Where, change, spell); err != nil {
 		return err
 	}
 	progress, err := s.progress(ctx, change)
@@ -314,19 +315,6 @@ func hasForeignKeys(change *record.DDL) bool {
 	return slices.ContainsFunc(change.Changes, func(step record.TableChange) bool {
 		return step.Before != nil && len(step.Before.ForeignKeys) > 0 || step.After != nil && len(step.After.ForeignKeys) > 0
 	})
-}
-
-// checkNameIsFree keeps IF NOT EXISTS and OR REPLACE from taking over a table with someone else's rows.
-func (s *Sink) checkNameIsFree(ctx context.Context, change *record.DDL) error {
-	if change.Kind != record.CreateTable || change.Changes[0].Before != nil {
-		return nil
-	}
-	name := change.Changes[0].After.TableName
-	if content, err := s.Content(ctx, name); err != nil || content != connector.HasRows {
-		return err
-	}
-	return fault.New(s.Where, "the source has created %s, but %s is not empty, and holds no rows of that table", name, s.dialect.name(name)).
-		WithFix("drop or rename the sink's table, or leave the new one out with source.exclude")
 }
 
 func (s *Sink) statementsFor(ctx context.Context, change *record.DDL) ([]string, error) {
