@@ -149,7 +149,7 @@ func TestMetricsDerivesRatesAndWindows(t *testing.T) {
 func TestStatusSetsCatchingUpAgainstRetention(t *testing.T) {
 	status := statedir.Status{PID: 1, UpdatedAt: time.Now(), Status: metrics.Status{
 		LatencySeconds: 3000, Latency: metrics.Latency{Total: 3000, Source: 2990, Queue: 9, Sink: 1},
-		BacklogBytes: 1 << 30, RetentionSeconds: 3600, RetentionLeftSeconds: new(600.0),
+		BacklogBytes: new(int64(1 << 30)), RetentionSeconds: 3600, RetentionLeftSeconds: new(600.0),
 	}}
 	for needed, want := range map[*float64]string{
 		nil:        "not gaining on the source; 1.0 GiB of log to go",

@@ -113,8 +113,8 @@ func formatCatchUp(status metrics.Status) string {
 	if status.CatchUpSeconds != nil {
 		text = "in about " + units.Seconds(*status.CatchUpSeconds)
 	}
-	if status.BacklogBytes > 0 {
-		text += "; " + units.Bytes(status.BacklogBytes) + " of log to go"
+	if status.BacklogBytes != nil && *status.BacklogBytes > 0 {
+		text += "; " + units.Bytes(*status.BacklogBytes) + " of log to go"
 	}
 	return text
 }

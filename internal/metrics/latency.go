@@ -1,13 +1,14 @@
 package metrics
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"millrace/internal/record"
 )
 
-// silentAfter is how long a source may send nothing before its silence counts as latency. A healthy source sends
+// silentAfter is how long a reader may hear nothing of the source before that time counts as latency. A healthy source sends
 // heartbeats much more often.
 const silentAfter = 1500 * time.Millisecond
 
@@ -25,9 +26,11 @@ type lagTracker struct {
 	horizon   time.Time
 	heard     time.Time
 	listening time.Time // when the reader began to wait for the source; zero if it is not waiting
-	// lost is the earliest possible commit time of an unread change. It is set from a disconnect until the source is
-	// read again.
+	// lost is the earliest possible commit time of an unread change. It is set from a start or a disconnect until the source
+	// is read.
 	lost time.Time
+	// down is the side whose error keeps the task disconnected.
+	down Side
 
 	lastChange, lastMove time.Time
 }
@@ -42,21 +45,38 @@ type largeTransaction struct {
 	txn uint64
 }
 
+// sourceDelay returns the age of the oldest change that may not have been read. Only a reader that is waiting for the source
+// knows that nothing has arrived. One that is busy, or held back, must assume that something has.
 func (l *lagTracker) sourceDelay(now time.Time) (delay time.Duration) {
 	if !l.lost.IsZero() {
 		return now.Sub(l.lost)
 	}
 	if !l.horizon.IsZero() {
+		if l.listening.IsZero() {
+			return now.Sub(l.horizon)
+		}
 		delay = max(0, l.heard.Sub(l.horizon))
 	}
-	if silence := now.Sub(l.listening); !l.listening.IsZero() && silence > silentAfter {
-		delay += silence
+	if since := cmp.Or(l.listening, l.heard); !since.IsZero() && now.Sub(since) > silentAfter {
+		delay += now.Sub(since)
 	}
 	return delay
 }
 
+// stalled reports whether the source has long been silent, or the task has long been behind and has made no progress.
+func (l *lagTracker) stalled(now time.Time) bool {
+	if !l.listening.IsZero() && now.Sub(l.listening) > stalledAfter {
+		return true
+	}
+	readerStuck := l.listening.IsZero() && now.Sub(l.heard) > stalledAfter && l.sourceDelay(now) > stalledAfter
+	return (len(l.batches) > 0 || readerStuck) && now.Sub(l.lastMove) > stalledAfter
+}
+
 func (l *lagTracker) latency(now time.Time) Latency {
 	unread := l.sourceDelay(now).Seconds()
+	if l.down == SideSink {
+		return Latency{Total: unread, Sink: unread}
+	}
 	if len(l.batches) == 0 || now.Sub(l.batches[0].committed).Seconds() < unread {
 		return Latency{Total: unread, Source: unread}
 	}

@@ -40,7 +40,8 @@ func TestStateAndLatency(t *testing.T) {
 		task.SetPhase(metrics.Importing)
 		expect(60, metrics.Importing, 0)
 		task.SetPhase(metrics.Streaming)
-		expect(1, metrics.Streaming, 0)
+		expect(1, metrics.Streaming, 1)
+		task.Reached(time.Time{})
 		expect(2, metrics.Idle, 0)
 
 		at := func(txn uint64) record.Position { return record.Position{Next: record.Offset{Txn: txn}} }
@@ -62,7 +63,10 @@ func TestStateAndLatency(t *testing.T) {
 		task.Durable(at(2), true)
 		expect(0, metrics.Streaming, 3)
 		task.Reached(time.Time{})
-		expect(3, metrics.Idle, 0)
+		task.Listening()
+		time.Sleep(3 * time.Second)
+		task.Heard(true)
+		expect(0, metrics.Idle, 0)
 
 		task.Listening()
 		expect(1, metrics.Idle, 0)

@@ -64,11 +64,17 @@ func worse(a, b State) State {
 // MergeStatuses combines the statuses of a task's parts: it takes the latency of the slowest, and adds up the counts.
 func MergeStatuses(parts []Status) Status {
 	whole := slices.MaxFunc(parts, func(a, b Status) int { return cmp.Compare(a.LatencySeconds, b.LatencySeconds) })
-	whole.RowsApplied, whole.RowsRead, whole.LossyValues, whole.BacklogBytes = 0, 0, 0, 0
+	whole.RowsApplied, whole.RowsRead, whole.LossyValues, whole.BacklogBytes = 0, 0, 0, new(int64)
 	whole.Flushes, whole.StageSeconds, whole.Partitions, whole.Tables = nil, map[string]float64{}, nil, nil
 	for _, part := range parts {
 		whole.addCounts(part)
-		whole.State, whole.BacklogBytes = worse(whole.State, part.State), whole.BacklogBytes+part.BacklogBytes
+		whole.State = worse(whole.State, part.State)
+		switch {
+		case part.BacklogBytes != nil && whole.BacklogBytes != nil:
+			*whole.BacklogBytes += *part.BacklogBytes
+		case part.State != Idle: // a node with no partition has no figure, and no backlog either
+			whole.BacklogBytes = nil
+		}
 		whole.TransactionsInParts = cmp.Or(whole.TransactionsInParts, part.TransactionsInParts)
 		whole.Retrying = cmp.Or(whole.Retrying, part.Retrying)
 		whole.Tables = mergeTables(whole.Tables, part.Tables)
@@ -123,6 +129,7 @@ func (s *Sampler) Sample() Sample {
 		whole.Sink.Busy, whole.Sink.Active = min(whole.Sink.Busy, float64(workers)*sample.Seconds), min(whole.Sink.Active, int64(workers))
 		sample = whole
 	}
+	sample.Import, sample.Behind = s.task.sampleImport(), s.task.furthestBehind()
 	sample.Process, sample.Store = s.process.sample(), s.task.sampleStore()
 	sample.Source.Divisible, sample.Process.Clustered = s.task.Divisible.Load(), s.task.Clustered.Load()
 	return sample

@@ -12,6 +12,12 @@ type Sample struct {
 	Time    time.Time `json:"time"` // the end of the interval
 	Seconds float64   `json:"seconds"`
 	State   State     `json:"state"`
+	// Down is the side whose error keeps the task disconnected, if that is known.
+	Down Side `json:"down,omitempty"`
+	// Import is nil unless tables are being copied.
+	Import *ImportSample `json:"import,omitempty"`
+	// Behind is the table that the stream has left out the longest, if there is one. Latency does not include it.
+	Behind *TableStatus `json:"behind,omitempty"`
 
 	Latency    Latency         `json:"latency"`
 	Source     SourceSample    `json:"source"`

@@ -58,7 +58,7 @@ func (s *Sampler) ownSample() Sample {
 	now, recent := time.Now(), t.recent
 	latency := t.lag.latency(now)
 	sample := Sample{
-		Time: now, Seconds: now.Sub(s.last).Seconds(), State: t.state(latency), Latency: latency,
+		Time: now, Seconds: now.Sub(s.last).Seconds(), State: t.state(latency), Down: t.lag.down, Latency: latency,
 		Source: s.source(now, recent), ReadQ: t.ReadQ.fill(), Bridge: t.Bridge.fill(),
 		Dispatcher: s.dispatcher(recent), Sink: s.sink(recent), Settings: *s.live.Get(),
 	}

@@ -29,6 +29,25 @@ const (
 	catchUpProbes = 15
 )
 
+// Side is an end of a task.
+type Side string
+
+// The two ends.
+const (
+	SideSource Side = "source"
+	SideSink   Side = "sink"
+)
+
+// SideOf returns the end that an error message came from, or "" if it came from neither.
+func SideOf(message string) Side {
+	for _, side := range []Side{SideSource, SideSink} {
+		if strings.HasPrefix(message, string(side)) {
+			return side
+		}
+	}
+	return ""
+}
+
 // TableProgress is how far one table's import has come.
 type TableProgress struct {
 	Table string `json:"table"`
@@ -49,8 +68,8 @@ type Status struct {
 	Position       string  `json:"position,omitempty"`
 	// Retrying is the error after which a disconnected task is trying again.
 	Retrying string `json:"retrying,omitempty"`
-	// BacklogBytes is the source's log after Position.
-	BacklogBytes int64 `json:"backlogBytes"`
+	// BacklogBytes is the source's log after Position. It is nil while that is unknown, as when the task is disconnected.
+	BacklogBytes *int64 `json:"backlogBytes"`
 	// RetainedBytes is the log that the source keeps for this task alone, and RetentionBytes its limit, or 0 for none.
 	RetainedBytes  int64 `json:"retainedBytes,omitempty"`
 	RetentionBytes int64 `json:"retentionBytes,omitempty"`
@@ -86,20 +105,25 @@ type backlogAt struct {
 func (t *Task) SetPhase(phase State) {
 	t.locked(func() {
 		now := time.Now()
+		if phase == Streaming && t.phase != Streaming && t.lag.lost.IsZero() {
+			t.lag.lost = now // the task is not known to be caught up until its reader says so
+		}
 		t.phase, t.lag.lastMove = phase, now
 		switch phase {
 		case Disconnected:
 			t.lag.restart(now)
 		case Streaming:
-			t.lag.lastChange = now
+			t.lag.lastChange, t.lag.down = now, ""
+		case Importing:
+			t.lag.down = ""
 		}
 	})
 }
 
 // SetRetrying records that the task is disconnected, and why. The cause must hold no secret.
 func (t *Task) SetRetrying(cause string) {
-	t.locked(func() { t.retrying = cause })
 	t.SetPhase(Disconnected)
+	t.locked(func() { t.retrying, t.lag.down = cause, SideOf(cause) })
 }
 
 // SetImport records one table's progress.
@@ -140,7 +164,7 @@ func (t *Task) ownStatus() Status {
 	status := Status{
 		State: t.state(stream), Tables: tables, LatencySeconds: latency.Total, Latency: latency, Position: t.lag.position.Label,
 		RowsApplied: t.RowsApplied.Load(), RowsRead: t.RowsRead.Load(), LossyValues: t.LossyValues.Load(),
-		BacklogBytes: t.log.BacklogBytes, CatchUpSeconds: t.catchUp(latency), RetentionSeconds: t.log.Retention,
+		BacklogBytes: t.backlog(stream), CatchUpSeconds: t.catchUp(latency), RetentionSeconds: t.log.Retention,
 		RetainedBytes: t.log.RetainedBytes, RetentionBytes: t.log.RetentionBytes, NoRetention: t.log.NoRetention,
 		StageSeconds: map[string]float64{}, Flushes: t.flushTotals(), TransactionsInParts: t.InParts.Get(),
 		Import: slices.SortedFunc(maps.Values(t.imports), func(a, b TableProgress) int {
@@ -161,6 +185,15 @@ func (t *Task) ownStatus() Status {
 		status.StageSeconds[name] = timer.Total().Seconds()
 	}
 	return status
+}
+
+// backlog returns nil if the source has not answered. It also distrusts an empty backlog while the stream is behind: a queue's
+// is estimated from the messages that have been read, and there may be none yet.
+func (t *Task) backlog(stream Latency) *int64 {
+	if len(t.backlogs) == 0 || t.log.BacklogBytes == 0 && t.phase == Streaming && stream.Total > silentAfter.Seconds() {
+		return nil
+	}
+	return new(t.log.BacklogBytes)
 }
 
 func (t *Task) catchUp(latency Latency) *float64 {
@@ -185,13 +218,12 @@ func (t *Task) state(latency Latency) State {
 	if live := t.settings.Load(); live != nil && live.Get().Paused && len(t.writes) == 0 {
 		return Paused
 	}
-	silent := !l.listening.IsZero() && time.Since(l.listening) > stalledAfter
 	switch {
 	case t.phase == "":
 		return Disconnected
 	case t.phase != Streaming:
 		return t.phase
-	case silent || len(l.batches) > 0 && time.Since(l.lastMove) > stalledAfter:
+	case l.stalled(time.Now()):
 		return Stalled
 	case latency.Total < 1 && time.Since(l.lastChange) > idleAfter && t.allTablesStream():
 		return Idle

@@ -332,6 +332,30 @@ func (t *Task) includeTables(now time.Time, latency Latency) Latency {
 	return latency
 }
 
+// furthestBehind returns the table that has been left out of the stream the longest, or nil.
+func (t *Task) furthestBehind() *TableStatus {
+	t.followLanes()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.settleTables()
+	if t.tables.copying == 0 {
+		return nil
+	}
+	var furthest *table
+	for _, one := range t.tables.byName {
+		if !one.behindSince.IsZero() &&
+			(furthest == nil || cmp.Or(one.behindSince.Compare(furthest.behindSince), cmp.Compare(one.label, furthest.label)) < 0) {
+			furthest = one
+		}
+	}
+	if furthest == nil {
+		return nil
+	}
+	return &TableStatus{
+		Table: furthest.label, State: furthest.state, RowsApplied: furthest.applied, LatencySeconds: time.Since(furthest.behindSince).Seconds(),
+	}
+}
+
 // mergeTables combines the tables of two parts of a task. Both lists, and the result, are in the order of their names.
 func mergeTables(a, b []TableStatus) []TableStatus {
 	all := slices.Concat(a, b)

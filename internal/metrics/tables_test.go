@@ -19,6 +19,7 @@ func streamingTask() *Task {
 	task.AddTable(users)
 	task.AddTable(orders)
 	task.SetPhase(Streaming)
+	task.Reached(time.Time{})
 	return task
 }
 
@@ -73,6 +74,7 @@ func TestOnlyTheTableThatWaitsIsBehind(t *testing.T) {
 		write.End(nil)
 		task.WroteTables([]TableCount{{orders, 3}})
 		task.Durable(record.Position{Next: txn(2)}, true)
+		task.Listening()
 		done.LatencySeconds = 0
 		expectTables(t, task, Streaming, 0, TableStatus{"shop.orders", TableStreaming, 3, 0}, done)
 	})
@@ -85,6 +87,7 @@ func TestTheTablesOfPartitionWorkersAreMerged(t *testing.T) {
 		var worker *Task
 		worker, removeLast = task.AddPartitionWorker(partition)
 		worker.SetPhase(Streaming)
+		worker.Reached(time.Time{})
 		worker.WroteTables([]TableCount{{orders, 2}})
 		if partition == "1" {
 			worker.WroteTables([]TableCount{{users, 1}})

@@ -54,6 +54,7 @@ type Task struct {
 	retrying string
 	lag      lagTracker
 	imports  map[string]TableProgress
+	meters   []*ImportMeter
 	tables   tableTracker
 	writes   map[*Write]struct{}
 	// recent is what has been reported since the last sample.

@@ -48,3 +48,12 @@ func (t *Timer) Run(running bool) {
 	}
 	t.running = running
 }
+
+// take returns the seconds since the last take, and sets the total back to zero.
+func (t *Timer) take() float64 {
+	taken := t.Total()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.total -= taken
+	return taken.Seconds()
+}

@@ -75,7 +75,8 @@ func (o *openTask) distribute(ctx context.Context, run *progress) error {
 	defer stop()
 	gate := limit.NewGate(func() int64 { return int64(o.Env.Settings.Get().SinkWorkers) })
 	c := &workerGroup{task: o.Task, ctx: working, fail: stop, gate: gate, workers: map[string]*partitionWorker{}}
-	o.Env.Metrics.SetPhase(metrics.Streaming) // a node with no partition is idle
+	o.Env.Metrics.SetPhase(metrics.Streaming)
+	o.Env.Metrics.Reached(time.Time{}) // a node with no partition is idle
 	var sharing sync.WaitGroup
 	sharing.Go(func() {
 		for {

@@ -69,7 +69,10 @@ func (im *Importer) transfer(ctx context.Context, t *tableCopy, c *chunk, read f
 		defer im.readers.Release(1)
 		reserve := &limit.Reserve{Gate: im.budget, Waiting: &im.Metrics.BudgetWait}
 		defer reserve.Close()
+		t.meter.Reading.Start()
+		defer t.meter.Reading.Stop()
 		return read(limit.WithReserve(reading, reserve), func(rows connector.Rows, bytes int) error {
+			defer t.meter.Hold()()
 			write, err := im.admit(reading, reserve, rows, bytes)
 			if err == nil {
 				writes.Go(func() error { return im.write(ctx, t, c, write, rows, bytes) })
@@ -113,7 +116,9 @@ func (im *Importer) admit(ctx context.Context, reserve *limit.Reserve, rows conn
 func (im *Importer) write(ctx context.Context, t *tableCopy, c *chunk, write *metrics.Write, rows connector.Rows, bytes int) error {
 	im.budget.Sweep(bytes)
 	rows.Buffer = t.buffer
+	t.meter.Writing.Start()
 	err := fault.Guard(func() error { return im.Sink.Import(ctx, rows) })()
+	t.meter.Writing.Stop()
 	write.End(err)
 	im.Metrics.Buffered.Add(-int64(bytes))
 	im.writers.Release(1)
@@ -127,6 +132,7 @@ func (im *Importer) write(ctx context.Context, t *tableCopy, c *chunk, write *me
 	} else {
 		im.Metrics.RowsApplied.Add(count)
 	}
+	t.meter.Wrote(count, write)
 	t.rows.Add(count)
 	c.rows.Add(count)
 	im.report(t)

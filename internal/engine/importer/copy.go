@@ -24,6 +24,7 @@ const (
 type tableCopy struct {
 	estimate int64
 	rows     atomic.Int64
+	meter    *metrics.ImportMeter
 	// reload is nil unless the sink's table has been imported before.
 	reload *reload
 	// live is set for a partial import. It is the source's present table, in which places has the place of each column. exact
@@ -76,7 +77,9 @@ func (im *Importer) copyUnit(ctx context.Context, u unit) error {
 	for _, t := range u.tables {
 		schemas = append(schemas, t.state.Table)
 	}
+	first.meter.Reading.Start()
 	snapshot, err := im.Source.Snapshot(ctx, schemas, exact)
+	first.meter.Reading.Stop()
 	if err != nil {
 		return err
 	}
@@ -123,6 +126,8 @@ func (im *Importer) flush(ctx context.Context, reason metrics.FlushReason, table
 	}
 	if buffered > 0 {
 		im.Metrics.AddFlush(reason)
+		tables[0].meter.Writing.Start()
+		defer tables[0].meter.Writing.Stop()
 	}
 	if err := im.commit(ctx, connector.Update{Put: states, Buffer: tables[0].buffer}); err != nil {
 		return err
@@ -159,6 +164,7 @@ func (im *Importer) copyExactly(ctx context.Context, snapshot connector.Snapshot
 		if snapshot.Consistent() {
 			err = im.copyChunks(ctx, snapshot, t)
 		} else if err = im.readers.Acquire(ctx, 1); err == nil {
+			t.meter.SetUnsplit(whyUnsplit(t.state.Table))
 			err = im.copyChunk(ctx, snapshot, t, &chunk{})
 		}
 		if err != nil {
@@ -166,6 +172,13 @@ func (im *Importer) copyExactly(ctx context.Context, snapshot connector.Snapshot
 		}
 	}
 	return nil
+}
+
+func whyUnsplit(table *record.Table) metrics.Unsplit {
+	if table.Key() == nil {
+		return metrics.UnsplitNoKey
+	}
+	return metrics.UnsplitSnapshot
 }
 
 func (im *Importer) copyInChunks(ctx context.Context, snapshot connector.Snapshot, t *tableCopy) error {
@@ -191,10 +204,15 @@ func (im *Importer) copyChunks(ctx context.Context, snapshot connector.Snapshot,
 			if err := im.readers.Acquire(ctx, 1); err != nil {
 				return err
 			}
+			t.meter.Reading.Start()
 			upTo, err := snapshot.Split(ctx, table, after, im.chunkRows(t))
+			t.meter.Reading.Stop()
 			if err != nil {
 				im.readers.Release(1)
 				return err
+			}
+			if after == "" && upTo == "" && table.Key() == nil {
+				t.meter.SetUnsplit(metrics.UnsplitNoKey)
 			}
 			c := &chunk{after: after, upTo: upTo}
 			t.mu.Lock()

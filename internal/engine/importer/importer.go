@@ -90,6 +90,10 @@ func (im *Importer) copyAll(ctx context.Context, units []unit) error {
 			break
 		}
 		group.Go(fault.Guard(func() error {
+			for _, t := range u.tables {
+				t.meter = im.Metrics.BeginImport(t.state.Name.String())
+				defer t.meter.End()
+			}
 			err := im.copyUnit(groupCtx, u)
 			open.Release(1)
 			if err != nil {
@@ -151,6 +155,7 @@ func (im *Importer) finish(ctx context.Context, u unit) error {
 			continue // it starts over
 		}
 		build := im.Metrics.BeginWrite([]metrics.Route{{Table: copied.state.Name.String()}}, 0)
+		copied.meter.Finishing.Start()
 		complete, err := im.endReload(ctx, copied)
 		var states []*connector.TableState
 		for _, t := range complete {
@@ -162,6 +167,7 @@ func (im *Importer) finish(ctx context.Context, u unit) error {
 			ready.Stage, ready.Reload, ready.Partial = connector.Ready, nil, nil
 			states = append(states, ready)
 		}
+		copied.meter.Finishing.Stop()
 		if build.End(err); err != nil {
 			return err
 		}

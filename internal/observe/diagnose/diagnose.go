@@ -118,7 +118,7 @@ func Diagnose(window metrics.Window) Report {
 			findings = append(findings, *found)
 		}
 	}
-	report.Findings = ranked(findings)
+	report.Findings = ranked(withImports(findings, window.Samples, latest))
 	if len(report.Findings) > 0 {
 		report.Bottleneck = report.Findings[0].side
 	}

@@ -56,7 +56,7 @@ func behind(s *metrics.Sample) bool {
 	}
 	switch s.State {
 	case metrics.Streaming, metrics.Stalled, metrics.Disconnected:
-		return lag(s) >= lagging && !paused(s) && !capped(s)
+		return (lag(s) >= lagging || s.Import != nil && blockedFor(s) >= lagging) && !paused(s) && !capped(s)
 	case metrics.Importing:
 		return blockedFor(s) >= lagging
 	default:

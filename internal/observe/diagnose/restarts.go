@@ -60,13 +60,10 @@ func failures(window metrics.Window) []failure {
 }
 
 func sideOfError(message string) string {
-	for _, side := range []string{sideSource, sideSink} {
-		if strings.HasPrefix(message, side) {
-			return side
-		}
-	}
-	return sideProcess
+	return cmp.Or(string(metrics.SideOf(message)), sideProcess)
 }
+
+func sinkIsDown(x *sample) bool { return x.Down == metrics.SideSink }
 
 // loggedErrors reports the errors in the window. Those on the bottleneck's side come first, because back-pressure from
 // one side causes errors on the other.
@@ -114,14 +111,11 @@ func disconnected(s *stretch) *Finding {
 	if len(down) < 3 || 2*len(down) < len(s.series) {
 		return nil
 	}
-	side := sideSource
-	if down.last().Source.Log.RoundTrip > 0 {
-		side = sideSink
-	}
+	side := string(down.last().Down)
 	seconds := down.sum(func(x *sample) float64 { return x.Seconds })
 	return &Finding{
-		Cause: "errors", rank: rankErrors, side: side,
-		Summary:  "the task cannot connect to its source or its sink",
+		Cause: "errors", rank: rankErrors, side: cmp.Or(side, sideProcess),
+		Summary:  "the task cannot connect to its " + cmp.Or(side, "source or its sink"),
 		Evidence: evidence{"disconnectedSeconds": seconds}.saying("disconnected for %s of the last %s", span(seconds), span(s.seconds)),
 		Action:   "bring the server or the link back; `millrace logs` says which" + noSetting,
 	}

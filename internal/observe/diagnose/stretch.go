@@ -109,6 +109,8 @@ func (s *stretch) readerLimited() bool {
 // side locates the bottleneck from wait times alone.
 func (s *stretch) side() string {
 	switch {
+	case s.mostly(sinkIsDown):
+		return sideSink
 	case s.readerLimited() && s.sourceWait >= s.decoding && !s.mostly(storeDiskIsSlow):
 		return sideSource
 	case s.readerLimited():

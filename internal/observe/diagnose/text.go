@@ -22,7 +22,7 @@ func verdict(samples []sample, latest *stretch, report *Report) string {
 	gaps := gapsIn(samples, report.Window.End)
 	sentences := slices.Clone(gaps)
 	if latest == nil || !latest.ongoing() {
-		sentences = append(sentences, presentState(last))
+		sentences = append(sentences, presentState(samples))
 	}
 	switch {
 	case latest != nil && latest.ongoing():
@@ -38,7 +38,7 @@ func verdict(samples []sample, latest *stretch, report *Report) string {
 	case latest != nil:
 		sentences = append(sentences, fmt.Sprintf("Wait times point to %s, but no single cause stands out.", sideNames[report.Bottleneck]))
 	case len(gaps) > 0:
-	case last.State == metrics.Idle || last.State == metrics.Importing || last.State == metrics.Streaming && lag(last) < episodePeak:
+	case showsHealth(samples):
 		sentences = append(sentences, "Nothing is wrong.")
 	}
 	return strings.Join(sentences, " ")
@@ -59,11 +59,14 @@ func gapsIn(samples []sample, end time.Time) (sentences []string) {
 	return sentences
 }
 
-func presentState(x *sample) string {
+func presentState(samples []sample) string {
+	x := &samples[len(samples)-1]
 	switch {
+	case x.State == metrics.Failed:
+		return "The task has failed."
 	case paused(x):
 		return fmt.Sprintf("The task is paused, %s behind; resume it to go on.", span(x.Latency.Total))
-	case capped(x):
+	case capped(x) && !hasEnded(x):
 		var caps []string
 		if rate := x.Settings.RecordsPerSecond; rate > 0 {
 			caps = append(caps, fmt.Sprintf("coordinator.throttleRps=%d", rate))
@@ -76,11 +79,12 @@ func presentState(x *sample) string {
 	case x.State == metrics.Idle:
 		return "The task is caught up and idle."
 	case x.State == metrics.Importing:
-		return fmt.Sprintf("The task is importing %s rows/s.", whole(ratio(float64(taken(x)), x.Seconds)))
+		text, _ := importState(samples)
+		return text
 	case x.State == metrics.Stopped || x.State == metrics.Disconnected:
 		return fmt.Sprintf("The task is %s.", x.State)
-	case x.State == metrics.Failed:
-		return "The task has failed."
+	case x.Behind != nil:
+		return tableBehind(x)
 	case lag(x) >= episodePeak || x.State == metrics.Stalled && x.Latency.Total >= episodePeak:
 		return fmt.Sprintf("The task is %s behind, but has not been for long enough to judge.", span(x.Latency.Total))
 	case x.Sink.Partitioning.Interval > 0:

@@ -61,10 +61,13 @@ func (r *Recorder) Finish(cause error) {
 	close(r.stop)
 	r.done.Wait()
 	r.run.Ended = true
+	last := r.next()
+	last.State = metrics.Stopped
 	if cause != nil {
+		last.State = metrics.Failed
 		r.run.Error = units.Clip(Redact(cause.Error()), maxMessage)
 	}
-	r.sample()
+	r.add(last)
 	if run, _ := r.store.LastRun(); !run.Ended {
 		os.Remove(r.store.path(runFile)) // the disk is full, and the stale file would look like a kill
 	}
@@ -124,12 +127,11 @@ func (r *Recorder) follow() {
 		if first {
 			ticker.Reset(sampleEvery)
 		}
-		r.sample()
+		r.add(r.next())
 	}
 }
 
-func (r *Recorder) sample() {
-	sample := r.next()
+func (r *Recorder) add(sample metrics.Sample) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.run.Alive, r.run.ResidentBytes = sample.Time, sample.Process.ResidentBytes

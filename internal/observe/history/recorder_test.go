@@ -47,6 +47,9 @@ func TestARunIsSampledFromStartToEnd(t *testing.T) {
 		if fmt.Sprint(times) != "[500ms 1.5s 2.5s 2.7s]" || len(window.Failovers) > 0 || run.Totals.Readers["log"] != 40 {
 			t.Errorf("samples at %v, failovers %v, run %+v", times, window.Failovers, run)
 		}
+		if state := window.Samples[len(times)-1].State; state != metrics.Stopped {
+			t.Errorf("the last sample is %s", state)
+		}
 	})
 }
 

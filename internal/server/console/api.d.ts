@@ -82,7 +82,7 @@ declare namespace Api {
     rowsApplied: number;
     rowsRead: number;
     position?: string;
-    backlogBytes: number;
+    backlogBytes: number | null;
     catchUpSeconds: number | null;
     retentionLeftSeconds: number | null;
     noRetention?: boolean;

@@ -92,7 +92,9 @@ func (s series) addLevels(status *statedir.Status, run *history.Run) {
 	s.add(stageLatency, status.Latency.Queue, "queue")
 	s.add(stageLatency, status.Latency.Sink, "sink")
 	s.add(flushInterval, run.Totals.Warehouse.Interval)
-	s.add(backlog, float64(status.BacklogBytes))
+	if status.BacklogBytes != nil {
+		s.add(backlog, float64(*status.BacklogBytes))
+	}
 	if status.CatchUpSeconds != nil {
 		s.add(catchUp, *status.CatchUpSeconds)
 	}

@@ -80,6 +80,7 @@ func busyPage(t *testing.T) string {
 	t.Helper()
 	figures, folder := new(metrics.Task), newFolder(t)
 	figures.SetPhase(metrics.Streaming)
+	figures.Reached(time.Time{})
 	figures.RowsRead.Add(12)
 	figures.RowsApplied.Add(10)
 	figures.LossyValues.Add(2)

@@ -138,7 +138,23 @@ func (l *Local) window(span Span) (window metrics.Window, notes []string, err er
 	case len(window.Samples) == 0:
 		notes = append(notes, "no samples in this window; "+l.whereSamplesAre())
 	}
+	l.addPresentState(window)
 	return window, notes, nil
+}
+
+// addPresentState corrects the state of the task's very last sample, if the window has it. No sample follows a kill or a start
+// that failed, and none may have followed a pause yet.
+func (l *Local) addPresentState(window metrics.Window) {
+	run, _ := l.folder.History().LastRun()
+	if len(window.Samples) == 0 || window.End.Before(run.Alive) {
+		return
+	}
+	last, status := &window.Samples[len(window.Samples)-1], l.folder.Status()
+	if status.State == metrics.Stopped || status.State == metrics.Failed {
+		last.State = status.State
+	} else if status.Paused {
+		last.Settings.Paused = true
+	}
 }
 
 func (l *Local) whereSamplesAre() string {

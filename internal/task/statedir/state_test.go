@@ -112,6 +112,7 @@ func TestASilentProcessIsStalled(t *testing.T) {
 		folder := open(t, t.TempDir())
 		owner, figures := start(t, folder), new(metrics.Task)
 		figures.SetPhase(metrics.Streaming)
+		figures.Reached(time.Time{})
 		figures.SetLogProbe(metrics.LogProbe{Retention: 100})
 		publisher := owner.Publish(Link{}, figures, quiet)
 		time.Sleep(time.Minute)

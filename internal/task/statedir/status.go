@@ -61,7 +61,7 @@ func (f *Folder) Status() Status {
 	overrides, _ := f.RuntimeOverrides() // a damaged file counts as no overrides
 	status.Name, status.Paused = f.name, overrides.Paused
 	if !running {
-		status.PID, status.Retrying = 0, ""
+		status.PID, status.Retrying, status.BacklogBytes = 0, "", nil
 		if status.State != metrics.Failed {
 			status.State = metrics.Stopped
 		}
@@ -74,7 +74,7 @@ func (f *Folder) Status() Status {
 // countSilence adds a time without status updates to the latency. It assumes the worst: that nothing was read or
 // written.
 func (s *Status) countSilence(seconds float64) {
-	s.SilentSeconds, s.CatchUpSeconds = seconds, nil
+	s.SilentSeconds, s.CatchUpSeconds, s.BacklogBytes = seconds, nil, nil
 	if s.State != metrics.Paused {
 		s.State = metrics.Stalled
 	}

@@ -115,12 +115,17 @@ func (k *task) start() *task {
 	k.spawn()
 	eventually(k.t, "the task streams", func() bool {
 		k.expectRunning()
-		// There is no status until the run has made its folder.
-		var status metrics.Status
-		output, err := k.try("status", "--json")
-		return err == nil && json.Unmarshal(output, &status) == nil && (status.State == metrics.Streaming || status.State == metrics.Idle)
+		status, known := k.tryStatus()
+		return known && (status.State == metrics.Streaming || status.State == metrics.Idle)
 	})
 	return k
+}
+
+// tryStatus knows no status until the run has made its folder.
+func (k *task) tryStatus() (status metrics.Status, known bool) {
+	output, err := k.try("status", "--json")
+	known = err == nil && json.Unmarshal(output, &status) == nil
+	return status, known
 }
 
 func (k *task) running() bool {

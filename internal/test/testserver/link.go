@@ -14,6 +14,7 @@ import (
 type Link struct {
 	// Address is what the client dials.
 	Address        string
+	listener       net.Listener
 	server         string
 	delay          time.Duration
 	bytesPerSecond atomic.Int64
@@ -62,17 +63,20 @@ func NewLink(t testing.TB, server string, delay time.Duration) *Link {
 	if err != nil {
 		t.Fatal(err)
 	}
-	l := &Link{Address: listener.Addr().String(), server: server, delay: delay, paths: map[*path]bool{}}
+	l := &Link{Address: listener.Addr().String(), listener: listener, server: server, delay: delay, paths: map[*path]bool{}}
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			go l.carry(client)
 		}
 	}()
-	t.Cleanup(func() {
-		listener.Close()
-		l.Break()
-	})
+	t.Cleanup(l.Close)
 	return l
+}
+
+// Close closes every connection, and refuses new ones, as a server that is down does.
+func (l *Link) Close() {
+	l.listener.Close()
+	l.Break()
 }
 
 // Narrow sets the bandwidth of each connection; 0 lifts the limit.

@@ -178,10 +178,17 @@ func (rc *replicationConn) send(message pgproto3.FrontendMessage) error {
 	return err
 }
 
-func (rc *replicationConn) buffered() bool { return rc.in.Buffered() > 0 }
+func (rc *replicationConn) buffered() bool {
+	const headerSize = 5 // the kind, and a length that includes its own four bytes
+	if rc.in.Buffered() < headerSize {
+		return false
+	}
+	header, _ := rc.in.Peek(headerSize)
+	return rc.in.Buffered() > int(binary.BigEndian.Uint32(header[1:]))
+}
 
 func (rc *replicationConn) next(backlog bool) (message, error) {
-	if !rc.buffered() {
+	if rc.in.Buffered() == 0 {
 		rc.waiting.Store(true)
 		defer rc.waiting.Store(false)
 		if backlog {

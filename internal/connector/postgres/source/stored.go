@@ -16,7 +16,7 @@ import (
 type feed interface {
 	// next returns a message whose data the caller may keep. backlog says that it need not hurry.
 	next(backlog bool) (message, error)
-	// buffered reports whether the next message has begun to arrive.
+	// buffered reports whether the next message can be read without waiting.
 	buffered() bool
 }
 

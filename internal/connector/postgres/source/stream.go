@@ -22,6 +22,8 @@ const (
 	emptyEvery = 100 * time.Millisecond
 	// backlogAge is the age from which commits count as a backlog.
 	backlogAge = time.Second
+	// partialRecord is how far the flushed log may lead a server that has decoded all it can. A flush may end inside a record.
+	partialRecord = 1 << 20
 	// xLogDataHeader is the size of a message's kind byte, two LSNs and a time.
 	xLogDataHeader = 25
 )
@@ -53,6 +55,8 @@ type stream struct {
 	bytes, transactions int64
 	latest              time.Time
 	dated               bool
+	// atEnd is when the server was last seen to have decoded all of its log.
+	atEnd time.Time
 }
 
 type transaction struct {
@@ -213,8 +217,14 @@ func (st *stream) keepalive(ctx context.Context, lsn uint64) error {
 	if st.open != nil {
 		return nil
 	}
-	if lsn >= st.flushed.Load() {
-		st.latest, st.dated = time.Time{}, true
+	switch flushed := st.flushed.Load(); {
+	case lsn >= flushed, !st.dated && flushed-lsn <= partialRecord:
+		st.latest, st.dated, st.atEnd = time.Time{}, true, time.Now()
+	case flushed-lsn <= partialRecord:
+		st.atEnd = time.Now()
+	case st.latest.IsZero():
+		// The server is behind in decoding, and has found no transaction to send yet.
+		st.latest = st.atEnd
 	}
 	return st.reach(ctx, lsn)
 }
@@ -256,6 +266,10 @@ func (st *stream) handle(ctx context.Context, data []byte, logged uint64) error 
 		same, st.open.unexpected = st.begin(st.open.commit)
 		if err := st.checkOverlap(same); err != nil {
 			return err
+		}
+		if st.dated && st.latest.IsZero() {
+			// The batch may be long in coming, if the transaction needs catalog lookups.
+			st.config.Metrics.Reached(st.open.committed)
 		}
 		st.latest, st.dated = st.open.committed, true
 		st.next = st.next.Max(st.open.at)

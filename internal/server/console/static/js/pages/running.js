@@ -27,7 +27,8 @@ function tile(label, figure, detail) {
 function backlogDetail({ backlogBytes, catchUpSeconds, retentionLeftSeconds, noRetention }) {
   const gain = catchUpSeconds === null ? "not gaining on the source" : `caught up in ${span(catchUpSeconds)}`;
   const expiry = retentionLeftSeconds === null ? "" : ` · log kept ${span(Math.max(0, retentionLeftSeconds))} more`;
-  return (backlogBytes > 0 ? gain : "nothing waits") + (noRetention ? " · the source retains no log" : expiry);
+  const waiting = backlogBytes === null ? "not known now" : backlogBytes > 0 ? gain : "nothing waits";
+  return waiting + (noRetention ? " · the source retains no log" : expiry);
 }
 
 /** @param {Api.Store} store */
@@ -69,7 +70,7 @@ function tiles(status, figures) {
       status.startedAt ? `started ${moment(status.startedAt)}` : "not started",
     ),
     tile("Rows applied", whole(status.rowsApplied), status.position ? `at ${status.position}` : "no position yet"),
-    tile("Backlog", bytes(status.backlogBytes), backlogDetail(status)),
+    tile("Backlog", status.backlogBytes === null ? "–" : bytes(status.backlogBytes), backlogDetail(status)),
   );
 }
 

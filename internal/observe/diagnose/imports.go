@@ -1,0 +1,321 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"millrace/internal/lib/units"
+	"millrace/internal/metrics"
+)
+
+// An import has no latency, and some stage always sets its pace. So it is judged by its speed, and a cause is named only if
+// that is far below what any healthy pair of servers reaches.
+
+const (
+	// An import is slow if it takes longer than its rows, bytes and tables would at these rates together.
+	slowRows, slowBytes, slowTables = 10_000, 4 * mebibyte, 2
+	// starvedFactor is how many times slower than that each single reader must be, for a faster import to count as slow.
+	starvedFactor = 4
+	// An import must have run for importSeconds to be judged. If it has ended, it must have taken endedImportSeconds to matter.
+	importSeconds, endedImportSeconds = 4.0, 10.0
+	// A slow reader hands its rows on in rare bursts, so the pace is also measured over this many samples.
+	burstSamples = 120
+)
+
+// importStretch is consecutive samples of an import, with their sums.
+type importStretch struct {
+	series
+	metrics.ImportWork
+	seconds float64
+	// tables has each table's sums and latest progress, in the order of the time that they took.
+	tables []metrics.TableImport
+}
+
+func copying(x *sample) bool { return x.Import != nil && !paused(x) && !frozen(x) }
+
+// lastRun returns the last consecutive samples for which something holds, up to wholeSamples of them, and whether they
+// reach the end of the window.
+func lastRun(window []sample, holds func(*sample) bool) (run series, ongoing bool) {
+	for i := len(window) - 1; i >= 0 && len(run) < wholeSamples; i-- {
+		if holds(&window[i]) {
+			run = append(run, &window[i])
+		} else if len(run) > 0 {
+			break
+		}
+	}
+	slices.Reverse(run)
+	return run, len(run) > 0 && run.last() == &window[len(window)-1] && !hasEnded(run.last())
+}
+
+func hasEnded(x *sample) bool { return x.State == metrics.Stopped || x.State == metrics.Failed }
+
+// newImportStretch takes the last count samples of a run.
+func newImportStretch(run series, count int) *importStretch {
+	s := &importStretch{series: run[max(0, len(run)-count):]}
+	tables := map[string]metrics.TableImport{}
+	for _, x := range s.series {
+		s.seconds += x.Seconds
+		s.Add(x.Import.ImportWork)
+		for _, table := range x.Import.Tables {
+			table.Add(tables[table.Table].ImportWork)
+			tables[table.Table] = table
+		}
+	}
+	s.tables = slices.SortedFunc(maps.Values(tables), func(a, b metrics.TableImport) int {
+		return cmp.Or(cmp.Compare(b.Seconds(), a.Seconds()), cmp.Compare(a.Table, b.Table))
+	})
+	return s
+}
+
+func (s *importStretch) perSecond(amount float64) float64 { return ratio(amount, s.seconds) }
+
+func (s *importStretch) rowRate() float64 { return s.perSecond(float64(s.Rows)) }
+
+func (s *importStretch) byteRate() float64 { return s.perSecond(float64(s.Bytes)) }
+
+// moving reports whether rows were being read or written, as opposed to indexes built.
+func (s *importStretch) moving() bool {
+	return len(s.tables) > 0 && s.perSecond(s.Reading+s.Held+s.Writing) >= 0.7
+}
+
+func (s *importStretch) capped() bool {
+	return s.rate(func(x *sample) float64 { return x.Source.ThrottleWait }) >= 0.5
+}
+
+func (s *importStretch) slow() bool {
+	finished := s.sum(func(x *sample) float64 { return float64(x.Import.Finished) })
+	deserved := float64(s.Rows)/slowRows + float64(s.Bytes)/slowBytes + finished/slowTables
+	indexing := s.sum(func(x *sample) float64 {
+		if work := x.Import; work.Finishing > work.Seconds()/2 {
+			return x.Seconds
+		}
+		return 0
+	})
+	// Many readers can hide a narrow link behind a fair total, while the writers have next to nothing to do.
+	starved := s.Reading > starvedFactor*max(s.Held+s.Writing, deserved)
+	return s.moving() && !s.capped() && (deserved < s.seconds-indexing || starved) && s.seconds-indexing >= importSeconds
+}
+
+// side returns the side that sets the pace.
+func (s *importStretch) side() string {
+	cpu := s.sum(func(x *sample) float64 { return x.Process.CPU })
+	cores := float64(max(1, s.last().Process.Cores))
+	switch {
+	case cpu >= 0.6*min(s.Reading+s.Writing, cores*s.seconds) && s.moving():
+		return sideProcess
+	case s.Reading > s.Held+s.Writing+s.Finishing:
+		return sideSource
+	case s.shortOfMemory():
+		return sideProcess
+	default:
+		return sideSink
+	}
+}
+
+// shortOfMemory reports whether the byte budget held the readers back while most writers had nothing to do.
+func (s *importStretch) shortOfMemory() bool {
+	waited := s.sum(func(x *sample) float64 { return x.Source.BudgetWait })
+	return s.perSecond(waited) >= 0.5 && waited >= s.Held/2 && s.perSecond(s.Writing) < float64(s.last().Settings.SinkWorkers)/2
+}
+
+// culprits names the tables that took most of some kind of time.
+func (s *importStretch) culprits(of func(metrics.TableImport) float64) (names []string) {
+	tables := slices.SortedStableFunc(slices.Values(s.tables), func(a, b metrics.TableImport) int { return cmp.Compare(of(b), of(a)) })
+	for _, table := range tables[:min(3, len(tables))] {
+		if 2*of(table) >= of(tables[0]) {
+			names = append(names, table.Table)
+		}
+	}
+	return names
+}
+
+// progressOf says how far a table has come, and how long the rest will take at the present rate.
+func (s *importStretch) progressOf(table metrics.TableImport) string {
+	if table.Estimate <= table.Copied {
+		return fmt.Sprintf("%s has %s so far", table.Table, units.Counted(table.Copied, "row"))
+	}
+	text := fmt.Sprintf("%s has %s of about %s rows", table.Table, whole(table.Copied), whole(table.Estimate))
+	if left := s.secondsLeft(table); left > 0 {
+		text += ", and needs " + span(left) + " more at this rate"
+	}
+	return text
+}
+
+// secondsLeft returns 0 if there is no telling.
+func (s *importStretch) secondsLeft(table metrics.TableImport) float64 {
+	return ratio(float64(max(0, table.Estimate-table.Copied)), s.perSecond(float64(table.Rows)))
+}
+
+func (s *importStretch) pace() string {
+	if s.Rows == 0 {
+		return "has copied no row in " + span(s.seconds)
+	}
+	return fmt.Sprintf("copies %s rows/s (%s/s)", whole(s.rowRate()), size(s.byteRate()))
+}
+
+func (s *importStretch) workload() string {
+	then := &s.last().Settings
+	return fmt.Sprintf("%.1f of %s reading, and %.1f of %s writing", s.perSecond(s.Reading), units.Counted(then.SourceWorkers, "reader"),
+		s.perSecond(s.Writing), units.Counted(then.SinkWorkers, "worker"))
+}
+
+// judgedImport returns the stretch in which a run was slow, or else the stretch that shows its present pace.
+func judgedImport(run series, ongoing bool) (s *importStretch, slow bool) {
+	if !ongoing {
+		s = newImportStretch(run, wholeSamples)
+		return s, s.seconds >= endedImportSeconds && s.slow()
+	}
+	recent, long := newImportStretch(run, recentSamples), newImportStretch(run, burstSamples)
+	switch {
+	case long.slow() && recent.moving() && !recent.capped() && long.side() == recent.side():
+		return long, true
+	case run.last().Sink.Partitioning.Interval > 0 && recent.side() == sideSink:
+		return long, long.slow() // a healthy warehouse takes no rows while it stores a flush
+	default:
+		return recent, recent.slow()
+	}
+}
+
+// slowImport names the side and the tables that hold a slow import back.
+func slowImport(s *importStretch, now *sample) *Finding {
+	found := &Finding{side: s.side()}
+	tables := s.culprits(metrics.TableImport.Seconds)
+	var reason, link string
+	switch {
+	case found.side == sideSource:
+		tables = s.culprits(func(table metrics.TableImport) float64 { return table.Reading })
+		found.Cause, found.rank = "source-slow", rankSource
+		reason = fmt.Sprintf("its readers wait for the source %s of the time", percent(ratio(s.Reading, s.Reading+s.Held)))
+		link = roundTripTo("source", s.median(func(x *sample) float64 { return x.Source.Log.RoundTrip }))
+		found.Action = "look on the source for a lock on " + strings.Join(tables, ", ") + "; otherwise " + checkSourceLink
+	case found.side == sideSink:
+		tables = s.culprits(func(table metrics.TableImport) float64 { return table.Writing })
+		found.Cause, found.rank, reason = "sink-slow", rankSlowSink, "it waits for the sink to take them"
+		if s.Rows == 0 {
+			reason = "it waits for the sink"
+		}
+		link = roundTripTo("sink", s.median(func(x *sample) float64 { return x.Sink.Probe.RoundTrip }))
+		found.Action = "check the link to the sink, and look there for triggers, many indexes or a busy disk under " + strings.Join(tables, ", ") + noSetting
+	case s.shortOfMemory():
+		then, p := &s.last().Settings, plan{now: &now.Settings}
+		p.raiseMemory(max(then.MemoryLimit, 4*limitPerBound*then.MemoryBound))
+		found.Cause, found.rank, found.Suggest = "memory-throttled", rankLimit, p.changes
+		reason = fmt.Sprintf("the byte budget of %s holds its readers back, and leaves the workers short", size(then.MemoryBound))
+		found.Action = p.action("give buffers a quarter of memory")
+	default:
+		found.Cause, found.rank = "cpu-bound", rankSource
+		reason = fmt.Sprintf("the process itself is busy, on %.1f of %s",
+			s.rate(func(x *sample) float64 { return x.Process.CPU }), units.Counted(s.last().Process.Cores, "core"))
+		found.Action = "add cores, or simplify the transforms of " + strings.Join(tables, ", ") + noSetting
+	}
+	first := s.tables[slices.IndexFunc(s.tables, func(table metrics.TableImport) bool { return table.Table == tables[0] })]
+	found.Summary = fmt.Sprintf("the import of %s %s, because %s", strings.Join(tables, ", "), s.pace(), reason)
+	found.Evidence = evidence{
+		"table": first.Table, "tables": tables, "rowsPerSecond": s.rowRate(), "bytesPerSecond": s.byteRate(),
+		"busyReaders": s.perSecond(s.Reading), "busyWorkers": s.perSecond(s.Writing), "rows": first.Copied, "estimate": first.Estimate,
+	}.saying("%s%s; %s", s.workload(), link, s.progressOf(first))
+	return found
+}
+
+func roundTripTo(side string, seconds float64) string {
+	if seconds == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; the round trip to the %s is %s", side, span(seconds))
+}
+
+// importSkew reports an import that waits for one table's only reader, while the other readers have nothing to do.
+func importSkew(run series) *Finding {
+	alone := len(run)
+	for alone > 0 && len(run[alone-1].Import.Tables) == 1 && run[alone-1].Import.Tables[0].Table == run.last().Import.Tables[0].Table {
+		alone--
+	}
+	s := newImportStretch(run[alone:], burstSamples)
+	if s.seconds < importSeconds || !s.moving() || s.capped() || s.Reading <= s.Held || s.last().Settings.SourceWorkers < 2 {
+		return nil
+	}
+	table := s.tables[0]
+	if left := s.secondsLeft(table); table.Unsplit == "" || left > 0 && s.seconds+left < 2*endedImportSeconds {
+		return nil
+	}
+	why, action := "it has no key to split it by", "give "+table.Table+" a primary key on the source, so that later imports read it in parallel"
+	if table.Unsplit == metrics.UnsplitSnapshot {
+		why = "it needs a consistent snapshot, which the source gives to one connection only"
+		action = "wait for it; such a table, as one with cascading foreign keys, starts over if the task restarts"
+	}
+	found := &Finding{
+		Cause: "import-skew", rank: rankTraffic, side: sideSource,
+		Summary: fmt.Sprintf("the import waits for %s, which has only one reader because %s", table.Table, why),
+		Evidence: evidence{
+			"table": table.Table, "reason": table.Unsplit, "rowsPerSecond": s.rowRate(), "rows": table.Copied, "estimate": table.Estimate,
+			"tablesDone": s.last().Import.Done,
+		}.saying("%s done; %s; %s", units.Counted(s.last().Import.Done, "other table"), s.workload(), s.progressOf(table)),
+		Action: action + noSetting,
+	}
+	if s.last().Import.Done == 0 {
+		found.rank = rankContributing // no table was any faster, so a slow source explains more
+	}
+	return found
+}
+
+// importFindings judges the last import in the window, and reports whether that is still running.
+func importFindings(window []sample) (findings []Finding, ongoing bool) {
+	run, ongoing := lastRun(window, copying)
+	if len(run) == 0 {
+		return nil, false
+	}
+	// A lock or a DDL on the sink has a rule of its own.
+	if s, slow := judgedImport(run, ongoing); slow && (s.side() != sideSink || !s.mostly(func(x *sample) bool { return blockedFor(x) > 0 })) {
+		findings = append(findings, *slowImport(s, &window[len(window)-1]))
+	}
+	if ongoing {
+		if found := importSkew(run); found != nil {
+			findings = append(findings, *found)
+		}
+		return findings, true
+	}
+	return markEarlier(findings, run), false
+}
+
+func markEarlier(findings []Finding, run series) []Finding {
+	for i := range findings {
+		findings[i].rank += rankEarlier
+		findings[i].Summary = "earlier, from " + clock(run.period().Start) + ", " + findings[i].Summary
+	}
+	return findings
+}
+
+// withImports adds the findings about imports and reloads to those about the stream, whose latest stretch may be nil.
+func withImports(findings []Finding, window []sample, latest *stretch) []Finding {
+	imports, importing := importFindings(window)
+	reloads, reloading := reloadFindings(window)
+	if (importing && len(imports) > 0 || reloading) && latest != nil && !latest.ongoing() {
+		for i := range findings {
+			findings[i].rank += rankEarlier // a present delay comes before one that is over
+		}
+	}
+	return slices.Concat(findings, reloads, imports)
+}
+
+// importState describes a task that is importing, and reports whether the samples show that it goes well.
+func importState(window []sample) (text string, well bool) {
+	run, ongoing := lastRun(window, copying)
+	if !ongoing {
+		return "The task is importing, but is not copying rows now: it is reading schemas, or preparing the sink's tables.", false
+	}
+	s, slow := judgedImport(run, true)
+	switch now := newImportStretch(run, 1); {
+	case !now.moving() && now.Finishing > 0:
+		return fmt.Sprintf("The task is importing, and waits for the sink to finish %s: its indexes, or the end of its reload.", now.tables[0].Table), false
+	case slow:
+		return fmt.Sprintf("The task is importing slowly: it %s.", s.pace()), false
+	case s.seconds < importSeconds:
+		return "The task is importing, but has not been for long enough to judge.", false
+	default:
+		return fmt.Sprintf("The task is importing %s rows/s, at the pace of %s; %s.",
+			whole(s.rowRate()), sideNames[s.side()], s.progressOf(s.tables[0])), s.Rows > 0
+	}
+}
