@@ -97,6 +97,7 @@ declare namespace Api {
     paused?: boolean;
     error?: string;
     startedAt?: string;
+    updatedAt?: string;
     silentSeconds?: number;
     nodes?: List<string>;
     perNode?: NodeShare[];

@@ -60,7 +60,9 @@ export function patch(parent, ...children) {
   for (const node of [...spare.values()].flat()) node.remove();
   let next = parent.firstChild;
   for (const node of wanted) {
-    if (node === next) next = next.nextSibling;
+    // A node that is moved loses the focus, so the nodes in its way are moved instead, when their turn comes.
+    const stays = node === next || (node.parentNode === parent && node.contains(document.activeElement));
+    if (stays) next = node.nextSibling;
     else parent.insertBefore(node, next);
   }
 }

@@ -48,6 +48,9 @@ export const instant = (time) => new Date(time).toISOString().replace(/\.\d+Z$/,
 /** @param {unknown} value */
 export const plain = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
+/** Writes a table's name as a glob that matches no other name. @param {string} name */
+export const literalPattern = (name) => name.replace(/[\\*?[]/g, "\\$&");
+
 /** @param {string} text */
 export const splitList = (text) =>
   text

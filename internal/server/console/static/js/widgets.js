@@ -2,6 +2,7 @@
 
 import { ApiError } from "./api.js";
 import { h } from "./dom.js";
+import { percent, whole } from "./format.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 /** @typedef {"good" | "warn" | "bad" | "info" | "plain"} Tone */
@@ -9,6 +10,10 @@ import { h } from "./dom.js";
 /** @type {Record<string, Tone>} */
 const stateTones = {
   importing: "info",
+  imported: "info",
+  reloading: "info",
+  unfinished: "warn",
+  blocked: "bad",
   streaming: "good",
   idle: "good",
   paused: "warn",
@@ -58,24 +63,43 @@ export function bar(amount, most, label, tone = "info") {
   return h("progress", { class: tone, max: 1, value: most > 0 ? Math.min(1, amount / most) : 0, "aria-label": label });
 }
 
+/** The source only estimates a table's rows, so an import stays short of 1 until it is done. @param {Api.TableProgress} copy */
+export const importShare = ({ done, rows, estimate }) => (done ? 1 : Math.min(0.99, rows / Math.max(1, estimate)));
+
+/** @param {Api.TableProgress} copy */
+export function importBar(copy) {
+  const { table: name, rows, estimate, done } = copy;
+  const share = importShare(copy);
+  const partly = `${percent(100 * share)}: ${whole(rows)} of about ${whole(estimate)}`;
+  const text = done ? `done: ${whole(rows)}` : rows > estimate ? `${whole(rows)} so far` : partly;
+  return [bar(share, 1, `Import of ${name}`, done ? "good" : "info"), h("small", "", text)];
+}
+
 /** @param {string} label @param {Child} control @param {Child} [hint] */
 export function field(label, control, hint) {
   return h("label", "field", h("span", "", label), control, hint && h("small", "", hint));
 }
+
+/** @typedef {Map<string, {direction?: "ascending" | "descending", choose: () => void}>} Sorting */
 
 /**
  * @template Row
  * @param {Row[]} rows
  * @param {(row: Row) => string | number} key
  * @param {[heading: string, cell: (row: Row) => Child, className?: string][]} columns
+ * @param {Sorting} [sorting] the columns whose headings are buttons, by heading
  */
-export function table(rows, key, columns) {
-  const headings = columns.map(([heading, , className]) => h("th", { scope: "col", class: className }, heading));
+export function table(rows, key, columns, sorting) {
+  const headings = columns.map(([heading, , className]) => {
+    const sort = sorting?.get(heading);
+    const label = sort ? h("button", { type: "button", class: "sort", onclick: sort.choose }, heading) : heading;
+    return h("th", { scope: "col", class: className, "aria-sort": sort?.direction }, label);
+  });
   const lines = rows.map((row) =>
     h(
       "tr",
       { "data-key": key(row) },
-      columns.map(([, cell, className]) => h("td", { class: className }, cell(row))),
+      columns.map(([heading, cell, className]) => h("td", { class: className, "data-label": heading }, cell(row))),
     ),
   );
   return h("div", "scroll", h("table", "", h("thead", "", h("tr", "", headings)), h("tbody", "", lines)));

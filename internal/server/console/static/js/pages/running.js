@@ -5,12 +5,14 @@ import { bytes, counted, moment, percent, span, whole } from "../format.js";
 import { live } from "../live.js";
 import { rangePicker } from "../range.js";
 import { go, route, taskLink } from "../route.js";
-import { badge, bar, card, empty, hasEnded, notice, stateBadge, table } from "../widgets.js";
+import { badge, bar, card, empty, hasEnded, importBar, notice, stateBadge, table } from "../widgets.js";
 import { pipeline } from "./pipeline.js";
 
 /** The bottleneck and the finding on this page are of the recent past, whatever the charts show. */
 const recent = "1m";
 const diagnoseEvery = 4000;
+const listedImports = 5;
+const notRunning = "not measured while the task is not running";
 
 /** @param {string} label @param {string} figure @param {string} detail */
 function tile(label, figure, detail) {
@@ -24,11 +26,14 @@ function tile(label, figure, detail) {
 }
 
 /** @param {Api.Status} status */
-function backlogDetail({ backlogBytes, catchUpSeconds, retentionLeftSeconds, noRetention }) {
-  const gain = catchUpSeconds === null ? "not gaining on the source" : `caught up in ${span(catchUpSeconds)}`;
+function backlogTile(status) {
+  const { backlogBytes, catchUpSeconds, retentionLeftSeconds, noRetention } = status;
+  if (hasEnded(status)) return tile("Backlog", "–", notRunning);
   const expiry = retentionLeftSeconds === null ? "" : ` · log kept ${span(Math.max(0, retentionLeftSeconds))} more`;
-  const waiting = backlogBytes === null ? "not known now" : backlogBytes > 0 ? gain : "nothing waits";
-  return waiting + (noRetention ? " · the source retains no log" : expiry);
+  const retention = noRetention ? " · the source retains no log" : expiry;
+  if (backlogBytes === null) return tile("Backlog", "–", `not known now${retention}`);
+  const gain = catchUpSeconds === null ? "not gaining on the source" : `caught up in ${span(catchUpSeconds)}`;
+  return tile("Backlog", bytes(backlogBytes), (backlogBytes > 0 ? gain : "nothing waits") + retention);
 }
 
 /** @param {Api.Store} store */
@@ -58,7 +63,7 @@ function tiles(status, figures) {
     "div",
     "tiles",
     hasEnded(status)
-      ? tile("Latency", "–", "not measured while the task is not running")
+      ? tile("Latency", "–", notRunning)
       : tile(
           "Latency",
           span(status.latencySeconds),
@@ -70,7 +75,7 @@ function tiles(status, figures) {
       status.startedAt ? `started ${moment(status.startedAt)}` : "not started",
     ),
     tile("Rows applied", whole(status.rowsApplied), status.position ? `at ${status.position}` : "no position yet"),
-    tile("Backlog", status.backlogBytes === null ? "–" : bytes(status.backlogBytes), backlogDetail(status)),
+    backlogTile(status),
   );
 }
 
@@ -123,28 +128,18 @@ function traffic(title, heading, list) {
   );
 }
 
-/** @param {Api.TableProgress[]} tables */
-function importProgress(tables) {
-  /** @param {Api.TableProgress} each */
-  const share = ({ done, rows, estimate }) => (done ? 1 : Math.min(0.99, rows / Math.max(1, estimate)));
+/** Shows the imports that are under way, or else the largest. @param {string} name @param {Api.TableProgress[]} tables */
+function importProgress(name, tables) {
   const done = tables.filter((each) => each.done).length;
+  const first = tables.toSorted((a, b) => Number(a.done) - Number(b.done) || b.rows - a.rows).slice(0, listedImports);
+  const all = h("a", { href: taskLink(name, "tables", { sort: "import" }) }, "All tables");
   return card(
     "Import",
-    `${whole(done)} of ${counted(tables.length, "table")} done`,
-    table(
-      tables.toSorted((a, b) => Number(a.done) - Number(b.done)),
-      (each) => each.table,
-      [
-        ["Table", (each) => each.table],
-        ["Progress", (each) => bar(share(each), 1, `Import of ${each.table}`, each.done ? "good" : "info"), "share"],
-        ["State", (each) => (each.done ? badge("done", "good") : percent(100 * share(each))), "tight"],
-        [
-          "Rows",
-          (each) => (each.done ? whole(each.rows) : `${whole(each.rows)} of about ${whole(each.estimate)}`),
-          "number",
-        ],
-      ],
-    ),
+    [`${whole(done)} of ${counted(tables.length, "table")} done · `, all],
+    table(first, (each) => each.table, [
+      ["Table", (each) => each.table],
+      ["Rows", importBar, "half"],
+    ]),
   );
 }
 
@@ -201,9 +196,9 @@ function overview(name, status, metrics, diagnosis) {
   const more = h("a", { href: taskLink(name, "diagnosis", { from: recent }) }, "See the diagnosis");
   const importing = status.import?.some((each) => !each.done);
   return [
-    tiles(status, ended ? undefined : figures),
     finding && notice("warn", badge(finding.cause, "warn"), ` ${finding.summary}. `, more),
-    importing && importProgress(status.import ?? []),
+    tiles(status, ended ? undefined : figures),
+    importing && importProgress(name, status.import ?? []),
     !figures && empty("No figures yet", "They appear a moment after the task starts."),
     figures && ended && notice("plain", `The task is not running. These figures are from ${moment(figures.time)}.`),
     figures && pipeline(figures, diagnosis.bottleneck),
@@ -237,7 +232,7 @@ export function runningTab(name, signal) {
   const details = h("div", "columns");
   const top = live(signal, 1000, load, ([status, metrics, report]) => {
     const imported = status.import?.length && status.import.every((each) => each.done) ? status.import : undefined;
-    patch(details, imported && importProgress(imported), metrics.sample && culprits(metrics));
+    patch(details, imported && importProgress(name, imported), metrics.sample && culprits(metrics));
     return overview(name, status, metrics, report);
   });
   const { charts, marks } = historyCharts(name, signal, Object.values(specs), (from, to) =>

@@ -13,11 +13,13 @@ import { failoverTab } from "./failover.js";
 import { logsTab } from "./logs.js";
 import { runningTab } from "./running.js";
 import { settingsTab } from "./settings.js";
+import { tablesTab } from "./tables.js";
 import { verifyTab } from "./verify.js";
 
 /** @type {Map<string, [label: string, view: (name: string, signal: AbortSignal) => HTMLElement]>} */
 const tabs = new Map([
   ["running", ["Running Information", runningTab]],
+  ["tables", ["Tables", tablesTab]],
   ["diagnosis", ["Diagnosis", diagnosisTab]],
   ["logs", ["Logs", logsTab]],
   ["failover", ["Failover", failoverTab]],
