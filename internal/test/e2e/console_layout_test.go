@@ -68,11 +68,11 @@ func (s busyShop) eachPage(look func(name string)) {
 		look(name)
 	}
 	s.visit("#/tasks/shop/logs")
-	s.press("main", "Custom range")
-	look("custom-range")
 	s.press("main", "Remove")
 	look("remove")
 	s.press("dialog", "Cancel")
+	s.press("main", "Custom range")
+	look("custom-range")
 	s.await(`dispatchEvent(new Event("unauthorized"))`)
 	look("sign-in")
 }
