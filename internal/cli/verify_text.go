@@ -6,6 +6,7 @@ import (
 
 	"millrace/internal/engine/verify"
 	"millrace/internal/lib/units"
+	"millrace/internal/task"
 	"millrace/internal/task/control"
 )
 
@@ -13,20 +14,31 @@ func formatVerify(result control.Verified) string {
 	var text strings.Builder
 	writeReport(&text, result.Report)
 	for _, m := range result.Repairs {
-		switch {
-		case m.Refused != nil:
-			fmt.Fprintf(&text, "not repaired: %s: %v\n", m.Table, m.Refused)
-		case m.Imported != "":
-			fmt.Fprintf(&text, "repaired %s: reloaded in place, since %s\n", m.Table, m.Imported)
-		default:
-			fmt.Fprintf(&text, "repaired %s: %s written, %d deleted\n", m.Table, units.Counted(m.Written, "row"), m.Deleted)
-		}
+		fmt.Fprintln(&text, formatMending(m))
 	}
 	if result.After != nil {
 		text.WriteString("after the repair:\n")
 		writeReport(&text, result.After)
 	}
 	return text.String()
+}
+
+func formatMending(m task.Mending) string {
+	counts := fmt.Sprintf("%s written, %d deleted", units.Counted(m.Written, "row"), m.Deleted)
+	switch {
+	case m.Refused != nil:
+		return fmt.Sprintf("not repaired: %s: %v", m.Table, m.Refused)
+	case m.SetAside > 0:
+		return fmt.Sprintf("not repaired: %s: the sink refused %s, which `millrace bad-rows` lists; %s", m.Table, units.Counted(m.SetAside, "row"), counts)
+	case m.Imported != "" && m.Confirmed:
+		return fmt.Sprintf("repaired %s: reloaded in place, since %s", m.Table, m.Imported)
+	case m.Imported != "":
+		return fmt.Sprintf("not repaired yet: %s: a reload was requested, since %s", m.Table, m.Imported)
+	case m.Confirmed:
+		return fmt.Sprintf("repaired %s: %s", m.Table, counts)
+	default:
+		return fmt.Sprintf("not repaired yet: %s: %s", m.Table, counts)
+	}
 }
 
 func writeReport(text *strings.Builder, r *verify.Report) {

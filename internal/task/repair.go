@@ -33,9 +33,13 @@ type Mending struct {
 	Table   string `json:"table"`
 	Written int    `json:"written"`
 	Deleted int    `json:"deleted"`
+	// SetAside counts the rows that the sink refused, which now wait as bad rows. They are neither written nor deleted.
+	SetAside int `json:"setAside,omitempty"`
 	// Imported, if it is set, says why the table was reloaded. Refused says why it could not be repaired.
 	Imported string         `json:"imported,omitempty"`
 	Refused  *fault.Problem `json:"refused,omitempty"`
+	// Confirmed is set once a second comparison has found no difference in the table.
+	Confirmed bool `json:"confirmed"`
 }
 
 func (o *openTask) repair(ctx context.Context, checkpoint *connector.Checkpoint, body json.RawMessage) (any, error) {
@@ -125,6 +129,7 @@ func (o *openTask) mendRows(ctx context.Context, checkpoint *connector.Checkpoin
 		return err
 	}
 	for rows := range slices.Chunk(damage.Rows, rowsPerRepair) {
+		before := o.badRows.Refused()
 		write, err := o.reread(ctx, checkpoint, damage, rows, origin)
 		if err == nil {
 			err = o.putAhead(ctx, checkpoint, damage.Tables)
@@ -141,8 +146,13 @@ func (o *openTask) mendRows(ctx context.Context, checkpoint *connector.Checkpoin
 		for _, part := range write.Deletes {
 			done.Deleted += len(part.Rows)
 		}
+		after := o.badRows.Refused()
+		upserts, deletes := after.Upserts-before.Upserts, after.Deletes-before.Deletes
+		done.Written -= upserts
+		done.Deleted -= deletes
+		done.SetAside += upserts + deletes
 	}
-	o.Env.Log.Info("rows repaired", "table", damage.Tables[0].String(), "written", done.Written, "deleted", done.Deleted)
+	o.Env.Log.Info("rows repaired", "table", damage.Tables[0].String(), "written", done.Written, "deleted", done.Deleted, "setAside", done.SetAside)
 	return nil
 }
 

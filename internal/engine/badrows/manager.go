@@ -64,6 +64,19 @@ type Manager struct {
 	// server identifies the log to which offsets refer. horizon is an offset later than every write of earlier runs.
 	server  string
 	horizon record.Offset
+	// refused counts the changes that this manager has set aside.
+	refused Refused
+}
+
+// Refused counts changes that the sink refused, and that were set aside.
+type Refused struct{ Upserts, Deletes int }
+
+// Refused returns the counts since Open. A write that sets rows aside returns no error, so a caller that reports what it wrote
+// must subtract them.
+func (k *Manager) Refused() Refused {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.refused
 }
 
 // metadata is the state that is stored beside the rows.

@@ -168,6 +168,11 @@ func (n *narrowing) keep(it *item, refusal error) error {
 			break
 		}
 	}
+	if it.Op == record.Delete {
+		n.refused.Deletes++
+	} else {
+		n.refused.Upserts++
+	}
 	return n.admit(e, old, contentOf(&it.Change), refusal)
 }
 

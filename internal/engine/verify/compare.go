@@ -67,6 +67,7 @@ func (c *comparison) compareRows(ctx context.Context) error {
 				if side == source {
 					c.mu.Lock()
 					c.result.Rows += int64(len(entries))
+					c.Meter.read(c.result.Name, c.result.Rows)
 					c.mu.Unlock()
 				}
 				return store.add(entries)

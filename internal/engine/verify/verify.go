@@ -6,6 +6,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,6 +55,8 @@ type Options struct {
 	AwaitImports bool
 	// RowsOnly leaves out the comparison of definitions.
 	RowsOnly bool
+	// Meter, if it is set, receives the progress.
+	Meter *Meter
 }
 
 // Verifier compares one task's source and sink. The source must have a Browser, and the sink must be an Auditor with
@@ -79,6 +82,7 @@ func (v *Verifier) Run(ctx context.Context) (*Report, error) {
 	if v.Wanted == nil {
 		v.Wanted = connector.Selection{Include: v.Patterns, Exclude: v.Excluded, IgnoreCase: v.Source.Selection().IgnoreCase}.Has
 	}
+	v.Meter = cmp.Or(v.Meter, new(Meter))
 	v.watch = &watch{sink: v.Sink, activity: v.Activity, flushInterval: v.FlushInterval}
 	for side := range v.readers {
 		v.readers[side] = make(chan struct{}, min(max(2, runtime.GOMAXPROCS(0)), 8))
@@ -99,11 +103,15 @@ func (v *Verifier) Run(ctx context.Context) (*Report, error) {
 	if checkpoint != nil {
 		report.Selection = checkpoint.Selection
 	}
+	v.Meter.begin(len(groups))
 	all, ctx := errgroup.WithContext(ctx)
 	all.SetLimit(tablesAtOnce)
 	for i, g := range groups {
 		all.Go(fault.Guard(func() (err error) {
 			report.Tables[i], err = v.judge(ctx, g)
+			if err == nil {
+				v.Meter.finish(report.Tables[i])
+			}
 			return err
 		}))
 	}
@@ -165,10 +173,11 @@ func (v *Verifier) group(ctx context.Context, names []record.TableName) ([]*grou
 // judge compares a group, and repeats the comparison if a DDL or an import may have affected the result.
 func (v *Verifier) judge(ctx context.Context, g *group) (*Table, error) {
 	for try := 1; ; try++ {
+		c := &comparison{Verifier: v, group: g, result: newTable(g)}
+		v.Meter.read(c.result.Name, 0)
 		if importing, err := v.importing(ctx, g); err != nil || importing {
 			return unjudged(g, "it is being imported"), err
 		}
-		c := &comparison{Verifier: v, group: g, result: newTable(g)}
 		err := c.run(ctx)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)

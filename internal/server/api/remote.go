@@ -111,6 +111,18 @@ func (r remote) Verify(ctx context.Context, request control.VerifyRequest) (cont
 	return act[control.Verified](ctx, r, "verify", request)
 }
 
+func (r remote) StartVerification(ctx context.Context, request control.VerifyRequest) (control.Verification, error) {
+	return act[control.Verification](ctx, r, "verification", request)
+}
+
+func (r remote) Verification(ctx context.Context) (control.Verification, error) {
+	return read[control.Verification](ctx, r, "verification", nil)
+}
+
+func (r remote) CancelVerification(ctx context.Context) (control.Verification, error) {
+	return act[control.Verification](ctx, r, "verification/cancel", nil)
+}
+
 func (r remote) Cutover(ctx context.Context, request control.CutoverRequest) (control.Cutover, error) {
 	return act[control.Cutover](ctx, r, "cutover", request)
 }

@@ -119,6 +119,9 @@ var routes = []route{
 	post(one+"/reset", "Remove a stopped task's checkpoint", func(c *call) (control.WasReset, error) { return c.task.Reset(c.ctx) }),
 	post(one+"/resync", "Import tables again", resync).taking(Tables{}),
 	post(one+"/verify", "Compare the source and the sink", verify).taking(control.VerifyRequest{}),
+	post(one+"/verification", "Start a comparison in the background", startVerification).taking(control.VerifyRequest{}),
+	get(one+"/verification", "Get that comparison's progress or result", verification),
+	post(one+"/verification/cancel", "Cancel that comparison", cancelVerification),
 	post(one+"/cutover", "Get or run the SQL that readies the sink for writers", cutover).taking(control.CutoverRequest{}),
 	get(one+"/bad-rows", "List the rows that were set aside", listBadRows).with("id", "values"),
 	post(one+"/bad-rows/replay", "Write kept rows to the sink", settle(false)).taking(Rows{}),
@@ -226,6 +229,18 @@ func verify(c *call) (control.Verified, error) {
 	var request control.VerifyRequest
 	c.decode(&request)
 	return then(c, func() (control.Verified, error) { return c.task.Verify(c.ctx, request) })
+}
+
+func startVerification(c *call) (control.Verification, error) {
+	var request control.VerifyRequest
+	c.decode(&request)
+	return then(c, func() (control.Verification, error) { return c.task.StartVerification(c.ctx, request) })
+}
+
+func verification(c *call) (control.Verification, error) { return c.task.Verification(c.ctx) }
+
+func cancelVerification(c *call) (control.Verification, error) {
+	return c.task.CancelVerification(c.ctx)
 }
 
 func cutover(c *call) (control.Cutover, error) {

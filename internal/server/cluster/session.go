@@ -97,6 +97,7 @@ func (t *leaseSession) run(ctx context.Context) {
 }
 
 func (t *leaseSession) reconcile(ctx context.Context, v *view) {
+	t.TaskFactory.ForgetVerifications(func(name string) bool { return v.tasks[name].Text == "" })
 	for name, held := range t.assignments {
 		select {
 		case <-held.done:

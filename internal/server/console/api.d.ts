@@ -245,6 +245,7 @@ declare namespace Api {
     table: string;
     problem?: string;
     skipped?: string;
+    omittedColumns?: { column: string; reason: string }[];
     differences: List<Difference>;
     unjudgedRows: List<Difference>;
   }
@@ -257,12 +258,29 @@ declare namespace Api {
     table: string;
     written: number;
     deleted: number;
+    setAside?: number;
     imported?: string;
     refused?: Problem;
+    confirmed: boolean;
   }
   interface Verified extends Report {
     repairs?: Mending[];
     after?: Report;
     repairError?: string;
+  }
+  interface VerifyRequest {
+    tables?: string[];
+    exclude?: string[];
+    repair?: boolean;
+  }
+  interface Verification {
+    state: "none" | "running" | "finished" | "failed" | "canceled";
+    request: VerifyRequest;
+    startedAt?: string;
+    endedAt?: string;
+    repairing?: boolean;
+    progress: { tables: number; tablesDone: number; rows: number; current?: string[] };
+    result?: Verified;
+    error?: string;
   }
 }

@@ -130,6 +130,7 @@ func (f *Fleet) store(name string, change func(*Definition) error) (Definition, 
 }
 
 func (f *Fleet) carryOut(d Definition) {
+	f.TaskFactory.ForgetVerifications(func(name string) bool { return name == d.Name && d.Text == "" })
 	if d.Stopped || d.Text == "" {
 		f.Host.Stop(d.Name)
 		return

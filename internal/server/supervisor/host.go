@@ -184,6 +184,7 @@ func (h *Host) Close() {
 	h.mu.Lock()
 	h.closed = true
 	h.mu.Unlock()
+	h.TaskFactory.ForgetVerifications(func(string) bool { return true })
 	var stopping sync.WaitGroup
 	for _, name := range h.Names() {
 		stopping.Go(func() { h.Stop(name) })

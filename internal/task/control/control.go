@@ -21,6 +21,7 @@ type Controls interface {
 	Records
 	Overrider
 	Upkeep
+	Verifier
 }
 
 // Gauges are the operations that report how a task is doing now.
@@ -57,6 +58,15 @@ type Upkeep interface {
 	Verify(ctx context.Context, request VerifyRequest) (Verified, error)
 	Cutover(ctx context.Context, request CutoverRequest) (Cutover, error)
 	SettleBadRows(ctx context.Context, request badrows.Request) ([]badrows.Row, error)
+}
+
+// Verifier runs Upkeep's Verify in the background of a server. A task has at most one Verification at a time.
+type Verifier interface {
+	StartVerification(ctx context.Context, request VerifyRequest) (Verification, error)
+	// Verification returns the one that is running, or else the last.
+	Verification(ctx context.Context) (Verification, error)
+	// CancelVerification waits a few seconds for the verification to end. One that has ended already keeps its result.
+	CancelVerification(ctx context.Context) (Verification, error)
 }
 
 // Tasks is the set of tasks on a server.

@@ -41,6 +41,8 @@ type TaskFactory struct {
 
 	longReads turnstile
 	stores    store.Pool
+
+	verifications verifications
 }
 
 // Target identifies a task, either by the Name of its state folder or by an Input that describes it. If both are set,

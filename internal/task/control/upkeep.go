@@ -36,6 +36,7 @@ func (l *Local) Reset(ctx context.Context) (WasReset, error) {
 	if err != nil {
 		return WasReset{}, err
 	}
+	l.w.ForgetVerifications(func(name string) bool { return name == l.folder.Name() })
 	slog.New(slog.NewJSONHandler(owner.Log(), nil)).Info("task reset")
 	if err := owner.ForgetStatus(); err != nil {
 		log.Warn("cannot remove the last run's status", "error", err)

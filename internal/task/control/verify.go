@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"millrace/internal/connector"
 	"millrace/internal/engine/verify"
@@ -33,14 +34,27 @@ type Verified struct {
 	RepairError string `json:"repairError,omitempty"`
 }
 
+// verifyWatch shows another goroutine how far a call of verify has come.
+type verifyWatch struct {
+	meter     verify.Meter
+	repairing atomic.Bool
+}
+
 // Verify implements Upkeep.
 func (l *Local) Verify(ctx context.Context, request VerifyRequest) (Verified, error) {
+	return l.verify(ctx, request, new(verifyWatch))
+}
+
+func (l *Local) verify(ctx context.Context, request VerifyRequest, watch *verifyWatch) (Verified, error) {
 	result := Verified{Name: l.folder.Name()}
 	job, err := l.newTask(l.target, l.w.Log)
 	if err != nil {
 		return result, err
 	}
-	options := verify.Options{Patterns: request.Tables, Excluded: request.Exclude, Activity: func() verify.Activity { return activityOf(l.folder) }}
+	options := verify.Options{
+		Patterns: request.Tables, Excluded: request.Exclude, Meter: &watch.meter,
+		Activity: func() verify.Activity { return activityOf(l.folder) },
+	}
 	result.Report, err = job.Verify(ctx, options)
 	if err != nil {
 		return result, declined(err)
@@ -50,6 +64,7 @@ func (l *Local) Verify(ctx context.Context, request VerifyRequest) (Verified, er
 		return result, declined(fault.Declined{Problem: problem, Wrong: len(request.Tables)+len(request.Exclude) > 0})
 	}
 	if request.Repair && slices.ContainsFunc(result.Tables, (*verify.Table).Mendable) {
+		watch.repairing.Store(true)
 		if err := l.repair(ctx, []Target{l.target, request.narrow(l.target)}, job, options, &result); err != nil {
 			result.RepairError = err.Error()
 		}
@@ -122,6 +137,11 @@ func (l *Local) repair(ctx context.Context, targets []Target, job *task.Task, op
 	result.After, err = job.Verify(ctx, options)
 	if err != nil {
 		return err
+	}
+	for i, mending := range result.Repairs {
+		result.Repairs[i].Confirmed = slices.ContainsFunc(result.After.Tables, func(t *verify.Table) bool {
+			return t.Name == mending.Table && t.Different() == 0 && t.Skipped == ""
+		})
 	}
 	if i := slices.IndexFunc(result.After.Tables, func(t *verify.Table) bool { return t.Skipped != "" }); i >= 0 {
 		return fault.New("table "+result.After.Tables[i].Name, "its repair could not be checked").WithFix("verify it again")

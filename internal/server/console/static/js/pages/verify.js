@@ -1,19 +1,20 @@
-import { actionButton, confirmed } from "../actions.js";
-import { post, taskPath } from "../api.js";
-import { h, patch } from "../dom.js";
-import { counted, moment, splitList, whole } from "../format.js";
-import { badge, card, empty, errorNotice, notice, problemNotice, table } from "../widgets.js";
+// A comparison runs on the server, which keeps its result. The link's "table" fills in the table to compare.
 
-/** A comparison is costly, so its result outlives a visit to another tab. @type {Map<string, {at: number, result: Api.Verified}>} */
-const results = new Map();
+import { actionButton, confirmed, perform } from "../actions.js";
+import { get, post, taskPath } from "../api.js";
+import { h, submitted } from "../dom.js";
+import { counted, moment, splitList, whole } from "../format.js";
+import { live } from "../live.js";
+import { route, taskLink } from "../route.js";
+import { badge, bar, card, empty, notice, problemNotice, table } from "../widgets.js";
 
 /** @param {Api.Counts} counts */
 const differing = ({ changed, missing, extra }) => changed + missing + extra;
 
 /** @param {Api.Report} report */
 function verdict(report) {
-  if (report.identical)
-    return notice("good", `Source and sink are identical: ${counted(report.rows, "row")} compared.`);
+  const compared = `${counted(report.rows, "row")} in ${counted(report.tables?.length ?? 0, "table")}`;
+  if (report.identical) return notice("good", `Compared ${compared}: source and sink are identical there.`);
   const parts = [
     differing(report) > 0 && `${counted(differing(report), "different row")}`,
     report.misshapen > 0 && `${counted(report.misshapen, "table")} missing or of another shape`,
@@ -34,8 +35,17 @@ function outcome(report) {
   if (report.problem) return [badge("differs", "bad"), h("small", "", report.problem)];
   if (report.skipped) return [badge("skipped", "warn"), h("small", "", report.skipped)];
   if (differing(report) > 0) return badge("differs", "bad");
-  if (report.unjudged + report.omitted + report.expected > 0) return badge("not all compared", "warn");
+  if (report.unjudged + report.omitted + report.expected > 0) {
+    const omissions = report.omittedColumns?.map(({ column, reason }) => h("small", "", `${column}: ${reason}`));
+    return [badge("not all compared", "warn"), omissions];
+  }
   return badge("identical", "good");
+}
+
+/** Tables that differ come first, and then those with no full verdict. @param {Api.TableReport} report */
+function urgency(report) {
+  if (report.problem || differing(report) > 0) return 2;
+  return report.unjudged + report.omitted + report.expected > 0 ? 1 : 0;
 }
 
 /** @param {Api.Difference} row */
@@ -46,7 +56,7 @@ function detail({ values, columns, copies, reason }) {
 
 /** @param {string} title @param {string} aside @param {Api.Report} report */
 function reportView(title, aside, report) {
-  const tables = report.tables ?? [];
+  const tables = (report.tables ?? []).toSorted((a, b) => urgency(b) - urgency(a));
   const rows = tables.flatMap((each) =>
     [...(each.differences ?? []), ...(each.unjudgedRows ?? [])].map((row) => ({ ...row, table: each.table })),
   );
@@ -81,62 +91,108 @@ function reportView(title, aside, report) {
   );
 }
 
-/** @param {Api.Mending} mending */
-function repairNotice({ table: name, written, deleted, imported, refused }) {
-  if (refused) return problemNotice(refused);
-  return notice(
-    "info",
-    h("strong", "", name),
-    imported ? ` was reloaded: ${imported}` : `: wrote ${counted(written, "row")}, deleted ${whole(deleted)}.`,
-  );
+/** @param {string} name @param {Api.Mending} mending */
+function repairNotice(name, { table: mended, written, deleted, setAside, imported, refused, confirmed: isRight }) {
+  const title = h("strong", "", mended);
+  if (refused) return [notice("bad", title, " was not repaired."), problemNotice(refused)];
+  const counts = `wrote ${counted(written, "row")}, deleted ${whole(deleted)}`;
+  if (setAside) {
+    const link = h("a", { href: taskLink(name, "bad-rows") }, "Bad rows");
+    return notice("bad", title, `: the sink refused ${counted(setAside, "row")}; ${counts}. See `, link, ".");
+  }
+  if (isRight) return notice("info", title, imported ? ` was reloaded, since ${imported}.` : `: ${counts}.`);
+  return notice("warn", title, ` is not repaired yet: ${imported ? `a reload was requested, since ${imported}` : counts}.`);
 }
 
-/** @param {string} name */
-function resultView(name) {
-  const { at = 0, result } = results.get(name) ?? {};
-  if (!result)
-    return empty("Not compared yet", "Verify reads every row of the source and the sink. The task can keep running.");
+/** @param {Api.VerifyRequest} request */
+function scope({ tables, exclude }) {
+  return `${tables?.join(", ") || "all tables"}${exclude ? ` except ${exclude.join(", ")}` : ""}`;
+}
+
+/** @param {string} name @param {Api.Verified} result @param {string} aside */
+function resultView(name, result, aside) {
+  const { after, repairError, repairs = [] } = result;
   return [
-    result.repairError && notice("bad", `The repair failed: ${result.repairError}`),
-    ...(result.repairs ?? []).map(repairNotice),
-    result.after && reportView("After the repair", moment(at), result.after),
-    result.after
+    repairError && notice("bad", `The repair failed: ${repairError}`),
+    ...repairs.map((mending) => repairNotice(name, mending)),
+    after && reportView("After the repair", aside, after),
+    after
       ? h("details", "", h("summary", "", "Before the repair"), reportView("Tables", "", result))
-      : reportView("Tables", moment(at), result),
+      : reportView("Tables", aside, result),
   ];
 }
 
-/** @param {string} name */
-export function verifyTab(name) {
+/** @param {string} name @param {Api.Verification} verification */
+function progressView(name, { request, repairing, startedAt = "", progress }) {
+  const { tables, tablesDone, rows, current } = progress;
+  const figures = `${whole(tablesDone)} of ${counted(tables, "table")} done, ${counted(rows, "row")} read`;
+  return card(
+    repairing ? "Repairing" : "Comparing",
+    actionButton("Cancel", () => post(taskPath(name, "verification/cancel"))),
+    h("p", "", tables > 0 ? figures : "Listing the tables", current && `. Now at ${current.join(", ")}`, "."),
+    bar(tablesDone, tables, "Tables done"),
+    h("small", "", `${scope(request)} · since ${moment(startedAt)} · it goes on if you leave this page`),
+  );
+}
+
+/** @param {string} name @param {Api.Verification} verification */
+function verificationView(name, verification) {
+  const { state, request, result, error, repairing, endedAt = "" } = verification;
+  if (state === "none")
+    return empty("Not compared yet", "Verify reads every row of the source and the sink. The task can keep running.");
+  if (state === "running") return progressView(name, verification);
+  if (result) return resultView(name, result, `${scope(request)} · ${moment(endedAt)}`);
+  const subject = `The comparison of ${scope(request)}`;
+  if (state === "failed") return notice("bad", `${subject} failed at ${moment(endedAt)}: ${error}`);
+  const repair = repairing && " Its repair had begun, and a running task finishes a repair that it has taken.";
+  return notice("warn", `${subject} was canceled at ${moment(endedAt)}, and has no result.`, repair);
+}
+
+/** Returns the pattern that matches only this table. A comma would split it, so "?" stands for one. @param {string} name */
+const patternOf = (name) => name.replace(/[*?[\\]/g, "\\$&").replaceAll(",", "?");
+
+/** @param {string} name @param {AbortSignal} signal */
+export function verifyTab(name, signal) {
   const tables = h("input", {
     placeholder: "All tables, or orders, order_*",
     "aria-label": "Tables to compare",
     size: 32,
   });
-  const output = h("div", "stack", resultView(name));
-  /** @param {{repair: boolean}} options */
-  async function compare(options) {
-    patch(output, notice("info", "Comparing. A large table can take minutes."));
-    try {
-      /** @type {Api.Verified} */
-      const result = await post(taskPath(name, "verify"), { ...options, tables: splitList(tables.value) });
-      results.set(name, { at: Date.now(), result });
-      patch(output, resultView(name));
-    } catch (error) {
-      patch(output, errorNotice(error));
-    }
+  function followLink() {
+    tables.value = patternOf(route().query.table ?? "");
   }
+  addEventListener("hashchange", followLink, { signal });
+  followLink();
+
+  let running = false;
+  /** @param {Api.Verification} verification */
+  function show(verification) {
+    running = verification.state === "running";
+    return verificationView(name, verification);
+  }
+  /** @param {{repair: boolean}} options */
+  const start = (options) => post(taskPath(name, "verification"), { ...options, tables: splitList(tables.value) });
   async function repair() {
     const warning = h(
       "p",
       "",
-      "Rows that differ are overwritten with the source's, and extra rows are deleted from the sink.",
+      `In ${scope({ tables: splitList(tables.value) })}, rows that differ are overwritten with the source's, `,
+      "and extra rows are deleted from the sink.",
     );
-    if (await confirmed("Repair the sink?", "Repair", warning)) await compare({ repair: true });
+    if (await confirmed("Repair the sink?", "Repair", warning)) await start({ repair: true });
   }
-  const buttons = [
-    actionButton("Compare", () => compare({ repair: false }), "primary"),
+  const form = h(
+    "form",
+    { class: "row", onsubmit: submitted((self) => perform(self, () => start({ repair: false }))) },
+    tables,
+    h("button", "primary", "Compare"),
     actionButton("Compare and repair", repair),
-  ];
-  return h("div", "stack", h("div", "row", tables, buttons), output);
+  );
+  const load = () => get(taskPath(name, "verification"));
+  return h(
+    "div",
+    "stack",
+    form,
+    live(signal, () => (running ? 500 : 5000), load, show),
+  );
 }
