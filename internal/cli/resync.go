@@ -20,7 +20,9 @@ func (a *app) resyncCommand() *cobra.Command {
 			return err
 		}
 		when := "at the task's next run"
-		if result.Running {
+		if result.Running && result.Paused {
+			when = "once the task is resumed"
+		} else if result.Running {
 			when = "now; `millrace status` shows the progress"
 		}
 		return a.report(result, fmt.Sprintf("%s will be imported again %s\n", strings.Join(result.Tables, ", "), when))

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"text/tabwriter"
@@ -54,7 +55,31 @@ func formatTasks(tasks []control.Summary) string {
 }
 
 func (a *app) startCommand() *cobra.Command {
-	return a.rosterCommand("start", "Start a server's task that is stopped, or try a failed one at once", "started", control.Roster.Start)
+	return a.serverTaskCommand("start", "Start a server's task that is stopped, or try a failed one at once", a.start)
+}
+
+func (a *app) start(ctx context.Context, server control.Roster, name string) error {
+	result, err := server.Start(ctx, name)
+	if err != nil {
+		return err
+	}
+	var text string
+	switch result.Done {
+	case control.StartFailed:
+		text = "has failed; the server tries it again until: " + a.commandLine("stop", name)
+	case control.StartFinished:
+		text = "has finished and stopped, after writing " + units.Counted(result.RowsApplied, "row")
+	case control.StartUnchanged:
+		text = fmt.Sprintf("was running already (%s)", result.State)
+	case control.StartPending:
+		text = strings.TrimSpace("is starting, and has not connected yet\n" + result.Error)
+	default:
+		text = fmt.Sprintf("is started (%s)", result.State)
+	}
+	if err := a.report(result, fmt.Sprintf("task %s %s\n", name, text)); err != nil || result.Done != control.StartFailed {
+		return err
+	}
+	return errors.New(result.Error)
 }
 
 func (a *app) stopCommand() *cobra.Command {
@@ -68,6 +93,16 @@ func (a *app) removeCommand() *cobra.Command {
 }
 
 func (a *app) rosterCommand(verb, short, done string, do func(control.Roster, context.Context, string) error) *cobra.Command {
+	return a.serverTaskCommand(verb, short, func(ctx context.Context, server control.Roster, name string) error {
+		if err := do(server, ctx, name); err != nil {
+			return err
+		}
+		return a.report(api.Done{Name: name, Done: done}, fmt.Sprintf("task %s is %s\n", name, done))
+	})
+}
+
+// serverTaskCommand returns a command that passes run the server, and the name of one of its tasks.
+func (a *app) serverTaskCommand(verb, short string, run func(context.Context, control.Roster, string) error) *cobra.Command {
 	command := &cobra.Command{
 		Use:   verb + " [TASK]",
 		Short: short,
@@ -82,13 +117,10 @@ func (a *app) rosterCommand(verb, short, done string, do func(control.Roster, co
 				return wrongCall(err)
 			}
 			task, err := a.open(command.Context(), t)
-			if err == nil {
-				err = do(server, command.Context(), task.name)
-			}
 			if err != nil {
 				return err
 			}
-			return a.report(api.Done{Name: task.name, Done: done}, fmt.Sprintf("task %s is %s\n", task.name, done))
+			return run(command.Context(), server, task.name)
 		},
 	}
 	a.remote.add(command)

@@ -43,6 +43,9 @@ func formatStatus(view control.Status) string {
 	row("task", status.Name)
 	row("state", string(status.State))
 	row("retrying", status.Retrying)
+	if view.WillRetry {
+		row("next", "the server tries it again, until millrace stop")
+	}
 	if status.Paused && status.State != metrics.Paused {
 		row("paused", "yes, until millrace resume")
 	}

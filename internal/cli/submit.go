@@ -28,7 +28,7 @@ func (a *app) submitCommand() *cobra.Command {
 				if err != nil {
 					return explainRefusal(err)
 				}
-				return a.report(result, formatSubmitted(result))
+				return a.report(result, formatSubmitted(result, options))
 			})
 		},
 	}
@@ -38,13 +38,15 @@ func (a *app) submitCommand() *cobra.Command {
 	return command
 }
 
-func formatSubmitted(result control.Submitted) string {
+func formatSubmitted(result control.Submitted, options control.SubmitOptions) string {
 	var warnings string
 	if len(result.Problems) > 0 {
 		warnings = fault.List(result.Problems) + "\n"
 	}
-	what := "is unchanged, and running"
+	what := "is unchanged; the server starts it if it is not running"
 	switch {
+	case result.Created && options.SkipCheck:
+		what = "is stored without preflight; the server tries it until it runs"
 	case result.Created:
 		what = "is started"
 	case result.Replaced:

@@ -67,6 +67,10 @@ type Driver struct {
 	ReadsBack bool
 	// HasSlot is set if the source has a SlotOwner. A reset connects to the source only in that case.
 	HasSlot bool
+	// Divisible is set if the source has that capability, which coordinator.distributed needs.
+	Divisible bool
+	// NeedsMerge is set for a sink that has no transactions, and so needs coordinator.hotKeyMerge.
+	NeedsMerge bool
 
 	// Format is a queue's default message format. It is empty if the service says which format a topic has.
 	Format string

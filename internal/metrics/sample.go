@@ -290,6 +290,8 @@ type Failover struct {
 	Cause   FailoverCause `json:"cause"`
 	Message string        `json:"message"`
 	Stack   string        `json:"stack,omitempty"`
+	// RestartedAt is set if a later run reported the event. Its log line has that time, which may be long after Time.
+	RestartedAt time.Time `json:"restartedAt,omitzero"`
 }
 
 // LogEntry is one line of a task's log.

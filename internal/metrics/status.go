@@ -213,9 +213,14 @@ func (t *Task) catchUp(latency Latency) *float64 {
 	return new(float64(last.bytes) / float64(first.bytes-last.bytes) * last.time.Sub(first.time).Seconds())
 }
 
+// changingSink reports whether a write, a DDL or the commit of a warehouse's flush is in flight.
+func (t *Task) changingSink() bool {
+	return len(t.writes) > 0 || t.Barrier.Active() || t.buffered && t.Commit.Active()
+}
+
 func (t *Task) state(latency Latency) State {
 	l := &t.lag
-	if live := t.settings.Load(); live != nil && live.Get().Paused && len(t.writes) == 0 {
+	if live := t.settings.Load(); live != nil && live.Get().Paused && !t.changingSink() {
 		return Paused
 	}
 	switch {

@@ -25,6 +25,13 @@ func (t *Timer) Stop() { t.shift(-1) }
 // Total returns the sum of all intervals so far.
 func (t *Timer) Total() time.Duration { return t.shift(0) }
 
+// Active reports whether an interval is unfinished.
+func (t *Timer) Active() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.active > 0
+}
+
 func (t *Timer) shift(by int) time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -23,6 +23,9 @@ const (
 // KeyDistributed is the setting that a cluster acts on.
 const KeyDistributed = "coordinator.distributed"
 
+// KeyHotKeyMerge is the setting that some sinks cannot do without.
+const KeyHotKeyMerge = "coordinator.hotKeyMerge"
+
 // Setting is one row of the table. Every value, whatever its Kind, is handled as an int64.
 type Setting struct {
 	Key      string
@@ -117,7 +120,7 @@ var table = []Setting{
 		field:   func(v *Values) any { return &v.FailOnLossyValue },
 	},
 	{
-		Key: "coordinator.hotKeyMerge", Basic: true, Kind: Switch, Default: 1,
+		Key: KeyHotKeyMerge, Basic: true, Kind: Switch, Default: 1,
 		Meaning: "Fold the changes to each key into one write. In a backlog, a reader of the sink may then see " +
 			"part of a source transaction. With `false`, transactions are whole in a backlog too.",
 		field: func(v *Values) any { return &v.HotKeyMerge },

@@ -17,7 +17,6 @@ import (
 	"millrace/internal/metrics"
 	"millrace/internal/record"
 	"millrace/internal/settings"
-	"millrace/internal/task/taskfile"
 )
 
 const (
@@ -37,30 +36,6 @@ type Cluster struct {
 	Lock func(ctx context.Context) (unlock func(), err error)
 	// OnPartitions is called with the partitions that are newly assigned to this node.
 	OnPartitions func(gained []string)
-}
-
-// indivisible lists the reasons why the task's partitions cannot be spread over several nodes.
-func (o *openTask) indivisible() (problems []*fault.Problem) {
-	refuse := func(why, fix string) {
-		problems = append(problems, fault.New("coordinator.distributed", "%s", why).WithFix("%s", fix))
-	}
-	const unset = "leave it false; in a cluster the task still fails over"
-	if o.source.Divisible == nil && o.source.Log != nil {
-		refuse("only a Kafka topic can be split: a database has one ordered log, and other services have no consumer groups", unset)
-	}
-	if o.sinkDriver().SingleWriter {
-		refuse("a SQLite file takes one writer at a time, on one machine", unset)
-	}
-	if o.Spec.Sink.Queue.ExactlyOnce {
-		refuse("with sink.exactlyOnce, a task has one transactional producer, on one node", unset)
-	}
-	if o.Spec.Mode == taskfile.Full {
-		refuse("a task in mode full ends when all partitions are read, and no single node can tell when that is", "leave it false, or change the mode")
-	}
-	if o.Spec.BadRows.Keep {
-		refuse("with badRows: keep, every write is checked against the kept rows, which only one node can do", "leave it false, or replay or drop the kept rows and set badRows: fail")
-	}
-	return problems
 }
 
 // distribute runs a partition worker for each partition that the source's consumer group assigns to this node.

@@ -113,6 +113,7 @@ func (s *sharedSink) runNode(dir string, source partitionSource, random *rand.Ra
 		}
 		p := newProcess(random, 50)
 		task := modelTask(dir, settings.Defaults(), connector.Driver{
+			Divisible: true,
 			OpenSource: func(context.Context, connector.SourceConfig) (connector.Source, error) {
 				opened := connector.NewSource(source)
 				opened.Divisible, opened.Partitioned = source, source

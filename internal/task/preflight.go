@@ -62,9 +62,7 @@ func (o *openTask) check(ctx context.Context, sourceErr, sinkErr error) []*fault
 		}
 	}
 	note("source", sourceErr)
-	if o.Env.Settings.Get().Distributed {
-		problems = append(problems, o.indivisible()...)
-	}
+	problems = append(problems, o.CheckSettings()...)
 	var checkpoint *connector.Checkpoint
 	var loadErr error
 	if sinkErr == nil {

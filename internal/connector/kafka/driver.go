@@ -13,5 +13,5 @@ var Driver = connector.Driver{
 	Schemes: []string{"kafka"}, Kind: connector.KindQueue, OpenSource: source.Open, OpenSink: sink.Open, Port: "9092",
 	URLForm: endpoint.SeveralHosts, Format: "debezium", Compressions: []string{"none", "gzip", "snappy", "lz4", "zstd"},
 	Capacity:     16384, // no changes are merged for a queue, so holding more would only take memory
-	Transactions: true, TakesRegistry: true,
+	Transactions: true, TakesRegistry: true, Divisible: true,
 }

@@ -18,7 +18,7 @@ var Driver = connector.Driver{
 }
 
 // Hologres serves Hologres, as a sink.
-var Hologres = connector.Driver{Schemes: []string{"hologres"}, Kind: connector.KindDatabase, OpenSink: sink.Open}
+var Hologres = connector.Driver{Schemes: []string{"hologres"}, Kind: connector.KindDatabase, OpenSink: sink.Open, NeedsMerge: true}
 
 // database falls back on the user's name, as the server does.
 func database(url endpoint.URL) string { return cmp.Or(url.Path, url.User) }

@@ -82,6 +82,7 @@ func (r *Recorder) recordLastDeath() error {
 	if !died {
 		return nil
 	}
+	death.RestartedAt = r.run.Started
 	r.run.Failovers[death.Cause]++
 	r.log.Warn("the last run did not end cleanly", "cause", death.Cause, "at", death.Time, "detail", death.Message)
 	// Remove the run file even if the failover cannot be stored; it is in the log. The old file must not be mistaken

@@ -167,8 +167,8 @@ func (c *Client) Submit(ctx context.Context, text string, options control.Submit
 }
 
 // Start implements control.Roster.
-func (c *Client) Start(ctx context.Context, name string) error {
-	return c.order(ctx, http.MethodPost, taskPath(name)+"/start")
+func (c *Client) Start(ctx context.Context, name string) (control.Started, error) {
+	return ask[control.Started](ctx, c, http.MethodPost, taskPath(name)+"/start", nil, nil)
 }
 
 // Stop implements control.Roster.

@@ -58,7 +58,7 @@ func (r route) taking(example any) route {
 	return r
 }
 
-// Done is the result of a start, a stop or a removal.
+// Done is the result of a stop or a removal.
 type Done struct {
 	Name string `json:"name"`
 	Done string `json:"done"`
@@ -98,7 +98,7 @@ var routes = []route{
 
 	get(one, "Get a task's status", status),
 	newRoute(http.MethodDelete, one, "Stop a task and forget it", roster("removed", control.Roster.Remove)),
-	post(one+"/start", "Start a task", roster("started", control.Roster.Start)),
+	post(one+"/start", "Start a task, and say what came of it", func(c *call) (control.Started, error) { return c.tasks.Start(c.ctx, c.name) }),
 	post(one+"/stop", "Drain a task, and keep it stopped", roster("stopped", control.Roster.Stop)),
 
 	get(one+"/status", "Get a task's status", status),

@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"fmt"
 	"sync"
 	"time"
 
 	"millrace/internal/fault"
 	"millrace/internal/server/api"
 	"millrace/internal/server/supervisor"
-	"millrace/internal/settings"
-	"millrace/internal/task"
 	"millrace/internal/task/control"
 	"millrace/internal/task/taskfile"
 )
@@ -144,13 +142,10 @@ func (w *clusterTask) settings(ctx context.Context) (control.Settings, error) {
 
 func (w *clusterTask) Set(ctx context.Context, values map[string]string) (control.Settings, error) {
 	before, err := w.settings(ctx)
-	if err == nil && values[settings.KeyDistributed] == "true" {
-		err = w.expectDivisible(ctx)
-	}
-	if err == nil && taskfile.ChangesSelection(values) {
-		err = w.checkSelection(ctx, values)
-	}
 	if err != nil || len(values) == 0 {
+		return before, err
+	}
+	if err := w.check(ctx, values); err != nil {
 		return before, err
 	}
 	if err := w.node.change(ctx, w.definition.Name, func(d *supervisor.Definition) error {
@@ -169,20 +164,14 @@ func (w *clusterTask) Set(ctx context.Context, values map[string]string) (contro
 	return after.Since(before, values), err
 }
 
-func (w *clusterTask) expectDivisible(ctx context.Context) error {
-	input := w.node.Input(w.definition.Text)
-	input.Overrides = []taskfile.Override{{Flag: "set", Key: settings.KeyDistributed, Value: "true"}}
-	checked, err := w.node.TaskFactory.Check(ctx, control.Target{Input: input})
-	if problems := slices.DeleteFunc(checked.Problems, func(p *fault.Problem) bool { return p.Where != settings.KeyDistributed }); len(problems) > 0 {
-		return &task.PreflightError{Problems: problems}
-	}
-	return err
-}
-
-func (w *clusterTask) checkSelection(ctx context.Context, values map[string]string) error {
+// check fails if the task could not go on, or start again, with the values of a Set.
+func (w *clusterTask) check(ctx context.Context, values map[string]string) error {
 	factory := w.node.TaskFactory
 	spec, _, err := factory.Load(control.Target{Input: w.node.Input(w.definition.Text)})
 	if err != nil {
+		return fmt.Errorf("the values cannot be checked against the task file\n%w", err)
+	}
+	if err := factory.CheckSettings(spec, values); err != nil || !taskfile.ChangesSelection(values) {
 		return err
 	}
 	return control.RefuseSelection(factory.CheckSelection(ctx, spec, w.definition.RuntimeOverrides, values))

@@ -64,6 +64,7 @@ func (w *clusterTask) summarize(ctx context.Context, question func(control.Contr
 	case len(w.owners) == 0, all.State == metrics.Stopped:
 		all.State = metrics.Disconnected // the task is moving between nodes
 	}
+	all.WillRetry = !w.definition.Stopped && all.State == metrics.Failed
 	return all, err
 }
 

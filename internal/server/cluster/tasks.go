@@ -176,9 +176,8 @@ func (n *Node) finishReset(ctx context.Context, name string) error {
 }
 
 // Start implements control.Roster.
-func (n *Node) Start(ctx context.Context, name string) error {
-	failing := n.failing(ctx, name)
-	return n.change(ctx, name, func(d *supervisor.Definition) error { return d.Start(failing) })
+func (n *Node) Start(ctx context.Context, name string) (control.Started, error) {
+	return supervisor.StartAndWatch(ctx, n, name, supervisor.Catalog{Change: n.change, Failing: func(name string) bool { return n.failing(ctx, name) }})
 }
 
 // Stop implements control.Roster.

@@ -96,11 +96,29 @@ declare namespace Api {
     badRows?: number;
     paused?: boolean;
     error?: string;
+    retrying?: string;
+    willRetry?: boolean;
     startedAt?: string;
     updatedAt?: string;
     silentSeconds?: number;
     nodes?: List<string>;
     perNode?: NodeShare[];
+  }
+  interface Started {
+    done: "started" | "starting" | "unchanged" | "finished" | "failed";
+    state: string;
+    rowsApplied: number;
+    error?: string;
+  }
+  interface Paused {
+    paused: boolean;
+    state: string;
+    inFlight?: boolean;
+  }
+  interface Resynced {
+    running: boolean;
+    paused?: boolean;
+    tables: List<string>;
   }
   interface Listed extends Status {
     rate: number;
@@ -187,6 +205,7 @@ declare namespace Api {
     cause: string;
     message: string;
     stack?: string;
+    restartedAt?: string;
   }
   interface BadRow {
     id: number;

@@ -17,7 +17,7 @@ func (h *Host) Controls(d Definition) (control.Controls, error) {
 	if err != nil {
 		return nil, err
 	}
-	return served{local, h.Address}, nil
+	return served{local, h.Address, !d.Stopped}, nil
 }
 
 // Failing reports whether the task waits to be tried again.
@@ -26,10 +26,12 @@ func (h *Host) Failing(name string) bool {
 	return err == nil && slices.Contains(h.Names(), name) && !folder.Running()
 }
 
-// served adds the server's address to a task's status.
+// served adds to a task's status what only its server knows.
 type served struct {
 	control.Controls
 	address string
+	// wanted is set if the server keeps the task running.
+	wanted bool
 }
 
 func (s served) Status(ctx context.Context) (control.Status, error) {
@@ -45,7 +47,7 @@ func (s served) Summary(ctx context.Context) (control.Summary, error) {
 }
 
 func (s served) locate(status *control.Status) {
-	status.Nodes = []string{}
+	status.Nodes, status.WillRetry = []string{}, s.wanted && status.PID == 0
 	if status.PID != 0 {
 		status.Nodes = []string{s.address}
 	}

@@ -183,8 +183,8 @@ func (f *Fleet) Submit(ctx context.Context, text string, options control.SubmitO
 }
 
 // Start implements control.Tasks.
-func (f *Fleet) Start(ctx context.Context, name string) error {
-	return f.change(ctx, name, func(d *Definition) error { return d.Start(f.Failing(name)) })
+func (f *Fleet) Start(ctx context.Context, name string) (control.Started, error) {
+	return StartAndWatch(ctx, f, name, Catalog{Change: f.change, Failing: f.Failing})
 }
 
 // Stop implements control.Tasks.

@@ -17,7 +17,7 @@ type Single struct {
 
 // NewSingle returns a Single for the task, in a process that listens at the address.
 func NewSingle(task *control.Local, address string) Single {
-	return Single{task.Folder().Name(), task.Folder(), served{task, address}}
+	return Single{task.Folder().Name(), task.Folder(), served{Controls: task, address: address}}
 }
 
 var errSingle = fmt.Errorf("%w: this process was started with `millrace run`, and runs only that one task\n  fix: use `millrace serve` to add, stop and start tasks",
@@ -49,7 +49,9 @@ func (Single) Submit(context.Context, string, control.SubmitOptions) (control.Su
 }
 
 // Start is not supported, and returns an error.
-func (Single) Start(context.Context, string) error { return errSingle }
+func (Single) Start(context.Context, string) (control.Started, error) {
+	return control.Started{}, errSingle
+}
 
 // Stop is not supported, and returns an error.
 func (Single) Stop(context.Context, string) error { return errSingle }

@@ -39,10 +39,30 @@ func (l *Local) SettleBadRows(ctx context.Context, request badrows.Request) ([]b
 	if len(request.IDs) == 0 {
 		rows = StillBad(rows)
 	}
+	if err == nil {
+		err = refuseSettled(request, rows, "no row was changed")
+	}
 	if err != nil || len(StillBad(rows)) == 0 {
 		return rows, err
 	}
-	return l.carryOut(ctx, request)
+	if rows, err = l.carryOut(ctx, request); err != nil {
+		return rows, err
+	}
+	return rows, refuseSettled(request, rows, "the request was carried out for the other rows") // two operators may have asked at once
+}
+
+// refuseSettled returns an error if a row to replay has been dropped, or a row to drop has been replayed. To repeat a replay or
+// a drop is no error, since the row is as the caller wants it.
+func refuseSettled(request badrows.Request, rows []badrows.Row, others string) error {
+	opposite, fix := badrows.Dropped, "to get the source's row into the sink, run `millrace verify --repair`"
+	if request.Drop {
+		opposite, fix = badrows.Replayed, "leave it out; the sink has the row"
+	}
+	i := slices.IndexFunc(rows, func(row badrows.Row) bool { return row.State == opposite })
+	if i < 0 {
+		return nil
+	}
+	return Tagged(ErrRefused, fault.New("", "bad row %d has been %s already; %s", rows[i].ID, opposite, others).WithFix("%s", fix))
 }
 
 // StillBad returns the rows that need an operator.

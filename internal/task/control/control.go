@@ -82,10 +82,33 @@ type Tasks interface {
 type Roster interface {
 	// Submit stores a task file and runs it. It replaces a task that has the same name, source and sink.
 	Submit(ctx context.Context, text string, options SubmitOptions) (Submitted, error)
-	Start(ctx context.Context, name string) error
+	// Start watches the task for a few seconds, so that it can say what came of the start.
+	Start(ctx context.Context, name string) (Started, error)
 	Stop(ctx context.Context, name string) error
 	Remove(ctx context.Context, name string) error
 }
+
+// Started is the result of a start.
+type Started struct {
+	Name        string        `json:"name"`
+	Done        StartOutcome  `json:"done"`
+	State       metrics.State `json:"state"`
+	RowsApplied int64         `json:"rowsApplied"`
+	// Error is why the task failed, or why it has not connected yet.
+	Error string `json:"error,omitempty"`
+}
+
+// StartOutcome says what came of a start.
+type StartOutcome string
+
+// The outcomes of a start. A task is unchanged if it was running already, and has finished if it had no more to do.
+const (
+	StartWorking   StartOutcome = "started"
+	StartPending   StartOutcome = "starting"
+	StartUnchanged StartOutcome = "unchanged"
+	StartFinished  StartOutcome = "finished"
+	StartFailed    StartOutcome = "failed"
+)
 
 // SubmitOptions say what a submission may skip or discard.
 type SubmitOptions struct {

@@ -103,7 +103,7 @@ func (w *TaskFactory) Load(t Target) (*taskfile.Spec, taskfile.Input, error) {
 	if err != nil {
 		return nil, input, err
 	}
-	spec = w.withStoredSelection(spec)
+	spec = w.withStoredOverrides(spec)
 	input.Dir, err = filepath.Abs(input.Dir)
 	if err == nil && input.File != "" {
 		input.File, err = filepath.Abs(input.File)
@@ -129,7 +129,7 @@ func (w *TaskFactory) Check(ctx context.Context, t Target) (Checked, error) {
 
 // CheckSpec is Check for a task that has been loaded.
 func (w *TaskFactory) CheckSpec(ctx context.Context, spec *taskfile.Spec) (Checked, error) {
-	problems := w.EngineOf(w.NewTask(w.withStoredSelection(spec), os.TempDir(), w.Log)).Check(ctx)
+	problems := w.EngineOf(w.NewTask(w.withStoredOverrides(spec), os.TempDir(), w.Log)).Check(ctx)
 	if ctx.Err() != nil {
 		return Checked{}, errors.New("the check was interrupted")
 	}

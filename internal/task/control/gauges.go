@@ -28,6 +28,8 @@ type Status struct {
 	FlushIntervalSeconds float64 `json:"flushIntervalSeconds,omitempty"`
 	// Nodes are the listen addresses of the servers that run the task now. It is nil outside a server.
 	Nodes []string `json:"nodes,omitzero"`
+	// WillRetry is set while a server waits to run a failed task again. A stop ends that.
+	WillRetry bool `json:"willRetry,omitempty"`
 	// PerNode is set for a distributed task.
 	PerNode []NodeStatus `json:"perNode,omitempty"`
 }

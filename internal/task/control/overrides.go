@@ -44,6 +44,9 @@ func (l *Local) Set(ctx context.Context, values map[string]string) (Settings, er
 	if len(values) == 0 {
 		return before, nil
 	}
+	if err := l.checkSettings(values); err != nil {
+		return Settings{}, err
+	}
 	if taskfile.ChangesSelection(values) {
 		if err := l.checkSelection(ctx, values); err != nil {
 			return Settings{}, err

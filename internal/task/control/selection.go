@@ -13,13 +13,17 @@ import (
 	"millrace/internal/task/taskfile"
 )
 
-// withStoredSelection returns the task with the tables that `millrace set` has selected for it.
-func (w *TaskFactory) withStoredSelection(spec *taskfile.Spec) *taskfile.Spec {
+// withStoredOverrides returns the task with the tables and the settings that `millrace set` has given it. Its Pinned are still
+// those of the task file.
+func (w *TaskFactory) withStoredOverrides(spec *taskfile.Spec) *taskfile.Spec {
 	folder, err := statedir.Open(w.StateDir, spec.Name)
 	if err != nil {
 		return spec
 	}
-	return spec.WithOverrides(overridesAtStart(folder, spec))
+	overrides := overridesAtStart(folder, spec)
+	spec = spec.WithOverrides(overrides)
+	spec.Settings, _ = overrides.Over(spec.Pinned).Resolve() // overridesAtStart has left out those that conflict
+	return spec
 }
 
 // overridesAtStart returns the overrides with which a run of the task would start.

@@ -54,12 +54,15 @@ func (l *Local) Reset(ctx context.Context) (WasReset, error) {
 type Resynced struct {
 	Running bool     `json:"running"`
 	Tables  []string `json:"tables"`
+	// Paused is set if the import must also wait for a resume.
+	Paused bool `json:"paused,omitempty"`
 }
 
 // Resync implements Upkeep.
 func (l *Local) Resync(ctx context.Context, patterns []string) (result Resynced, err error) {
 	var names []record.TableName
 	result.Running, err = l.request(ctx, l.target, task.Resync, patterns, &names)
+	result.Paused = l.folder.Status().Paused
 	for _, name := range names {
 		result.Tables = append(result.Tables, name.String())
 	}

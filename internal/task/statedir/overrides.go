@@ -206,7 +206,7 @@ func (h *OverrideWatcher) apply(overrides RuntimeOverrides) {
 	}
 	switch {
 	case overrides.Paused && !wasPaused:
-		h.log.Warn("task paused: it writes nothing until millrace resume", "task", h.folder.name)
+		h.log.Warn("task paused: it starts no write until millrace resume", "task", h.folder.name)
 	case wasPaused && !overrides.Paused:
 		h.log.Info("task resumed", "task", h.folder.name)
 	}

@@ -127,7 +127,7 @@ func (b *browser) sees(selector, text string) {
 // press works, by keyboard, the link or button of that label within what a CSS selector matches.
 func (b *browser) press(within, label string) {
 	b.t.Helper()
-	control := fmt.Sprintf("[...document.querySelectorAll(%s)].find(e => e.checkVisibility() && e.firstChild?.textContent === %s)",
+	control := fmt.Sprintf("[...document.querySelectorAll(%s)].find(e => e.checkVisibility() && !e.ariaBusy && e.firstChild?.textContent === %s)",
 		scriptString(within+" :is(a, button, summary)"), scriptString(label))
 	b.await(control)
 	b.do(chromedp.Focus(chromedp.JSPath(control)), chromedp.KeyEvent("\r"))

@@ -176,9 +176,6 @@ func (h *hologres) Check(ctx context.Context, plan connector.Plan) (problems []*
 	if _, err := h.server.Query(ctx, "SELECT hg_version()"); conn.Is(err, conn.NoSuchFunction) {
 		return append(problems, fault.New(h.Where, "the server is not Hologres").WithFix("begin sink.url with postgres://"))
 	}
-	if !h.Settings.Get().HotKeyMerge {
-		problems = append(problems, fault.New(h.Where, "Hologres cannot apply a source transaction whole").WithFix("set coordinator.hotKeyMerge: true"))
-	}
 	if plan.PartialImages {
 		problems = append(problems, h.needsWholeRows("the source logs partial row images"))
 	}

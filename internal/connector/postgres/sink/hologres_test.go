@@ -8,7 +8,6 @@ import (
 	"millrace/internal/connector"
 	"millrace/internal/fault"
 	"millrace/internal/record"
-	"millrace/internal/settings"
 )
 
 // onEachWrite runs a body of PL/pgSQL before each statement that inserts into t or deletes from it.
@@ -96,10 +95,9 @@ func TestHologresErrors(t *testing.T) {
 
 func TestHologresPreflight(t *testing.T) {
 	f := newFixture(t, "hologres")
-	f.set(func(v *settings.Values) { v.HotKeyMerge = false })
 	plan := planOf(f.parse("bare (n INT)"), f.parse("c (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES p (id) ON DELETE CASCADE)"))
 	plan.PartialImages = true
-	f.expectProblems(f.Sink, plan, "transaction whole", "partial row images", "has no key")
+	f.expectProblems(f.Sink, plan, "partial row images", "has no key")
 	f.exec("DROP FUNCTION hg_version")
 	f.expectProblems(f.Sink, plan, "not Hologres")
 }

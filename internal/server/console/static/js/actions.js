@@ -13,27 +13,51 @@ function toast(message, lifetime) {
   if (lifetime) setTimeout(() => box.remove(), lifetime);
 }
 
+/** The result of work that did less than was asked, or has not finished yet. */
+export class Caveat {
+  /** @param {string} text */
+  constructor(text) {
+    this.text = text;
+  }
+}
+
 /**
  * Runs the work unless the control is still busy. It is not disabled meanwhile, as that would take its focus away.
- * @param {EventTarget | null} control @param {() => Promise<unknown>} work may return a message of success
+ * @param {EventTarget | null} control
+ * @param {() => Promise<unknown>} work may return a message of success, or a Caveat
+ * @param {number} [rest] milliseconds for which the control stays busy afterwards
  */
-export async function perform(control, work) {
+export async function perform(control, work, rest) {
   if (!(control instanceof Element) || control.hasAttribute("aria-busy")) return;
   control.setAttribute("aria-busy", "true");
   try {
     const message = await work();
     if (typeof message === "string") toast(notice("good", message), 6000);
+    if (message instanceof Caveat) toast(notice("warn", message.text), 15_000);
   } catch (error) {
     toast(errorNotice(error));
   }
-  control.removeAttribute("aria-busy");
+  if (rest) setTimeout(() => control.removeAttribute("aria-busy"), rest);
+  else control.removeAttribute("aria-busy");
   refresh();
 }
 
+/** The second click of a double click may land on a button that has just moved there. @param {Event} event */
+const isRepeat = (event) => event instanceof MouseEvent && event.detail > 1;
+
 /** @param {string} label @param {() => Promise<unknown>} work @param {string} [className] */
 export function actionButton(label, work, className) {
-  const onclick = (/** @type {Event} */ event) => perform(event.currentTarget, work);
+  const onclick = (/** @type {Event} */ event) => void (isRepeat(event) || perform(event.currentTarget, work));
   return h("button", { type: "button", class: className, onclick }, label);
+}
+
+/**
+ * A button that turns into its opposite, as Pause does. It rests after each use, so that a second press cannot undo the first.
+ * @param {string} key the same for both of its labels @param {string} label @param {() => Promise<unknown>} work
+ */
+export function toggleButton(key, label, work) {
+  const onclick = (/** @type {Event} */ event) => void (isRepeat(event) || perform(event.currentTarget, work, 800));
+  return h("button", { type: "button", "data-key": key, onclick }, label);
 }
 
 /** Asks before a step that cannot be undone. @param {string} title @param {string} verb @param {import("./dom.js").Child[]} body @returns {Promise<boolean>} */

@@ -10,7 +10,9 @@ const minute = 60_000;
 /** @param {string} name @param {Api.Failover} event */
 function linksAround(name, event) {
   const at = Date.parse(event.time);
-  const around = { start: instant(at - 5 * minute), end: instant(at + minute) };
+  // The run that follows a death logs it, and may start hours later.
+  const reported = Date.parse(event.restartedAt ?? event.time);
+  const around = { start: instant(at - 5 * minute), end: instant(Math.max(at, reported) + minute) };
   return [
     h("a", { href: taskLink(name, "logs", around) }, "Logs"),
     " · ",
@@ -24,8 +26,9 @@ function listing(name, events) {
     return empty("No failovers", "A restart after an error, a panic, a kill or a lack of memory would show here.");
   const recent = events.filter((event) => Date.parse(event.time) > Date.now() - 10 * minute).length;
   /** @param {Api.Failover} event */
-  const story = ({ message, stack }) => [
+  const story = ({ message, stack, restartedAt }) => [
     message,
+    restartedAt && h("small", "", `Started again at ${moment(restartedAt)}`),
     stack && h("details", "", h("summary", "", "Stack"), h("pre", "", stack)),
   ];
   return [

@@ -24,11 +24,14 @@ function control({ setting, kind, value, choices }) {
 
 /** @param {string} name @param {Row} row */
 function editor(name, row) {
-  /** A control follows the server's value until it is edited, and again once it is reset. @param {string} value */
+  /** A control follows the server's value until it is edited, and again after a Set, also one that is refused. @param {string} value */
   async function set(value) {
-    await post(taskPath(name, "set"), { [row.setting]: value });
-    document.forms.namedItem(row.setting)?.reset();
-    return value === "auto" ? `${row.setting} is automatic again.` : `Set ${row.setting} to ${value}.`;
+    const reset = () => document.forms.namedItem(row.setting)?.reset();
+    /** @type {Api.Settings} */
+    const { running, settings } = await post(taskPath(name, "set"), { [row.setting]: value }).finally(reset);
+    const now = settings.find(({ setting }) => setting === row.setting);
+    const done = now?.origin === "set" ? `Set ${row.setting} to ${now.value}.` : `${row.setting} is automatic again.`;
+    return running ? done : `${done} It acts when the task starts.`;
   }
   const onsubmit = submitted((form) => perform(form, () => set(fieldsOf(form)("value"))));
   return h(

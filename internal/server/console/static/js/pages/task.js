@@ -1,11 +1,12 @@
 // The frame around a task's tabs: its state, and the buttons that steer it.
 
-import { actionButton, confirmed } from "../actions.js";
-import { get, post, remove, taskPath } from "../api.js";
+import { actionButton, confirmed, toggleButton } from "../actions.js";
+import { get, remove, taskPath } from "../api.js";
 import { h, patch } from "../dom.js";
 import { span, splitList } from "../format.js";
-import { live } from "../live.js";
+import { forgetStates, live } from "../live.js";
 import { go, route, taskLink } from "../route.js";
+import { pause, resume, resyncTables, start, stop } from "../steer.js";
 import { badge, field, hasEnded, notice, stateBadge } from "../widgets.js";
 import { badRowsTab } from "./bad-rows.js";
 import { diagnosisTab } from "./diagnosis.js";
@@ -36,8 +37,7 @@ async function resync(name) {
   const tables = h("input", { required: true, placeholder: "orders, customers", pattern: ".*[^, ].*" });
   const asked = field("Tables", tables, "Their rows in the sink are replaced with the source's.");
   if (!(await confirmed("Import tables again", "Resync", asked))) return undefined;
-  await post(taskPath(name, "resync"), { tables: splitList(tables.value) });
-  return `Resync of ${tables.value} requested.`;
+  return resyncTables(name, splitList(tables.value));
 }
 
 /** @param {string} name */
@@ -50,26 +50,43 @@ async function removeTask(name) {
 }
 
 /** @param {Api.Status} status @param {Api.Server} server */
-function controls({ name, state, paused }, server) {
-  /** @param {string} label @param {string} done */
-  const steer = (label, done) =>
-    actionButton(label, () => post(taskPath(name, label.toLowerCase())).then(() => `${done} ${name}.`));
-  const ended = hasEnded({ state });
+function controls({ name, state, paused, willRetry }, server) {
+  const atRest = hasEnded({ state }) && !willRetry;
   return h(
     "div",
     "row",
-    paused ? steer("Resume", "Resumed") : steer("Pause", "Paused"),
-    !server.single && (ended ? steer("Start", "Started") : steer("Stop", "Stopped")),
+    toggleButton("pause", paused ? "Resume" : "Pause", () => (paused ? resume : pause)(name)),
+    !server.single && toggleButton("run", atRest ? "Start" : "Stop", () => (atRest ? start : stop)(name)),
     actionButton("Resync", () => resync(name)),
     !server.single && actionButton("Remove", () => removeTask(name), "caution"),
   );
+}
+
+/** Says what the state alone does not. @param {Api.Status} status @param {Api.Server} server */
+function notices({ name, state, error, retrying, willRetry, paused, silentSeconds }, server) {
+  const next = willRetry
+    ? ["The server tries it again until you stop it. ", actionButton("Try now", () => start(name))]
+    : "It is stopped: the server does not try it again.";
+  return [
+    error && notice("bad", error, state === "failed" && !server.single && h("p", "", next)),
+    retrying && notice("warn", `Trying again after: ${retrying}`),
+    paused &&
+      state !== "paused" &&
+      notice(
+        "warn",
+        hasEnded({ state }) ? "Its next run starts paused." : "Not paused yet: writes may still be in flight.",
+      ),
+    silentSeconds
+      ? notice("warn", `The task has not reported for ${span(silentSeconds)}, so these figures are old.`)
+      : null,
+  ];
 }
 
 /** @param {string} name @param {Api.Status | undefined} status @param {Api.Server} server */
 function heading(name, status, server) {
   const title = h("h1", "", h("a", { class: "crumb", href: "#/" }, "Tasks"), name);
   if (!status) return title;
-  const { source, sink, mode, nodes, error, silentSeconds } = status;
+  const { source, sink, mode, nodes } = status;
   const facts = [source && `${source} → ${sink}`, mode, server.cluster && nodes?.length && `on ${nodes.join(", ")}`];
   return [
     h(
@@ -78,10 +95,7 @@ function heading(name, status, server) {
       h("div", "", h("div", "row", title, stateBadge(status.state)), h("small", "", facts.filter(Boolean).join(" · "))),
       controls(status, server),
     ),
-    error && notice("bad", error),
-    silentSeconds
-      ? notice("warn", `The task has not reported for ${span(silentSeconds)}, so these figures are old.`)
-      : null,
+    notices(status, server),
   ];
 }
 
@@ -121,6 +135,10 @@ export function taskPage(name, tab, server, leaving) {
       patch(nav, tabLinks(name, tab, status.badRows));
       if (!body.hasChildNodes()) body.append(view(name, signal));
       return null;
+    },
+    () => {
+      last = undefined;
+      forgetStates(head);
     },
   );
   return h("div", "stack", head, nav, failure, body);

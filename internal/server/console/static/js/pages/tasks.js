@@ -22,8 +22,9 @@ function sparkline(task) {
 }
 
 /** @param {Api.Listed} task */
-function topFinding({ name, error, finding, badRows }) {
-  if (error) return h("a", { class: "finding-link", href: taskLink(name, "logs") }, badge("error", "bad"), " ", error);
+function topFinding({ name, error, retrying, finding, badRows }) {
+  const cause = error ?? retrying;
+  if (cause) return h("a", { class: "finding-link", href: taskLink(name, "logs") }, badge("error", "bad"), " ", cause);
   if (!finding && badRows)
     return h("a", { href: taskLink(name, "bad-rows") }, badge(counted(badRows, "bad row"), "warn"));
   if (!finding) return h("span", "muted", "None");

@@ -101,7 +101,11 @@ function repairNotice(name, { table: mended, written, deleted, setAside, importe
     return notice("bad", title, `: the sink refused ${counted(setAside, "row")}; ${counts}. See `, link, ".");
   }
   if (isRight) return notice("info", title, imported ? ` was reloaded, since ${imported}.` : `: ${counts}.`);
-  return notice("warn", title, ` is not repaired yet: ${imported ? `a reload was requested, since ${imported}` : counts}.`);
+  return notice(
+    "warn",
+    title,
+    ` is not repaired yet: ${imported ? `a reload was requested, since ${imported}` : counts}.`,
+  );
 }
 
 /** @param {Api.VerifyRequest} request */
