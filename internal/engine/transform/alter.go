@@ -34,6 +34,9 @@ func (w *wrapper) alter(ctx context.Context, ddl *record.DDL, t transition) erro
 	if !follows || (added != nil || widened) && w.Shaper == nil || !t.keepsKeys() {
 		return w.recopy("a DDL changed a table that a transform reshapes", ddl.Names()...)
 	}
+	if w.sharedWithTasks(t.after.chain) && own.respells() {
+		return w.recopy("a DDL changed the form of values in a table that other tasks may share", ddl.Names()...)
+	}
 	_, peers, err := w.among(t.after.in, ddl.Names()...)
 	if err != nil {
 		return err
@@ -49,7 +52,7 @@ func (w *wrapper) alter(ctx context.Context, ddl *record.DDL, t transition) erro
 	if reflect.DeepEqual(t.before.out.Indexes, t.after.out.Indexes) {
 		return nil
 	}
-	return w.Sink.Finish(ctx, t.after.out)
+	return w.define(t.after.chain, func() error { return w.Sink.Finish(ctx, t.after.out) })
 }
 
 // lineage turns the lineage of the source's columns into that of the sink's. It is not known if a column needs values that the
@@ -82,14 +85,15 @@ func (w *wrapper) alterColumns(ctx context.Context, ddl *record.DDL, t transitio
 		return err
 	}
 	// After a crash, the sink may already have the column because the earlier attempt added it.
-	if (ddl.Refused || !ddl.SinkChanged) && t.hasStrayColumn(theirs, peers) {
+	shared := w.sharedWithTasks(t.after.chain)
+	if !shared && (ddl.Refused || !ddl.SinkChanged) && t.hasStrayColumn(theirs, peers) {
 		return w.recopy("a DDL added a column that the sink's table has already", ddl.Names()...)
 	}
 	had := []*plan{t.before.own}
 	for _, peer := range peers {
 		had = append(had, peer.own)
 	}
-	if err := w.reshape(ctx, t.after, widestOf(had)); err != nil {
+	if err := w.define(t.after.chain, func() error { return w.reshape(ctx, t.after, widestOf(had)) }); err != nil {
 		return err
 	}
 	if theirs, err = w.Shaper.Shape(ctx, t.after.target); err != nil || theirs == nil {
@@ -98,6 +102,11 @@ func (w *wrapper) alterColumns(ctx context.Context, ddl *record.DDL, t transitio
 	for _, column := range added {
 		if c := theirs.ColumnIndex(column.Name); column.Default != nil && (c < 0 || theirs.Columns[c].Default == nil) {
 			return w.recopy("the sink cannot have the default of the new column "+column.Name, ddl.Names()...)
+		}
+		if shared {
+			if err := w.checkFilled(ctx, ddl, t.after, theirs, &column); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -234,5 +234,5 @@ func (w *wrapper) createAnew(ctx context.Context, ddl *record.DDL, t transition)
 		return fault.New("table "+t.after.source.String(), "the source has created it, but %s in the sink is not empty", t.after.target.Name).
 			WithFix("drop or rename the sink's table, or leave the new one out with source.exclude")
 	}
-	return w.create(ctx, t.after, ddl.Defaults, false)
+	return w.define(t.after.chain, func() error { return w.create(ctx, t.after, ddl.Defaults, false) })
 }

@@ -39,7 +39,7 @@ func (w *wrapper) BeginReload(ctx context.Context, plan connector.ReloadPlan, re
 	if err != nil {
 		return err
 	}
-	return w.Reloader.BeginReload(ctx, mapped, resume)
+	return w.define(w.set.chain(plan.Table.TableName), func() error { return w.Reloader.BeginReload(ctx, mapped, resume) })
 }
 
 // EndReload implements connector.Reloader.
@@ -109,7 +109,7 @@ type outsider interface {
 // that shares the sink's table start over.
 func (w *wrapper) confine(ctx context.Context, reload connector.ReloadPlan, c *chain) (_ connector.ReloadPlan, err error) {
 	others := slices.DeleteFunc(w.peers(c), func(peer *connector.TableState) bool { return slices.Contains(reload.Sources, peer.Name) })
-	reload.Shared = len(others) > 0
+	reload.Shared = len(others) > 0 || w.sharedWithTasks(c)
 	eraser, erasable := w.eraser(c)
 	if !erasable {
 		if reload.Filled && reload.Shared {

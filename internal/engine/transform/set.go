@@ -124,6 +124,8 @@ type tag struct {
 	column   record.Column // under its last name
 	value    record.Value
 	err      error
+	// constant is set if the value does not come from the table's name.
+	constant bool
 }
 
 const tagLength = 255
@@ -183,7 +185,7 @@ func (c *chain) recordTag(rule int, computed *Computed) {
 		column = exactText(column.Length)
 	}
 	_, compute := program.Store(&column)
-	t := tag{computed: computed, column: column}
+	t := tag{computed: computed, column: column, constant: !program.ReadsOrigin}
 	t.column.Name, t.column.Nullable = name, false
 	t.value, t.err = compute(nil)
 	if t.value == record.Null() {

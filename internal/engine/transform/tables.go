@@ -64,7 +64,7 @@ func (w *wrapper) Create(ctx context.Context, table *record.Table, defaults map[
 	if err != nil {
 		return err
 	}
-	return w.create(ctx, p, defaults, later)
+	return w.define(p.chain, func() error { return w.create(ctx, p, defaults, later) })
 }
 
 // vetted returns a table's plan, or an error if it conflicts with the plans of the checkpoint's tables.
@@ -144,7 +144,9 @@ func (w *wrapper) Empty(ctx context.Context, name record.TableName) error {
 	if state := w.state(name); state != nil && state.Stage == connector.Ready && c.skips&skipTruncate != 0 {
 		return nil
 	}
-	if alone, err := w.vacate(ctx, c); !alone || err != nil {
+	// Once the tagged rows are erased, a truncate could only remove rows that another task has just written.
+	_, erasable := w.eraser(c)
+	if alone, err := w.vacate(ctx, c); erasable || !alone || err != nil {
 		return err
 	}
 	return w.Sink.Empty(ctx, c.target)
@@ -157,7 +159,7 @@ func (w *wrapper) Drop(ctx context.Context, name record.TableName) error {
 	if c.skips&skipDrop != 0 && isReloading(w.state(name)) {
 		return nil
 	}
-	if alone, err := w.vacate(ctx, c); !alone || err != nil {
+	if alone, err := w.vacate(ctx, c); !alone || err != nil || w.sharedWithTasks(c) {
 		return err
 	}
 	if w.AtomicReloads && c.merges() && !connector.IsReimport(ctx) {

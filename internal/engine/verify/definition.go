@@ -68,7 +68,8 @@ type review struct {
 	*member
 	// shape has the sink's columns in the terms of a source.
 	shape *record.Table
-	// ours is set if millrace made the table for this source table alone, and has followed each DDL.
+	// ours is set if millrace made the table for this source table alone, and has followed each DDL. A table with tags may have
+	// been altered by other tasks.
 	ours bool
 	// others has the other source tables that go to the sink's table.
 	others []*member
@@ -94,7 +95,7 @@ func (c *comparison) compareDefinitions(ctx context.Context) error {
 		return cmp.Or(err, errGone)
 	}
 	r := &review{member: m, shape: shape, others: slices.Concat(c.members[1:], c.neighbours)}
-	r.ours = m.state.Ownership == connector.Owned && m.state.Stage == connector.Ready && m.state.Drift == "" && r.others == nil
+	r.ours = m.state.Ownership == connector.Owned && m.state.Stage == connector.Ready && m.state.Drift == "" && r.others == nil && len(m.Tags) == 0
 	for _, column := range d.Columns {
 		r.column(column)
 	}

@@ -42,14 +42,8 @@ func (w *Writer) Progress(ctx context.Context, ddl *record.DDL, sink alterplan.S
 // checkFilled fails unless every row has the value that the source gave to a new column.
 func (w *Writer) checkFilled(ctx context.Context, table *record.Table, column *record.Column, value record.Value) error {
 	var s Statement
-	s.Text("SELECT 1 FROM ", w.Dialect.Table(table.TableName), " WHERE (")
-	if value.Kind() == record.KindNull {
-		s.Text(w.Dialect.Quote(column.Name), " IS NULL")
-	} else {
-		w.Dialect.Identical(&s, column, value)
-	}
-	rows, err := w.Pool.Read(ctx, string(s.SQL)+") IS NOT TRUE LIMIT 1", s.Args...)
-	if len(rows) == 0 {
+	s.Text("SELECT 1 FROM ", w.Dialect.Table(table.TableName), " WHERE ")
+	if other, err := w.findOther(ctx, &s, column, value); !other {
 		return err
 	}
 	return fault.New(w.Where, "the source has added the column %s to %s, and the sink's column of that name holds other values than the source gave it",
