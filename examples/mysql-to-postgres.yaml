@@ -1,4 +1,4 @@
-# A migration. docs/getting-started.md has the grants and the cut-over.
+# A migration. docs/jobs/move-to-postgres.md has the grants and the cut-over.
 source:
   url: mysql://sync:${SOURCE_PASSWORD}@db1:3306/shop
   exclude: ["tmp_*"]

@@ -17,7 +17,7 @@ for server; do
 	mysql-*) MYSQL_PREFIX=$cache/$server e2e -flavor mysql -run '^(TestCases|TestKillsUnderLoad|TestSinkWithFewPrivileges)$' ;;
 	postgres-*)
 		POSTGRES_PREFIX=$other_postgres/$server e2e -flavor mysql -run \
-			'^Test(CasesIntoPostgres|KillsIntoPostgres|PostgresSource(Types|KeepsToastedValues|FollowsDDL|FollowsPartitions)|PgbenchUnderKills|PostgresMovesWhole)$'
+			'^Test(CasesIntoPostgres|KillsIntoPostgres|PostgresSource(Types|KeepsToastedValues|FollowsDDL|FollowsPartitions)|PgbenchUnderKills|PostgresMovesWhole|JobUpgradePostgres)$'
 		;;
 	kafka) e2e -all -run '^TestKafkaLosesALeader$' ;;
 	esac || failed="$failed $server"

@@ -11,7 +11,7 @@ import (
 	"millrace/internal/test/testserver"
 )
 
-// shop is the Django project of testdata/django, on its way through docs/moving.md.
+// shop is the Django project of testdata/django, on its way to PostgreSQL and back.
 type shop struct {
 	dir string
 	// old and next are the application's own URLs. from and to are the task's.
@@ -34,24 +34,24 @@ func (s *shop) works(t *testing.T, url string, release int) {
 	}
 }
 
-// newShop installs the application at a source of the flavor, and makes the page's accounts.
+// newShop installs the application at a source of the flavor, and makes the accounts of docs/jobs.
 func newShop(t *testing.T, flavor string) *shop {
 	t.Helper()
 	server := testserver.SharedPostgres(t)
 	s := &shop{dir: t.TempDir(), sink: newPostgresSink(t, server)}
 	s.app, s.etl = "app_"+s.sink.name, "etl_"+s.sink.name
-	accounts := func(database string) []string {
-		return codeBlocks(t, "moving.md", "sql", strings.NewReplacer("shop", database, "sync", "sync_"+s.sink.name, "etl", s.etl, "app", s.app))
+	accounts := func(page, database string) []string {
+		return codeBlocks(t, "jobs/"+page, "sql", strings.NewReplacer("shop", database, "sync", "sync_"+s.sink.name, "etl", s.etl, "app", s.app))
 	}
-	server.Exec(t, s.sink.name, "CREATE ROLE "+s.app+" LOGIN;"+accounts(s.sink.name)[2])
+	server.Exec(t, s.sink.name, "CREATE ROLE "+s.app+" LOGIN;"+accounts("move-to-postgres.md", s.sink.name)[1])
 	s.next, s.to = "postgres://"+s.app+"@"+server.Addr()+"/"+s.sink.name, "postgres://"+s.etl+"@"+server.Addr()+"/"+s.sink.name
 	if flavor == "postgres" {
 		name := server.NewDatabase(t)
-		server.Exec(t, name, "GRANT CREATE ON SCHEMA public TO "+s.app+";"+accounts(name)[1])
+		server.Exec(t, name, "GRANT CREATE ON SCHEMA public TO "+s.app+";"+accounts("upgrade-postgres.md", name)[0])
 		s.old, s.from = "postgres://"+s.app+"@"+server.Addr()+"/"+name, "postgres://sync_"+s.sink.name+"@"+server.Addr()+"/"+name
 	} else {
 		source := newSource(t, flavor, "")
-		source.exec(t, accounts(source.Name)[0])
+		source.exec(t, accounts("move-to-postgres.md", source.Name)[0])
 		s.old, s.from = source.url(), source.urlAs("sync_"+s.sink.name, "source-secret")
 	}
 	s.manage(t, s.old, 1, "install")

@@ -1,11 +1,8 @@
 package e2e
 
 import (
-	"errors"
 	"maps"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
@@ -32,129 +29,47 @@ const smallShop = `
 	INSERT INTO items VALUES (1, 'tea'), (2, 'cup');
 	INSERT INTO visits (day) VALUES ('2020-01-01'), ('2020-01-01'), ('0000-00-00');`
 
-// codeBlocks returns a page's blocks in a language, with its names replaced.
-func codeBlocks(t *testing.T, page, language string, names *strings.Replacer) (blocks []string) {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join("../../../docs", page))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, found := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
-		blocks = append(blocks, names.Replace(found[1]))
-	}
-	return blocks
-}
+// laterSmallShop uses up the id of an order.
+const laterSmallShop = `INSERT INTO Orders (customer) VALUES (2); INSERT INTO items VALUES (3, 'pot'); DELETE FROM Orders WHERE id = 3;
+	UPDATE customers SET note = 'last' WHERE id = 1`
 
-// newcomer is at the start of docs/getting-started.md, with a shop and an empty database.
-type newcomer struct {
-	*task
-	into                             postgresSink
-	file                             string
-	sourceGrants, sinkGrants, finish string
-	// Accounts are server-wide, so each has its database's name in its own.
-	etl, app string
-}
-
-func newNewcomer(t *testing.T, flavor string) *newcomer {
-	t.Helper()
-	source, sink := newSource(t, flavor, smallShop), newPostgresSink(t, testserver.SharedPostgres(t))
-	n := &newcomer{task: newTask(t, source, sink), into: sink, etl: "etl_" + sink.name, app: "app_" + sink.name}
-	names := strings.NewReplacer("db1:3306/shop", source.Server.Addr()+"/"+source.Name, "db2:5432/shop", sink.server.Addr()+"/"+sink.name,
-		"shop", source.Name, "sync", "sync_"+source.Name, "etl", n.etl, "app", n.app,
-		"${SOURCE_PASSWORD}", "source-secret", "${SINK_PASSWORD}", "sink-secret")
-	scripts, files := codeBlocks(t, "getting-started.md", "sql", names), codeBlocks(t, "getting-started.md", "yaml", names)
-	if len(scripts) != 3 || len(files) != 1 {
-		t.Fatalf("the page has %d scripts and %d task files, and this test follows 3 and 1", len(scripts), len(files))
-	}
-	n.name, n.file, n.sourceGrants, n.sinkGrants, n.finish = source.Name, files[0], scripts[0], scripts[1], scripts[2]
-	n.save(t, n.file)
-	return n
-}
-
-func (n *newcomer) save(t *testing.T, file string) {
-	t.Helper()
-	if err := os.WriteFile(filepath.Join(n.dir, "shop.yaml"), []byte(file), 0o600); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func (n *newcomer) types(t *testing.T, args ...string) *process {
-	t.Helper()
-	return spawn(t, n.dir, args...)
-}
-
-// psql runs a script on the sink.
-func (n *newcomer) psql(user, script string) (string, error) {
-	command := exec.Command(n.into.server.Program("psql"), "-XqAt", "-v", "ON_ERROR_STOP=1", "postgres://"+user+"@"+n.into.server.Addr()+"/"+n.into.name)
+// psql runs a script as a user, and returns its output on one line.
+func psql(d postgresSink, user, script string) (string, error) {
+	command := exec.Command(d.server.Program("psql"), "-XqAt", "-v", "ON_ERROR_STOP=1", "postgres://"+user+"@"+d.server.Addr()+"/"+d.name)
 	command.Stdin = strings.NewReader(script)
 	output, err := command.CombinedOutput()
 	return strings.Join(strings.Fields(string(output)), " "), err
 }
 
-func (n *newcomer) onSink(t *testing.T, user, script string) string {
-	t.Helper()
-	output, err := n.psql(user, script)
-	if err != nil {
-		t.Fatalf("%v: %s\n%s", err, output, script)
-	}
-	return output
-}
-
-func TestTheFirstHour(t *testing.T) {
+func TestThePrintedCutoverScriptReadiesTheSink(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, flavor string) {
-		n := newNewcomer(t, flavor)
-		n.source.exec(t, n.sourceGrants)
-		n.onSink(t, "postgres", n.sinkGrants+"CREATE ROLE "+n.app+" LOGIN;")
-		n.types(t, "check", "shop.yaml").expectExit(t, 0, "ready")
-		n.types(t, "cutover", "shop.yaml").expectExit(t, 1, "--until caught-up")
-		run := n.types(t, "run", "shop.yaml")
-		n.awaitSame(t, run)
-
-		n.diagnoseALock(t, run)
-		n.types(t, "verify", n.name, "--strict").expectExit(t, 0, "identical")
-		n.types(t, "cutover", n.name).expectExit(t, 0, "only for reading")
+		sink := newPostgresSink(t, testserver.SharedPostgres(t))
+		k := newTask(t, newSource(t, flavor, smallShop), sink)
+		// This account cannot see triggers, so the script's notes must ask for them.
+		k.source.exec(t, "CREATE USER {db} IDENTIFIED BY 'secret'; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {db}; GRANT SELECT, LOCK TABLES ON {db}.* TO {db}")
+		k.set("source.url", k.source.urlAs(k.source.Name, "secret"))
+		k.start(t, "cutover").expectExit(t, 1, "--until caught-up")
+		run := k.start(t, "run")
+		k.awaitSame(t, run)
+		k.start(t, "cutover").expectExit(t, 0, "only for reading")
 
 		run.stop(t, syscall.SIGINT)
-		n.source.exec(t, "INSERT INTO Orders (customer) VALUES (2); INSERT INTO items VALUES (3, 'pot'); DELETE FROM Orders WHERE id = 3")
-		n.source.exec(t, "UPDATE customers SET note = 'last' WHERE id = 1")
-		n.types(t, "verify", n.name).expectExit(t, 1, "let it catch up")
-		n.types(t, "run", n.name, "--until", "caught-up").expectExit(t, 0)
-		n.types(t, "verify", n.name, "--strict").expectExit(t, 0, "identical")
-		script := n.types(t, "cutover", n.name).expectExit(t, 0, `"total" >= 0`, "generated column cents", "default of token: uuid()",
+		k.source.exec(t, laterSmallShop)
+		k.start(t, "verify").expectExit(t, 1, "let it catch up")
+		k.catchUp(t)
+		k.start(t, "verify", "--strict").expectExit(t, 0, "identical")
+		script := k.start(t, "cutover").expectExit(t, 0, `"total" >= 0`, "generated column cents", "default of token: uuid()",
 			"index note", "email ignored case", "day holds NULL", "triggers").stdout.String()
 		const oddSession = "SET standard_conforming_strings = off; SET client_encoding = 'LATIN1';\n"
-		n.onSink(t, "postgres", oddSession+script+script+n.finish+"DROP ROLE "+n.etl)
-		n.writeAsTheApplication(t)
-	})
-}
-
-func (n *newcomer) diagnoseALock(t *testing.T, run *process) {
-	t.Helper()
-	db, err := n.into.server.Open(n.into.name)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer db.Close()
-	report, err := db.Begin()
-	if err == nil {
-		_, err = report.Exec("SELECT FROM customers FOR UPDATE")
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	n.source.exec(t, "UPDATE customers SET note = 'regular'")
-	run.await(t, func() error {
-		if p := n.types(t, "diagnose", n.name).expectExit(t, 0); !p.says("first cause is sink-lock-wait") || !p.says("pg_terminate_backend") {
-			return errors.New(p.tail())
+		if output, err := psql(sink, "postgres", oddSession+script+script+"DROP SCHEMA _millrace CASCADE"); err != nil {
+			t.Fatalf("%v: %s\n%s", err, output, script)
 		}
-		return nil
+		writeAsTheApplication(t, sink, "postgres")
 	})
-	if err := report.Rollback(); err != nil {
-		t.Fatal(err)
-	}
 }
 
-func (n *newcomer) writeAsTheApplication(t *testing.T) {
+// writeAsTheApplication checks that a copy of smallShop and laterSmallShop behaves as its source did.
+func writeAsTheApplication(t *testing.T, sink postgresSink, user string) {
 	t.Helper()
 	for _, step := range [][2]string{
 		{`INSERT INTO customers (email) VALUES ('d@x') RETURNING id, created > '2021-01-01'`, "4|t"},
@@ -164,9 +79,9 @@ func (n *newcomer) writeAsTheApplication(t *testing.T) {
 		{`UPDATE "Orders" SET state = 'dû\''); --' WHERE id = 2 RETURNING state`, `dû\'); --`},
 		{`DELETE FROM "Orders" WHERE id = 1; SELECT sku FROM items`, "cup"},
 		{`INSERT INTO visits (day) VALUES (now()) RETURNING page`, "home"},
-		{`SELECT count(*) FROM pg_namespace WHERE nspname = '_millrace'; SELECT count(*) FROM pg_constraint WHERE NOT convalidated`, "0 0"},
+		{`SELECT count(*) FROM pg_constraint WHERE NOT convalidated`, "0"},
 	} {
-		if got := n.onSink(t, n.app, step[0]); got != step[1] {
+		if got, _ := psql(sink, user, step[0]); got != step[1] {
 			t.Errorf("%s gives %q, want %q", step[0], got, step[1])
 		}
 	}
@@ -177,7 +92,7 @@ func (n *newcomer) writeAsTheApplication(t *testing.T) {
 		`UPDATE customers SET email = 'a@x'`:  "customers_email_key",
 		`UPDATE customers SET created = NULL`: "not-null",
 	} {
-		if got, _ := n.psql(n.app, statement); !strings.Contains(got, want) {
+		if got, _ := psql(sink, user, statement); !strings.Contains(got, want) {
 			t.Errorf("%s gives %q, want a refusal with %q", statement, got, want)
 		}
 	}
@@ -185,19 +100,21 @@ func (n *newcomer) writeAsTheApplication(t *testing.T) {
 
 func TestFirstMistakesComeWithTheirFixes(t *testing.T) {
 	t.Parallel()
-	n := newNewcomer(t, "mysql")
-	n.types(t, "status").expectExit(t, 2, "no task has been run", "fix:")
-	n.types(t, "status", "shop").expectExit(t, 2, "shop.yaml")
+	source, sink, dir := newSource(t, "mysql", smallShop), newPostgresSink(t, testserver.SharedPostgres(t)), t.TempDir()
+	sync, etl := "sync_"+source.Name, "etl_"+sink.name
+	file := "source:\n  url: " + source.urlAs(sync, "source-secret") + "\nsink:\n  url: postgres://" + etl + "@" + sink.server.Addr() + "/" + sink.name + "\n"
+	writeIn(t, dir, "shop.yaml", file)
+	spawn(t, dir, "status").expectExit(t, 2, "no task has been run", "fix:")
+	spawn(t, dir, "status", "shop").expectExit(t, 2, "shop.yaml")
 	// MySQL answers an unknown user with one of two errors, at random. Both get this fix.
-	n.types(t, "check", "shop.yaml").expectExit(t, 1, "check the user and the password in the URL; ", `role "`+n.etl, "pg_hba.conf")
+	spawn(t, dir, "check", "shop.yaml").expectExit(t, 1, "check the user and the password in the URL; ", `role "`+etl, "pg_hba.conf")
 
 	// With the accounts alone, the fixes that check prints must be enough.
-	account := func(grants string) string { return grants[:strings.IndexByte(grants, ';')] }
-	n.source.exec(t, account(n.sourceGrants))
-	n.onSink(t, "postgres", account(n.sinkGrants))
+	source.exec(t, "CREATE USER "+sync+" IDENTIFIED BY 'source-secret'")
+	sink.exec(t, "CREATE ROLE "+etl+" LOGIN")
 	fix := regexp.MustCompile(`error: (source|sink) .*\n  fix: .*?((?:GRANT|CREATE) .*;)`)
 	for round := 0; ; round++ {
-		check := n.types(t, "check", "shop.yaml")
+		check := spawn(t, dir, "check", "shop.yaml")
 		<-check.exited
 		if check.says("is ready") {
 			break
@@ -206,9 +123,9 @@ func TestFirstMistakesComeWithTheirFixes(t *testing.T) {
 		}
 		for _, found := range fix.FindAllStringSubmatch(check.output(), -1) {
 			if found[1] == "source" {
-				n.source.exec(t, found[2])
+				source.exec(t, found[2])
 			} else {
-				n.onSink(t, "postgres", found[2])
+				sink.exec(t, found[2])
 			}
 		}
 	}
@@ -216,18 +133,18 @@ func TestFirstMistakesComeWithTheirFixes(t *testing.T) {
 	closed := freeAddress(t)
 	for _, mistake := range [][3]string{
 		{"source-secret", "other", "password"},
-		{n.source.Server.Addr(), closed, "the port"},
-		{n.into.server.Addr(), closed, "the port"},
-		{n.into.server.Addr(), n.source.Server.Addr(), "the port"},
-		{"/" + n.source.Name + "\n", "/shoop\n", "no database shoop"},
-		{"/" + n.into.name + "\n", "/shoop\n", "database shoop does not exist"},
+		{source.Server.Addr(), closed, "the port"},
+		{sink.server.Addr(), closed, "the port"},
+		{sink.server.Addr(), source.Server.Addr(), "the port"},
+		{"/" + source.Name + "\n", "/shoop\n", "no database shoop"},
+		{"/" + sink.name + "\n", "/shoop\n", "database shoop does not exist"},
 	} {
-		n.save(t, strings.Replace(n.file, mistake[0], mistake[1], 1))
-		n.types(t, "check", "shop.yaml").expectExit(t, 1, mistake[2], "fix:")
+		writeIn(t, dir, "shop.yaml", strings.Replace(file, mistake[0], mistake[1], 1))
+		spawn(t, dir, "check", "shop.yaml").expectExit(t, 1, mistake[2], "fix:")
 	}
-	n.save(t, n.file)
-	n.types(t, "run", "shop.yaml", "--until", "caught-up").expectExit(t, 0)
-	n.types(t, "status", "shoop").expectExit(t, 2, "one of: "+n.name)
+	writeIn(t, dir, "shop.yaml", file)
+	spawn(t, dir, "run", "shop.yaml", "--until", "caught-up").expectExit(t, 0)
+	spawn(t, dir, "status", "shoop").expectExit(t, 2, "one of: "+source.Name)
 }
 
 // newLeastTask returns a task between two databases whose accounts have just the grants of docs/mysql.md.

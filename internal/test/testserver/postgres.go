@@ -54,8 +54,21 @@ func StartPostgres(t testing.TB, settings ...string) *Postgres {
 	return p
 }
 
+// StartSystemPostgres returns a private server of the system's own version, whatever $POSTGRES_PREFIX says.
+func StartSystemPostgres(t testing.TB) *Postgres {
+	t.Helper()
+	p, err := launchPostgres("", nil)
+	require(t, err)
+	t.Cleanup(p.Close)
+	return p
+}
+
 // LaunchPostgres starts a server outside a test. The caller closes it.
 func LaunchPostgres(settings ...string) (*Postgres, error) {
+	return launchPostgres(os.Getenv("POSTGRES_PREFIX"), settings)
+}
+
+func launchPostgres(prefix string, settings []string) (*Postgres, error) {
 	// Debian keeps the server's programs off the PATH.
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	if initdb, err := exec.LookPath("initdb"); err == nil {
@@ -63,7 +76,7 @@ func LaunchPostgres(settings ...string) (*Postgres, error) {
 			found = append(found, initdb)
 		}
 	}
-	if prefix := os.Getenv("POSTGRES_PREFIX"); prefix != "" {
+	if prefix != "" {
 		found = []string{filepath.Join(prefix, "bin", "initdb")}
 	}
 	if len(found) == 0 {

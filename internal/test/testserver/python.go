@@ -26,6 +26,13 @@ func Python(t testing.TB, script string, input, output any) {
 	}
 }
 
+// PythonIn is like Python, for source code that runs in a folder and prints text.
+func PythonIn(t testing.TB, dir, source string) string {
+	t.Helper()
+	source = "import os, sys; os.chdir(sys.argv[1])\n" + source
+	return string(runClient(t, filepath.Join(cacheDir(), "python", "bin", "python"), []byte(source), "-B", "-", dir))
+}
+
 // DuckDB runs a query in an empty DuckDB, and returns its rows, with numbers as json.Number.
 func DuckDB(t testing.TB, query string) (rows []map[string]any) {
 	t.Helper()

@@ -13,11 +13,6 @@ import (
 	"millrace/internal/test/testserver"
 )
 
-// amazonConfiguration gives a server the procedure of RDS, with its default settings.
-const amazonConfiguration = `CREATE DATABASE rds; CREATE TABLE rds.configuration (name VARCHAR(100), value VARCHAR(100), description TEXT);
-	INSERT INTO rds.configuration VALUES ('source delay', '0', ''), ('binlog retention hours', NULL, '');
-	CREATE PROCEDURE mysql.rds_show_configuration() SELECT * FROM rds.configuration`
-
 func eachFlavor(t *testing.T, test func(t *testing.T, flavor string)) {
 	for _, flavor := range []string{"mysql", "mariadb"} {
 		t.Run(flavor, func(t *testing.T) { test(t, flavor) })
@@ -99,7 +94,7 @@ func TestRetentionOnAmazon(t *testing.T) {
 			t.Fatal(err)
 		}
 		server := testserver.Start(t, flavor, "--log-bin="+filepath.Join(logs, "mysql-bin-changelog"), "--binlog-expire-logs-seconds=2592000")
-		server.Exec(t, "", amazonConfiguration+"; CREATE USER sync@'127.0.0.1'; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO sync@'127.0.0.1'")
+		server.Exec(t, "", testserver.AmazonProcedures+"; CREATE USER sync@'127.0.0.1'; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO sync@'127.0.0.1'")
 		url, first, control := "mysql://sync@"+server.Addr(), connector.Plan{FirstRun: true}, "CALL mysql.rds_set_configuration('binlog retention hours', HOURS)"
 
 		const grant = "GRANT EXECUTE ON PROCEDURE mysql.rds_show_configuration TO 'sync'@'127.0.0.1';"
@@ -157,7 +152,7 @@ func TestRetentionOnAnOrdinaryServer(t *testing.T) {
 		purgeAllButNewest(t, server)
 		expectWarning(t, url, first)
 
-		server.Exec(t, "", amazonConfiguration)
+		server.Exec(t, "", testserver.AmazonProcedures)
 		expectWarning(t, url, first, "no retention", "rds_set_configuration")
 	})
 }
