@@ -57,6 +57,8 @@ type Head struct {
 }
 
 // Intent records a DDL statement before it runs on the sink, so that a restart can work out whether it ran.
+// With the same Fingerprint and no refusal, it has not. Otherwise the sink looks for the shape that the statement gives, and
+// the tables are reloaded if their shape cannot tell.
 type Intent struct {
 	At record.Offset `json:"at"`
 	// Fingerprint describes the sink's tables before the statement.

@@ -8,6 +8,9 @@
 // disowned: no cursor opens before the recorder has checked the Store against the source, and every cursor fails when the
 // recorder loses the source. Otherwise a task would go on applying a dead primary's last transactions, which its successor
 // may lack.
+//
+// The Store knows only offsets, and a chunk's encoding is the source's. Nothing records which tables a segment covers: a MySQL
+// chunk has a stub for the rows that no task selected, and a stream that needs those rows turns to the source.
 package store
 
 import (

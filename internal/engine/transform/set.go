@@ -56,6 +56,7 @@ func New(rules []Rule) (*Set, error) {
 func ruleName(i int) string { return fmt.Sprintf("transform %d", i+1) }
 
 // Skips reports whether a change must be left out. Only one goroutine at a time may call it.
+// It is asked before the dispatcher, because merging would fold a skipped delete into its insert.
 func (s *Set) Skips(table *record.Table, op record.Op) bool {
 	if !s.anySkips {
 		return false

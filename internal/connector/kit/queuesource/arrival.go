@@ -11,6 +11,9 @@ import (
 // arrival is a time at which producers may have begun to use added shards. Services do not report when shards were added, so
 // it is inferred: new shards have the highest numbers and no earlier messages. Most arrivals are coincidences, which cost
 // little.
+//
+// Adding shards moves keys, also between the old shards. So the stream reads every shard up to an arrival before it goes on,
+// and takes the last messages before that point in the order of their timestamps.
 type arrival struct {
 	// first is the index of the first new shard in the listing.
 	first int

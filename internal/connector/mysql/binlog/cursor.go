@@ -4,6 +4,8 @@
 // The package does no I/O. Bad bytes give an error, never a panic, and no error quotes row data.
 // A value comes out as the server would print it with time_zone '+00:00' and no conversion of
 // character sets, so a row is the same whether it was imported or streamed.
+//
+// go-mysql's decoder is used only as the oracle of a test, because it allocates for each value and loses JSON and binary padding.
 package binlog
 
 import (

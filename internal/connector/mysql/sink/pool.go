@@ -118,6 +118,8 @@ func (p *pool) close() error {
 	return p.db.Close()
 }
 
+// lockName names the lock that each writing connection holds. The next run finds and kills the connections by these locks,
+// which releases the row locks of a frozen process, and ends the DDL of a dead one.
 func (p *pool) lockName(epoch int64, slot int) string {
 	return fmt.Sprintf("'%s:%d:%d'", p.prefix, epoch, slot)
 }

@@ -1,5 +1,6 @@
 // Package objects reads all of a PostgreSQL schema that a task does not copy, and works out what makes one database's equal to
 // another's. The server spells every definition, so nothing here parses SQL.
+// Nor does it need a pg_dump of the server's version.
 package objects
 
 import (
