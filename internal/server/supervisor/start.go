@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// startPatience is how long a start waits for the task to connect.
+	// startPatience is how long a start waits for the task to connect, and to write or turn idle.
 	startPatience = 10 * time.Second
 	// startWatch is how long a start then watches the task. A task that has failed usually fails again at its first write, and
 	// one that has finished ends at once.
@@ -47,12 +47,13 @@ func StartAndWatch(ctx context.Context, tasks control.Tasks, name string, catalo
 		if result.Done == control.StartWorking && connected.IsZero() {
 			connected = time.Now()
 		}
+		awaitsFirstWrite := status.State == metrics.Streaming && status.RowsApplied == 0
 		switch {
 		case !restarted && status.PID != 0:
 			result.Done = control.StartUnchanged
 			return result, nil
 		case result.Done == control.StartWorking && time.Since(connected) < startWatch:
-		case result.Done == control.StartPending && time.Since(began) < startPatience:
+		case (result.Done == control.StartPending || awaitsFirstWrite) && time.Since(began) < startPatience:
 		default:
 			return result, nil
 		}
