@@ -39,6 +39,7 @@ func (a *app) listen(flags *listenFlags, info api.Info, log *slog.Logger) (*api.
 	}
 	info.Version = version.Current().Version
 	info.Sources, info.Sinks = a.connectors.Drivers.Sources().Names(), a.connectors.Drivers.Sinks().Names()
+	info.Drivers = api.Describe(a.connectors.Drivers)
 	server, err := api.Listen(api.Options{
 		Address: flags.address, Advertised: flags.advertised, Token: token, CertFile: flags.cert, KeyFile: flags.key, Hosts: flags.hosts, Pprof: flags.pprof,
 		Info: info, Console: console.Handler(), Log: log,

@@ -19,10 +19,11 @@ func (a *app) planCommand() *cobra.Command {
 		if a.remote.url != "" {
 			return wrongCall(errors.New("plan connects to the databases itself, and takes no --server"))
 		}
-		text, err := a.factory().Plan(command.Context(), t)
+		draft, err := a.factory().Plan(command.Context(), t)
 		if err != nil {
 			return err
 		}
+		text := draft.Text(false)
 		return a.report(map[string]string{"taskFile": text}, text)
 	})
 }

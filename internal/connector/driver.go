@@ -34,6 +34,8 @@ type Driver struct {
 	// Schemes holds the URL scheme, followed by any other names for it.
 	Schemes []string
 	Kind    Kind
+	// Title is the name that the console shows, and Example is a URL without its scheme and its login.
+	Title, Example string
 	// OpenSource is nil if the connector cannot be a source, and OpenSink if it cannot be a sink.
 	OpenSource func(context.Context, SourceConfig) (Source, error)
 	OpenSink   func(context.Context, SinkConfig) (Sink, error)

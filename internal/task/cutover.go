@@ -56,7 +56,7 @@ func (t *Task) Cutover(ctx context.Context) (work Cutover, err error) {
 func (o *openTask) loadImported(ctx context.Context) (*connector.Checkpoint, error) {
 	checkpoint, err := o.sink.Load(ctx)
 	if err == nil && (checkpoint == nil || importer.Unfinished(checkpoint)) {
-		err = fault.New("task "+o.Spec.Name, "the task has not finished copying its tables to the sink").WithFix("run it with --until caught-up first").AsRefusal()
+		err = fault.New("task "+o.Spec.Name, "the task has not finished copying its tables to the sink").WithFix("let it run until it has caught up").AsRefusal()
 	}
 	return checkpoint, err
 }

@@ -16,7 +16,7 @@ func (t *Task) Plan(ctx context.Context) (*planner.Draft, error) {
 		return nil, err
 	}
 	if o.source.CutoverSource == nil || t.sinkDriver().TypeWords == nil {
-		return nil, fault.New("plan", "it needs MySQL, MariaDB or PostgreSQL as both --from and --to").WithFix("for any other route, start from `millrace init`").AsRefusal()
+		return nil, fault.New("plan", "it needs MySQL, MariaDB or PostgreSQL as both the source and the sink").WithFix("for any other route, start from `millrace init`").AsRefusal()
 	}
 	survey := planner.Survey{Spec: t.Spec, Source: t.sourceDriver(), Sink: t.sinkDriver(), Selection: o.source.Selection()}
 	names, err := o.source.Tables(ctx)

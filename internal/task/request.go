@@ -29,6 +29,7 @@ type handler func(o *openTask, ctx context.Context, checkpoint *connector.Checkp
 
 var handlers = map[string]handler{
 	Resync: (*openTask).resync,
+	Refill: (*openTask).refill,
 	Repair: (*openTask).repair,
 	Switch: (*openTask).switchOver,
 }

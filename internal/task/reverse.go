@@ -13,7 +13,7 @@ import (
 // Reverse returns the draft of a task that copies the sink's changes back into the source's tables.
 func (t *Task) Reverse(ctx context.Context) (*planner.Draft, error) {
 	if len(t.Spec.Transforms) > 0 {
-		return nil, fault.New("task "+t.Spec.Name, "its transforms cannot be undone, so it has no way back").WithFix("cut over without --reverse").AsRefusal()
+		return nil, fault.New("task "+t.Spec.Name, "its transforms cannot be undone, so it has no way back").WithFix("cut over without a way back").AsRefusal()
 	}
 	o, err := t.inspect(ctx)
 	defer o.close()

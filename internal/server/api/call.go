@@ -17,6 +17,7 @@ import (
 
 	"millrace/internal/fault"
 	"millrace/internal/observe/history"
+	"millrace/internal/server/supervisor"
 	"millrace/internal/task/control"
 )
 
@@ -117,7 +118,12 @@ func reply(w http.ResponseWriter, status int, result any) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_, _ = io.WriteString(w, redactStrings(text.String())) // a write fails only if the client has disconnected
+	body := text.String()
+	// A File is masked already. A second pass would alter its variables and expressions, and an edit would store that.
+	if _, masked := result.(supervisor.File); !masked {
+		body = redactStrings(body)
+	}
+	_, _ = io.WriteString(w, body) // a write fails only if the client has disconnected
 }
 
 // redactStrings masks passwords in JSON text. It splits the text into strings first, because Redact quickly skips a

@@ -29,6 +29,7 @@ var parameters = map[string][2]string{
 	"id":      {"integer", "Only this row; may be repeated."},
 	"values":  {"boolean", "Include each row's values."},
 	"check":   {"boolean", "Run preflight first; default true."},
+	"forget":  {"boolean", "Reset the task first, which removes its checkpoint; default false."},
 	"replace": {"boolean", "Take the name of a task with another source or sink, which is reset; default false."},
 }
 

@@ -14,6 +14,7 @@ import (
 	"millrace/internal/engine/badrows"
 	"millrace/internal/metrics"
 	"millrace/internal/observe/history"
+	"millrace/internal/server/supervisor"
 	"millrace/internal/settings"
 	"millrace/internal/task/control"
 	"millrace/internal/task/taskfile"
@@ -95,9 +96,14 @@ var routes = []route{
 	get("/tasks", "List the tasks", func(c *call) ([]control.Summary, error) { return c.tasks.List(c.ctx) }),
 	post("/tasks", "Run a task, in place of any of that name, source and sink", submit).taking("").with("check", "replace"),
 	post("/check", "Run preflight on a task file", checkFile).taking(""),
+	post("/drafts/create", "Run a draft as a new task", editing(createTask)).taking(supervisor.Draft{}),
+	post("/drafts/plan", "Write a task file for moving an application", editing(planTask)).taking(supervisor.Draft{}),
+	post("/drafts/mask", "Mask the secrets in a draft", editing(maskDraft)).taking(supervisor.Draft{}),
 
 	get(one, "Get a task's status", status),
-	newRoute(http.MethodDelete, one, "Stop a task and forget it", roster("removed", control.Roster.Remove)),
+	newRoute(http.MethodDelete, one, "Stop a task and forget it", removeTask).with("forget"),
+	get(one+"/file", "Get a task's file, with its secrets masked", editing(readFile)),
+	post(one+"/file", "Change a task's file", editing(editFile)).taking(supervisor.Draft{}),
 	post(one+"/start", "Start a task, and say what came of it", func(c *call) (control.Started, error) { return c.tasks.Start(c.ctx, c.name) }),
 	post(one+"/stop", "Drain a task, and keep it stopped", roster("stopped", control.Roster.Stop)),
 

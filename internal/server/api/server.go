@@ -43,6 +43,7 @@ type Info struct {
 	// Sources and Sinks list the URL schemes that a task may use.
 	Sources []string `json:"sources"`
 	Sinks   []string `json:"sinks"`
+	Drivers []Driver `json:"drivers"`
 }
 
 // Options describe a server.

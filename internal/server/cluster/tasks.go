@@ -149,7 +149,12 @@ func (n *Node) failing(ctx context.Context, name string) bool {
 
 // Submit implements control.Roster.
 func (n *Node) Submit(ctx context.Context, text string, options control.SubmitOptions) (control.Submitted, error) {
-	return n.Admit(ctx, text, options, supervisor.Catalog{
+	return n.Admit(ctx, text, options, n.Editor(ctx).Catalog)
+}
+
+// Editor returns the editor of the cluster's task files.
+func (n *Node) Editor(ctx context.Context) supervisor.Editor {
+	return supervisor.Editor{Host: n.Host, Catalog: supervisor.Catalog{
 		Change:  n.change,
 		Failing: func(name string) bool { return n.failing(ctx, name) },
 		Reset: func(ctx context.Context, d supervisor.Definition) error {
@@ -158,7 +163,7 @@ func (n *Node) Submit(ctx context.Context, text string, options control.SubmitOp
 			}
 			return n.finishReset(ctx, d.Name)
 		},
-	})
+	}}
 }
 
 // finishReset clears the rest of a task's state in etcd: its runtime overrides, and the record of its file sink's

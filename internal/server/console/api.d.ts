@@ -11,6 +11,17 @@ declare namespace Api {
     cluster: boolean;
     sources: string[];
     sinks: string[];
+    drivers: Driver[];
+  }
+  interface Driver {
+    title: string;
+    schemes: string[];
+    source: boolean;
+    sink: boolean;
+    example: string;
+    path: boolean;
+    login: boolean;
+    plans: boolean;
   }
   interface Problem {
     where: string;
@@ -22,17 +33,34 @@ declare namespace Api {
     error?: string;
     problems?: List<Problem>;
   }
-  interface Check {
-    name: string;
-    ok: boolean;
-    problems: List<Problem>;
+  interface File {
+    text: string;
+    secrets: List<string>;
+    revision?: string;
   }
-  interface Submitted {
+  interface Draft {
+    text: string;
+    secrets?: Record<string, string>;
+    revision?: string;
+    checkpoint?: string;
+    dryRun?: boolean;
+  }
+  interface Saved {
     name: string;
-    created: boolean;
-    changed: boolean;
-    replaced?: boolean;
+    stored: boolean;
+    stopped?: boolean;
+    question?: string;
     problems?: Problem[];
+  }
+  interface Cutover {
+    sql: string;
+    byHand: List<string>;
+    grants: List<string>;
+    appliedAt?: string;
+    heldSeconds?: number;
+    rowsVerified?: number;
+    reverse?: string;
+    unchecked?: string;
   }
   interface Latency {
     total: number;

@@ -25,6 +25,8 @@ type Definition struct {
 	Name    string `json:"name"`
 	// Text is the task file. It may hold passwords.
 	Text string `json:"text"`
+	// Revision is a random text that changes whenever Text does. It is empty in a definition that an older release stored.
+	Revision string `json:"revision,omitempty"`
 	// Stopped is set by stop, or when the task finishes, and cleared by start.
 	Stopped bool `json:"stopped,omitempty"`
 	// Starts counts how often the task has been submitted or started. A running task is restarted when the count

@@ -179,7 +179,12 @@ func (f *Fleet) Task(_ context.Context, name string) (control.Controls, error) {
 
 // Submit implements control.Tasks.
 func (f *Fleet) Submit(ctx context.Context, text string, options control.SubmitOptions) (control.Submitted, error) {
-	return f.Admit(ctx, text, options, Catalog{Change: f.change, Failing: f.Failing, Reset: f.Reset})
+	return f.Admit(ctx, text, options, f.Editor(ctx).Catalog)
+}
+
+// Editor returns the editor of the server's task files.
+func (f *Fleet) Editor(context.Context) Editor {
+	return Editor{Host: f.Host, Catalog: Catalog{Change: f.change, Failing: f.Failing, Reset: f.Reset}}
 }
 
 // Start implements control.Tasks.

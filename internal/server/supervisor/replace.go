@@ -26,20 +26,23 @@ func (c Catalog) stored(ctx context.Context, name string) (found Definition, err
 	return found, err
 }
 
+// otherEnds says in words which ends differ between two task files. It is empty if neither does.
+func (h *Host) otherEnds(old, text string) string {
+	drivers := h.TaskFactory.Connectors.Drivers
+	return strings.Join(taskfile.ReadEnds(h.Input(old), drivers).Differences(taskfile.ReadEnds(h.Input(text), drivers)), " and ")
+}
+
 // refuseNamesake returns an error if text would change the source or the sink of the stored task.
 func (h *Host) refuseNamesake(stored *Definition, text string) error {
 	if stored.Text == "" || stored.Text == text {
 		return nil
 	}
-	ends := func(text string) taskfile.Ends {
-		return taskfile.ReadEnds(h.Input(text), h.TaskFactory.Connectors.Drivers)
-	}
-	others := ends(stored.Text).Differences(ends(text))
-	if others == nil {
+	others := h.otherEnds(stored.Text, text)
+	if others == "" {
 		return nil
 	}
 	return control.Tagged(control.ErrRefused, fault.New("task "+stored.Name,
-		"the server has a task of that name with another %s, so nothing has changed", strings.Join(others, " and ")).
+		"the server has a task of that name with another %s, so nothing has changed", others).
 		WithFix("give this task another name, or pass --replace (in the API, ?replace=true) to reset the old task and start this one from nothing; "+
 			"if only the address of the same data has changed, `millrace remove` the task and submit it again, and it goes on from its checkpoint"))
 }
@@ -68,6 +71,14 @@ func retire(ctx context.Context, catalog Catalog, old Definition, text string) (
 			history.Redact(err.Error())).WithFix("remove the cause, and submit it again")
 	}
 	return stopped, left, nil
+}
+
+// expectSame returns an error if the task has been changed or started since it was d.
+func (d *Definition) expectSame(stored *Definition) error {
+	if stored.Text != d.Text || stored.Starts != d.Starts {
+		return changedMeanwhile(d.Name)
+	}
+	return nil
 }
 
 func changedMeanwhile(name string) error {

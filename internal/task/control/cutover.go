@@ -14,6 +14,7 @@ import (
 	"millrace/internal/lib/limit"
 	"millrace/internal/record"
 	"millrace/internal/task"
+	"millrace/internal/task/planner"
 	"millrace/internal/task/taskfile"
 )
 
@@ -170,15 +171,12 @@ func (l *Local) prepareWayBack(ctx context.Context, job *task.Task, request Cuto
 	return back, err
 }
 
-// Plan returns the text of a task file that moves the application of the target's source.
-func (w *TaskFactory) Plan(ctx context.Context, t Target) (string, error) {
+// Plan returns a task file that moves the application of the target's source.
+func (w *TaskFactory) Plan(ctx context.Context, t Target) (*planner.Draft, error) {
 	spec, _, err := w.Load(t)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	draft, err := w.NewTask(spec, os.TempDir(), w.Log).Plan(ctx)
-	if err != nil {
-		return "", declined(err)
-	}
-	return draft.Text(false), nil
+	return draft, declined(err)
 }

@@ -68,3 +68,15 @@ func (l *Local) Resync(ctx context.Context, patterns []string) (result Resynced,
 	}
 	return result, declined(err)
 }
+
+// Refill has each table imported again that the checkpoint counts as copied, but that is empty in the sink alone.
+func (l *Local) Refill(ctx context.Context) (names []record.TableName, err error) {
+	job, err := l.newTask(l.target, l.w.Log)
+	if err == nil {
+		names, err = job.EmptiedTables(ctx)
+	}
+	if len(names) > 0 {
+		_, err = l.request(ctx, l.target, task.Refill, names, &names)
+	}
+	return names, declined(err)
+}

@@ -97,7 +97,7 @@ func (l *loader) name() string {
 	}
 	if name = cmp.Or(name, defaultName); !ValidName(name) {
 		l.fail(source.place, KeyName, "is needed: the default, which is the name of the database, topic or task file, is not safe for a folder").
-			suggest("set name, or pass --name; it must have %s", nameRule)
+			suggest("give the task a name of %s", nameRule)
 		return ""
 	}
 	return name

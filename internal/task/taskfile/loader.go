@@ -27,7 +27,9 @@ type entry struct {
 	place
 	key    string // may be an older name
 	values []string
-	list   bool
+	// scalars has the YAML node of each value that comes from the file.
+	scalars []ast.Node
+	list    bool
 	// flow is set for a list in brackets. YAML splits such a list at every comma, even the comma in decimal(12,2).
 	flow bool
 	// unusable marks an entry whose problem has been reported.

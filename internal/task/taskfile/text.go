@@ -17,6 +17,8 @@ import (
 
 const maxFileSize = 256 << 10
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 // readText returns the file as UTF-8 with plain line ends, however an editor saved it.
 func (l *loader) readText() (string, bool) {
 	data, err := []byte(l.input.Text), error(nil)
@@ -40,7 +42,7 @@ func (l *loader) readText() (string, bool) {
 		// JSON may be indented with tabs. It cannot have a literal tab inside a string, so every tab can be replaced.
 		data = bytes.ReplaceAll(data, []byte("\t"), []byte(" "))
 	}
-	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n")
+	lines := strings.Split(lineEnds.Replace(string(data)), "\n")
 	for i, line := range lines {
 		lines[i] = strings.TrimRightFunc(line, unicode.IsSpace)
 		if !l.checkLine(place{line: i + 1}, lines[i]) {

@@ -149,6 +149,7 @@ func (l *loader) readEntry(e entry, node ast.Node) {
 		for _, pair := range mapping.Values {
 			value, ok := l.readScalar(e, pair.Value)
 			e.values, e.unusable = append(e.values, pair.Key.GetToken().Value+separator+value), e.unusable || !ok
+			e.scalars = append(e.scalars, pair.Value)
 		}
 	}
 	for _, item := range items {
@@ -157,7 +158,7 @@ func (l *loader) readEntry(e entry, node ast.Node) {
 			e.unusable = true
 			break
 		}
-		e.values = append(e.values, value)
+		e.values, e.scalars = append(e.values, value), append(e.scalars, item)
 	}
 	l.entries[canonical(e.key)] = e
 }

@@ -55,3 +55,17 @@ func TestAReplacedTaskFreesItsSlot(t *testing.T) {
 	s.awaitState(t, p.name, "idle")
 	s.do(t, "verify", p.name).expectExit(t, 0)
 }
+
+func TestATaskThatIsMadeAgainFillsItsEmptiedTables(t *testing.T) {
+	t.Parallel()
+	const others = "CREATE TABLE log (line text); ALTER TABLE log REPLICA IDENTITY FULL; INSERT INTO log VALUES ('a');" +
+		"CREATE TABLE unused (id int PRIMARY KEY);"
+	s, p := startServer(t), newFromPostgres(t, testserver.SharedPostgres(t), "postgres", postgresItems+others)
+	same := func() error { return p.differs(t, allItems, "SELECT * FROM log") }
+	s.submit(t, p.task).expectExit(t, 0)
+	s.awaitState(t, p.name, "idle")
+	s.do(t, "remove", p.name).expectExit(t, 0)
+	p.onSink(t, "TRUNCATE item, log")
+	s.submit(t, p.task, "--no-check").expectExit(t, 0, "empty in the sink: public.item public.log\n")
+	s.await(t, same)
+}

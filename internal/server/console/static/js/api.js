@@ -16,6 +16,12 @@ export const hasToken = () => sessionStorage.getItem(tokenKey) !== null;
 /** @param {string} token */
 export const keepToken = (token) => sessionStorage.setItem(tokenKey, token);
 
+/** Forgets the token and every draft. The reload clears what the pages hold. */
+export function signOut() {
+  sessionStorage.clear();
+  location.reload();
+}
+
 /** @param {string} name @param {string} rest */
 export const taskPath = (name, rest = "") => `tasks/${encodeURIComponent(name)}${rest && `/${rest}`}`;
 

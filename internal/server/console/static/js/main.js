@@ -1,6 +1,6 @@
 // Shows the page that the address names.
 
-import { get } from "./api.js";
+import { get, hasToken, signOut } from "./api.js";
 import { byId, h } from "./dom.js";
 import { refresh } from "./live.js";
 import { newTaskPage } from "./pages/new-task.js";
@@ -47,6 +47,7 @@ async function show() {
     byId("server").textContent = [server.cluster && "cluster", server.address, server.version]
       .filter(Boolean)
       .join(" · ");
+    byId("sign-out").hidden = !hasToken();
     const focused = document.activeElement?.id;
     main.replaceChildren(pageAt(path, server, signal));
     ((focused && document.getElementById(focused)) || main).focus({ preventScroll: true });
@@ -62,7 +63,10 @@ async function show() {
 
 addEventListener("hashchange", show);
 addEventListener("unauthorized", () => {
+  // A late refusal must not clear a token that is half typed.
+  if (main.querySelector(".sign-in:not([aria-busy])")) return;
   leave();
+  byId("sign-out").hidden = true;
   main.replaceChildren(signInPage(show));
   main.querySelector("input")?.focus();
 });
@@ -72,5 +76,6 @@ addEventListener("keydown", (event) => {
   open.removeAttribute("open");
   open.querySelector("summary")?.focus();
 });
+byId("sign-out").onclick = signOut;
 startTheme();
 show();

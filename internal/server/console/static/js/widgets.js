@@ -3,6 +3,7 @@
 import { ApiError } from "./api.js";
 import { h } from "./dom.js";
 import { percent, whole } from "./format.js";
+import { inConsoleTerms } from "./wording.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 /** @typedef {"good" | "warn" | "bad" | "info" | "plain"} Tone */
@@ -47,15 +48,19 @@ export function notice(tone, ...body) {
 
 /** @param {Api.Problem} problem */
 export function problemNotice({ where, what, fix, warning }) {
-  const remedy = fix && h("p", "", "Fix: ", h("code", "", fix));
-  return notice(warning ? "warn" : "bad", h("p", "", where && h("strong", "", `${where}: `), what), remedy);
+  const remedy = fix && h("p", "", "Fix: ", h("code", "", inConsoleTerms(fix)));
+  return notice(
+    warning ? "warn" : "bad",
+    h("p", "", where && h("strong", "", `${inConsoleTerms(where)}: `), inConsoleTerms(what)),
+    remedy,
+  );
 }
 
 /** @param {unknown} error */
 export function errorNotice(error) {
   if (error instanceof ApiError && error.problems.length > 0)
     return h("div", "stack", error.problems.map(problemNotice));
-  return notice("bad", error instanceof Error ? error.message : String(error));
+  return notice("bad", inConsoleTerms(error instanceof Error ? error.message : String(error)));
 }
 
 /** @param {number} amount @param {number} most @param {string} label @param {Tone} tone */

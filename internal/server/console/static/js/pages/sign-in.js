@@ -6,6 +6,7 @@ import { field, notice } from "../widgets.js";
 export function signInPage(retry) {
   const onsubmit = submitted((form) => {
     keepToken(fieldsOf(form)("token"));
+    form.setAttribute("aria-busy", "true");
     retry();
   });
   // A header cannot carry other characters.
@@ -15,7 +16,7 @@ export function signInPage(retry) {
     { class: "card stack sign-in", onsubmit },
     h("h1", "", "This server needs a token"),
     hasToken() && notice("bad", "The server refused that token."),
-    field("Token", input, "The one that the server was started with. It is kept until you close this tab."),
+    field("Token", input, "The one that the server was started with. It is kept until you sign out or close this tab."),
     h("button", "primary", "Sign in"),
   );
 }

@@ -1,23 +1,26 @@
 // The frame around a task's tabs: its state, and the buttons that steer it.
 
 import { actionButton, confirmed, toggleButton } from "../actions.js";
-import { get, remove, taskPath } from "../api.js";
+import { get, taskPath } from "../api.js";
 import { h, patch } from "../dom.js";
 import { span, splitList } from "../format.js";
 import { forgetStates, live } from "../live.js";
-import { go, route, taskLink } from "../route.js";
+import { route, taskLink } from "../route.js";
 import { pause, resume, resyncTables, start, stop } from "../steer.js";
 import { badge, field, hasEnded, notice, stateBadge } from "../widgets.js";
 import { badRowsTab } from "./bad-rows.js";
+import { cutoverTab } from "./cutover.js";
 import { diagnosisTab } from "./diagnosis.js";
+import { editTab } from "./edit.js";
 import { failoverTab } from "./failover.js";
 import { logsTab } from "./logs.js";
 import { runningTab } from "./running.js";
 import { settingsTab } from "./settings.js";
+import { removeTask, resetTask } from "./start-over.js";
 import { tablesTab } from "./tables.js";
 import { verifyTab } from "./verify.js";
 
-/** @type {Map<string, [label: string, view: (name: string, signal: AbortSignal) => HTMLElement]>} */
+/** @type {Map<string, [label: string, view: (name: string, signal: AbortSignal, server: Api.Server) => HTMLElement]>} */
 const tabs = new Map([
   ["running", ["Running Information", runningTab]],
   ["tables", ["Tables", tablesTab]],
@@ -27,6 +30,8 @@ const tabs = new Map([
   ["bad-rows", ["Bad rows", badRowsTab]],
   ["verify", ["Verify", verifyTab]],
   ["settings", ["Settings", settingsTab]],
+  ["edit", ["Edit", editTab]],
+  ["cutover", ["Cut-over", cutoverTab]],
 ]);
 
 /** The last status stays in the heading while the next tab loads. @type {Api.Status | undefined} */
@@ -40,15 +45,6 @@ async function resync(name) {
   return resyncTables(name, splitList(tables.value));
 }
 
-/** @param {string} name */
-async function removeTask(name) {
-  const warning = h("p", "", "The task stops and leaves this server. The rows in the sink stay.");
-  if (!(await confirmed(`Remove ${name}?`, "Remove", warning))) return undefined;
-  dispatchEvent(new Event("removing"));
-  await remove(taskPath(name)).finally(() => go("#/"));
-  return `Removed ${name}.`;
-}
-
 /** @param {Api.Status} status @param {Api.Server} server */
 function controls({ name, state, paused, willRetry }, server) {
   const atRest = hasEnded({ state }) && !willRetry;
@@ -58,6 +54,7 @@ function controls({ name, state, paused, willRetry }, server) {
     toggleButton("pause", paused ? "Resume" : "Pause", () => (paused ? resume : pause)(name)),
     !server.single && toggleButton("run", atRest ? "Start" : "Stop", () => (atRest ? start : stop)(name)),
     actionButton("Resync", () => resync(name)),
+    !server.single && atRest && actionButton("Reset", () => resetTask(name), "caution"),
     !server.single && actionButton("Remove", () => removeTask(name), "caution"),
   );
 }
@@ -99,10 +96,11 @@ function heading(name, status, server) {
   ];
 }
 
-/** @param {string} name @param {string} current @param {number | undefined} badRows */
-function tabLinks(name, current, badRows) {
+/** @param {string} name @param {string} current @param {number | undefined} badRows @param {Api.Server} server */
+function tabLinks(name, current, badRows, server) {
   const { start, end } = route().query;
-  return [...tabs].map(([tab, [label]]) =>
+  const offered = [...tabs].filter(([tab]) => tab !== "edit" || !server.single);
+  return offered.map(([tab, [label]]) =>
     h(
       "a",
       { id: `tab-${tab}`, href: taskLink(name, tab, { start, end }), "aria-current": tab === current && "page" },
@@ -123,7 +121,7 @@ export function taskPage(name, tab, server, leaving) {
 
   const known = last?.name === name ? last : undefined;
   const head = h("div", "stack", heading(name, known, server));
-  const nav = h("nav", { class: "tabs", "aria-label": "Task" }, tabLinks(name, tab, known?.badRows));
+  const nav = h("nav", { class: "tabs", "aria-label": "Task" }, tabLinks(name, tab, known?.badRows, server));
   const body = h("div");
   const failure = live(
     signal,
@@ -132,8 +130,8 @@ export function taskPage(name, tab, server, leaving) {
     (/** @type {Api.Status} */ status) => {
       last = status;
       patch(head, heading(name, status, server));
-      patch(nav, tabLinks(name, tab, status.badRows));
-      if (!body.hasChildNodes()) body.append(view(name, signal));
+      patch(nav, tabLinks(name, tab, status.badRows, server));
+      if (!body.hasChildNodes()) body.append(view(name, signal, server));
       return null;
     },
     () => {

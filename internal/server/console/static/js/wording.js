@@ -1,0 +1,21 @@
+// The server words its advice for the command line. This names the console's own controls instead.
+
+/** @type {[command: RegExp, control: string][]} */
+const controls = [
+  [/`millrace verify --strict` shows how, and --repair/g, "the Verify tab shows how, and “Compare and repair”"],
+  [/`millrace verify --repair`/g, "“Compare and repair” in the Verify tab"],
+  [/--repair\b/g, "“Compare and repair”"],
+  [/`millrace verify`/g, "“Compare” in the Verify tab"],
+  [/`millrace resync`/g, "“Resync”"],
+  [/`millrace reset`(?! with)/g, "“Reset”"],
+  [/`millrace set TASK source\.tables=\.\.\.`/g, "a change of source.tables in the Edit tab"],
+  [/start from `millrace init`|millrace init writes an example/g, "the form's fields write a file"],
+  [/without --reverse/g, "without a way back"],
+  [/repeat the command with --reverse/g, "repeat the cut-over with a way back"],
+  [/^verify --tables\b|(?<=check )--tables\b/g, "Tables"],
+  [/^task file:(\d+)/g, "Task file, line $1"],
+];
+
+/** @param {string} text */
+export const inConsoleTerms = (text) =>
+  controls.reduce((all, [command, control]) => all.replace(command, control), text);
