@@ -32,6 +32,8 @@ type SinkConfig struct {
 	ManyDatabases bool
 	// PostgresDatabase is the source's database if the source is PostgreSQL. A table's DB is then a schema in it.
 	PostgresDatabase string
+	// SourceTables describes, as they are now, the source's tables whose rows go to the named table. It may be nil.
+	SourceTables func(ctx context.Context, name record.TableName) ([]*record.Table, error)
 	// OpenStore opens a checkpoint store for a sink that cannot store its own. The identity distinguishes this sink from
 	// other sinks that the task may have written to.
 	OpenStore func(ctx context.Context, identity string) (ClosableStore, error)

@@ -9,6 +9,7 @@ import (
 	"millrace/internal/engine/ddlpolicy"
 	"millrace/internal/engine/spotcheck"
 	"millrace/internal/engine/transform"
+	"millrace/internal/record"
 )
 
 // connectSink opens the sink, and builds the chain of stages that the task writes through. A write passes them in this order:
@@ -50,7 +51,28 @@ func (o *openTask) openBare(ctx context.Context) (sink connector.Sink, err error
 	if o.types, err = o.compileTypes(o.Spec.Types); err != nil {
 		return sink, err
 	}
-	return o.openSink(ctx)
+	return o.openSinkWith(ctx, o.sourceTables)
+}
+
+// sourceTables is the sink's connector.SinkConfig.SourceTables.
+func (o *openTask) sourceTables(ctx context.Context, target record.TableName) (tables []*record.Table, err error) {
+	if o.source.Catalog == nil || o.sourceDriver().Kind == connector.KindQueue {
+		return nil, nil
+	}
+	names, err := o.source.Tables(ctx)
+	for _, name := range names {
+		if o.transforms.Target(name) != target {
+			continue
+		}
+		table, err := o.source.Describe(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if table != nil {
+			tables = append(tables, table)
+		}
+	}
+	return tables, err
 }
 
 // inspect opens the bare sink and the source, for work that writes no rows. The caller must close the result, even after an error.

@@ -12,6 +12,7 @@ import (
 	"millrace/internal/fault"
 	"millrace/internal/lib/limit"
 	"millrace/internal/metrics"
+	"millrace/internal/record"
 	"millrace/internal/task/taskfile"
 )
 
@@ -111,14 +112,16 @@ func (t *Task) sourceConfig(sink connector.Sink, quarantine connector.Quarantine
 	}
 }
 
-func (t *Task) openSink(ctx context.Context) (connector.Sink, error) {
+func (t *Task) openSink(ctx context.Context) (connector.Sink, error) { return t.openSinkWith(ctx, nil) }
+
+func (t *Task) openSinkWith(ctx context.Context, sourceTables func(context.Context, record.TableName) ([]*record.Table, error)) (connector.Sink, error) {
 	if t.sinkDriver().OpenSink == nil {
 		return connector.Sink{}, errNoConnector
 	}
 	sink, err := t.openLaidOut(ctx, connector.SinkConfig{
 		Env: t.Env, URL: t.Spec.Sink.URL, Bookkeeping: t.Spec.Sink.Bookkeeping, Queue: t.Spec.Sink.Queue,
 		Truncate: t.Spec.Sink.OnNotEmpty == taskfile.Truncate, Keep: t.Spec.Sink.OnNotEmpty == taskfile.Keep, OpenStore: t.openStore,
-		Warehouse: t.Spec.Sink.Warehouse, SpoolDir: t.SpoolDir, CacheDir: t.Dir,
+		Warehouse: t.Spec.Sink.Warehouse, SpoolDir: t.SpoolDir, CacheDir: t.Dir, SourceTables: sourceTables,
 		InexactOldRows: t.sourceDriver().Kind == connector.KindQueue || t.Spec.BadRows.Keep,
 	})
 	if err == nil && t.Cluster != nil {

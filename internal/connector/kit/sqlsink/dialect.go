@@ -148,4 +148,11 @@ var (
 	ErrDeadlock = errors.New("deadlock")
 	// ErrKeyGone is in the chain of a Tx's error when a KeyWatch's guard failed.
 	ErrKeyGone = errors.New("a table has lost its key")
+	// ErrRepeat is a Tx's error when the Pool has learnt to run the same statements in a better way.
+	ErrRepeat = errors.New("the write must be repeated")
 )
+
+// isRepeatable reports whether a transaction that failed with err should be run again as it is.
+func isRepeatable(err error) bool {
+	return errors.Is(err, ErrDeadlock) || errors.Is(err, ErrKeyGone) || errors.Is(err, ErrRepeat)
+}

@@ -103,7 +103,7 @@ func (b *batch) blameShortcut() {
 	if b.err == nil || b.taken == plain || b.ctx.Err() != nil {
 		return
 	}
-	if !fault.IsTransient(b.err) && !errors.Is(b.err, ErrDeadlock) && !errors.Is(b.err, ErrKeyGone) {
+	if !fault.IsTransient(b.err) && !isRepeatable(b.err) {
 		b.err = shortcutFailure{b.taken, b.err}
 	}
 }

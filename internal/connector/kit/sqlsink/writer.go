@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -165,7 +166,7 @@ func (w *Writer) transact(ctx context.Context, mark *connector.Mark, fill func(*
 	alone := false
 	for attempt := 1; ; attempt++ {
 		err := w.transactOnce(ctx, mark, fill)
-		if !errors.Is(err, ErrDeadlock) && !errors.Is(err, ErrKeyGone) {
+		if !isRepeatable(err) {
 			return err
 		}
 		if errors.Is(err, ErrDeadlock) && !alone {
@@ -289,6 +290,17 @@ func (w *Writer) Written() iter.Seq2[*record.Table, bool] {
 			}
 		}
 	}
+}
+
+// TableIn returns the written table that one of the task's own statements names first, or nil.
+func (w *Writer) TableIn(statement string) (table *record.Table) {
+	first := len(statement)
+	for _, l := range w.layouts.Range {
+		if at := strings.Index(statement, l.(*layout).name); at >= 0 && at < first {
+			first, table = at, l.(*layout).Table
+		}
+	}
+	return table
 }
 
 // ForgetLayouts drops what is cached about tables, so that old versions of them can be freed.

@@ -8,6 +8,32 @@ import (
 	"millrace/internal/record"
 )
 
+// Check is a CHECK constraint of a table. One that is part of a column's definition has the column's name.
+type Check struct{ Name, Condition string }
+
+// Checks returns the CHECK constraints in the Definition of a table that a server has described.
+func Checks(table *record.Table) (checks []Check) {
+	ts, _ := lex(table.Definition, record.Session{Flavor: table.Flavor})
+	for _, definition := range ts.at(ts.firstGroup()).inner.split() {
+		name := definition.first()
+		if name.is("CONSTRAINT") {
+			name = definition.at(1)
+		}
+		if at := definition.index("CHECK"); at >= 0 {
+			checks = append(checks, Check{name.text, definition.at(at + 1).inner.String()})
+		}
+	}
+	return checks
+}
+
+// ComesFrom reports whether a source's table has the same constraint, or has a JSON column for which MariaDB adds it.
+func (c Check) ComesFrom(source *record.Table) bool {
+	return slices.ContainsFunc(Checks(source), func(theirs Check) bool { return sameSQL(c.Condition, theirs.Condition) }) ||
+		slices.ContainsFunc(source.Columns, func(column record.Column) bool {
+			return column.Type == record.TypeJSON && sameSQL(c.Condition, "json_valid("+Quote(column.Name)+")")
+		})
+}
+
 // readCheck reads a CHECK constraint as SHOW CREATE TABLE prints it.
 func readCheck(definition tokens, table *record.Table) connector.Check {
 	check := connector.Check{SQL: definition.String()}

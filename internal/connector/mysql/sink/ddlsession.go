@@ -28,6 +28,9 @@ var (
 // enter returns the statement that sets a session up, and the one that readies it for writes again.
 func (s *Sink) enter(session ddlSession) (setup, restore string) {
 	setup, restore = "SET "+session.assignments, "COMMIT; SET autocommit=0, sql_mode='"+strictMode+"', time_zone='+00:00', timestamp=DEFAULT"
+	if s.pool.checks != nil { // the source has run the same DDL over the same rows
+		setup, restore = setup+", "+checkSwitch+"=0", restore+", "+checkSwitch+"=1"
+	}
 	if s.fixedTimestamps {
 		return setup, restore
 	}

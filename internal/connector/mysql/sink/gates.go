@@ -110,6 +110,8 @@ func (s *session) Run(ctx context.Context, statements []sqlsink.Statement) ([]in
 	g, send := s.pool.gates, s.send
 	if g != nil {
 		send = s.sendApart
+	} else if s.pool.checks != nil {
+		send = s.sendChecked
 	}
 	if g == nil || s.entered {
 		return send(ctx, statements)

@@ -46,6 +46,8 @@ type pool struct {
 	prefix      string
 	// gates takes the place of shared and named locks on OceanBase, and is nil elsewhere.
 	gates *gates
+	// checks is nil unless the server can turn CHECK constraints off, which only MariaDB can.
+	checks *checkSorter
 	// laxTables maps a Statement's Table to whether it is written with strict checks off.
 	laxTables sync.Map
 	// looseTables has the Table of each Statement that writes to a table with a key that is looser than the source's.
@@ -84,7 +86,7 @@ func newPool(srv *conn.Server, bookkeeping, key string) *pool {
 		"innodb_lock_wait_timeout": "86400"}
 	optional := map[string]string{
 		"unique_checks": "1", "sql_safe_updates": "0", "max_statement_time": "0",
-		"system_versioning_alter_history": "KEEP", "check_constraint_checks": "0",
+		"system_versioning_alter_history": "KEEP", checkSwitch: "1",
 		// With these at their defaults, a long list of keys turns into a scan of the table.
 		"range_optimizer_max_mem_size": "0", "in_predicate_conversion_threshold": "0",
 	}
@@ -321,7 +323,11 @@ func (s *session) send(ctx context.Context, statements []sqlsink.Statement) ([]i
 			targets(statements, s.pool.bookkeeping), err).WithFix("make the key exact; or change one of the two rows at the source, and then set badRows: keep or run `millrace resync`"))
 	}
 	if s.pool.server.RefusesValue(err) && writesRows(statements) {
-		return nil, sqlsink.Refused(s.pool.server.Where, "write to "+targets(statements, s.pool.bookkeeping), err)
+		refused := sqlsink.Refused(s.pool.server.Where, "write to "+targets(statements, s.pool.bookkeeping), err)
+		if conn.Is(err, checkFailed) {
+			return nil, checkFailure{refused, failedCheck(err)}
+		}
+		return nil, refused
 	}
 	if err != nil {
 		return nil, s.explain("write to "+targets(statements, s.pool.bookkeeping), err)

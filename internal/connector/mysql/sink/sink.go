@@ -61,6 +61,9 @@ func Open(ctx context.Context, config connector.SinkConfig) (connector.Sink, err
 	s.pool = newPool(srv, config.Bookkeeping, key)
 	s.keys.sink, s.fixedTimestamps = s, !maySet(ctx, srv, timestampDefaults+"=DEFAULT")
 	s.dialect.ImplicitTimestamps = s.fixedTimestamps && srv.Variable(timestampDefaults) == "OFF"
+	if srv.Variable(checkSwitch) != "" {
+		s.pool.checks = &checkSorter{sink: s, sourceTables: config.SourceTables}
+	}
 	if srv.OceanBase {
 		s.pool.gates = &gates{table: s.dialect.BookkeepingTable("gates"), task: string(conn.AppendString(nil, key))}
 	}

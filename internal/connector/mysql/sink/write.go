@@ -93,6 +93,9 @@ func (s *Sink) prepare(ctx context.Context, source *record.Table) (*writtenTable
 	if err != nil {
 		return nil, err
 	}
+	if s.pool.checks != nil && source.DB != connector.StagingDB {
+		s.pool.checks.tables.Store(source.String(), &checkedTable{Table: table.lowered})
+	}
 	known, _ := s.tables.LoadOrStore(source, table)
 	return known.(*writtenTable), nil
 }
