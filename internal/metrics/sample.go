@@ -92,7 +92,7 @@ type Partition struct {
 // Transaction is a large source transaction, as far as it has been read.
 type Transaction struct {
 	Position string `json:"position"`
-	Table    string `json:"table"` // its first selected table
+	Table    string `json:"table"` // the selected table that has most of its bytes
 	Bytes    int64  `json:"bytes"`
 	Rows     int64  `json:"rows"`
 }
@@ -214,6 +214,10 @@ type SinkProbe struct {
 	Lock      Lock    `json:"lock,omitzero"`
 	DDL       DDL     `json:"ddl,omitzero"`
 	Scan      Scan    `json:"scan,omitzero"`
+	// Running has the table of each statement that the task's workers are running.
+	Running []string `json:"running,omitempty"`
+	// Renamed lists those of the probed tables to which a transform gives another name in the sink.
+	Renamed []Rename `json:"renamed,omitempty"`
 	// Locked lists every table on which a write or a DDL of the task waits for another program.
 	Locked []string `json:"-"`
 }
@@ -229,6 +233,8 @@ type Lock struct {
 	Seconds    float64 `json:"seconds"`
 	// End is the statement that ends the connection. It is empty if MySQL's KILL applies.
 	End string `json:"end,omitempty"`
+	// Process names the holder of a file's lock, which has no Connection.
+	Process string `json:"process,omitempty"`
 	// Find says how an operator finds the holder, when Connection is empty.
 	Find string `json:"find,omitempty"`
 }

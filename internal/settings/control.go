@@ -35,8 +35,8 @@ type Control struct {
 	overrides RuntimeOverrides
 	pins      Pins
 	tuned     Pins
-	// share is the memory limit to use if none is pinned. It is 0 if the task is alone in its process.
-	share int64
+	// share is zero if the task is alone in its process.
+	share Share
 	// batchSize is the sink's own default for the largest write, or 0.
 	batchSize int
 	// capacity is the sink's own default for the records in the dispatcher, or 0.
@@ -96,19 +96,31 @@ func (c *Control) Override(overrides RuntimeOverrides) error {
 	return nil
 }
 
-// Share sets the task's share of the process's memory. It does not override a pinned limit.
-func (c *Control) Share(bytes int64) {
+// Share is a task's part of a server's memory, in bytes.
+type Share struct {
+	// Usual is the task's limit if it pins none, and Most bounds one that it pins.
+	Usual, Most int64
+	// Server is the limit of all tasks together.
+	Server int64
+}
+
+// Share sets the task's part of a server's memory.
+func (c *Control) Share(share Share) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.share != bytes {
-		c.share = bytes
+	if c.share != share {
+		c.share = share
 		delete(c.tuned, keyMemoryBound)
 		c.publish(c.tuned)
 	}
 }
 
-// PinsMemory reports whether the user has pinned the task's memory limit or byte budget.
-func (c *Control) PinsMemory() bool { return c.Pinned(keyMemoryLimit) || c.Pinned(keyMemoryBound) }
+// PinnedMemory returns the memory that the task's pins ask for, or 0 if it pins none.
+func (c *Control) PinnedMemory() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pins.Memory()
+}
 
 // Tune changes a setting that is not pinned. After an error nothing has changed.
 func (c *Control) Tune(key string, value int64) error {
@@ -158,8 +170,13 @@ func (c *Control) resolve(tuned Pins) (Values, []Conflict) {
 	all := maps.Clone(tuned)
 	maps.Copy(all, c.pins)
 	machine := detectMemory()
-	machine.usual = cmp.Or(c.share, machine.usual)
+	machine.usual = cmp.Or(c.share.Usual, machine.usual)
 	values, conflicts := all.resolve(machine)
+	values.MostMemory, values.ServerMemory = cmp.Or(c.share.Most, machine.most), c.share.Server
+	if c.share.Most > 0 && values.MemoryLimit > c.share.Most {
+		cut := float64(c.share.Most) / float64(values.MemoryLimit)
+		values.MemoryLimit, values.MemoryBound = c.share.Most, min(values.MemoryBound, max(c.share.Most/limitPerBound, int64(cut*float64(values.MemoryBound))))
+	}
 	if !all.Has(keyMaxBatch) {
 		values.MaxBatchSize = max(values.MaxBatchSize, c.batchSize)
 	}

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -44,6 +45,9 @@ func (p Pins) Has(key string) bool {
 	_, ok := p[key]
 	return ok
 }
+
+// Memory returns the pinned memory limit, or else the limit that a pinned byte budget implies, or else 0.
+func (p Pins) Memory() int64 { return cmp.Or(p[keyMemoryLimit], limitPerBound*p[keyMemoryBound]) }
 
 // Conflict is a pinned value that is larger than another setting allows.
 type Conflict struct {

@@ -23,7 +23,8 @@ func pin(t *testing.T, assignments ...string) Pins {
 
 func TestEveryFieldHasOneSetting(t *testing.T) {
 	var values Values
-	owners := map[any]int{&values.Paused: 1} // pause and resume own it
+	// Pause and resume own the first, and the machine or the server the others.
+	owners := map[any]int{&values.Paused: 1, &values.MostMemory: 1, &values.ServerMemory: 1}
 	for _, setting := range table {
 		owners[setting.field(&values)]++
 	}

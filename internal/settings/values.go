@@ -1,7 +1,13 @@
 // Package settings holds the one table of a task's settings, and their live values.
 package settings
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
+
+// workerBytes is the memory that one more sink worker needs for its statements and its connection.
+const workerBytes = 32 * mebibyte
 
 // Values is every tunable setting at one moment. It is never changed once published.
 type Values struct {
@@ -42,6 +48,18 @@ type Values struct {
 	Distributed       bool
 	RestartLimit      int // restarts in a row with no progress
 
+	// MostMemory is the highest MemoryLimit that the machine or the server has room for, or 0 if that is unknown.
+	// ServerMemory is the limit that a server's tasks share, or 0 if the task has its process to itself. Neither is a setting.
+	MostMemory, ServerMemory int64
+
 	// Paused is not a setting, but reaches the stages in the same way. While it is set, no write starts.
 	Paused bool
+}
+
+// ProcessMemory returns the memory limit of the whole process.
+func (v *Values) ProcessMemory() int64 { return cmp.Or(v.ServerMemory, v.MemoryLimit) }
+
+// HasRoomForWorkers reports whether more sink workers fit in a process that has so many bytes resident.
+func (v *Values) HasRoomForWorkers(added int, resident int64) bool {
+	return resident+int64(added)*workerBytes <= v.ProcessMemory()
 }

@@ -42,10 +42,14 @@ func (o *openTask) startProbes(ctx context.Context) (stop func()) {
 		})
 	}
 	if sink := o.sink.Prober; sink != nil {
+		locks := lockLog{log: o.Env.Log}
 		repeat(func(ctx context.Context) error {
 			tables, worrying := figures.SlowTables()
 			probe, err := sink.ProbeSink(ctx, tables, worrying)
 			figures.SetSinkProbe(probe)
+			if err == nil {
+				locks.observe(&probe, time.Now())
+			}
 			return err
 		})
 	}

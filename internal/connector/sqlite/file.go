@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
@@ -40,6 +41,9 @@ type file struct {
 	onSchemaChange func()
 	// unread is set if a definition that a statement depends on could not be read. The transaction then fails.
 	unread atomic.Pointer[error]
+	// locking is when the transaction that waits for the file's lock began to, and writing is the table of the running statement.
+	locking atomic.Pointer[time.Time]
+	writing atomic.Pointer[string]
 
 	// The remaining fields belong to the transaction that has the turn.
 	conn          *sql.Conn
@@ -101,7 +105,9 @@ func (f *file) Begin(ctx context.Context, _ int64) (sqlsink.Tx, error) {
 		err = f.connect(ctx)
 	}
 	if err == nil {
+		f.locking.Store(new(time.Now()))
 		_, err = f.conn.ExecContext(ctx, begin)
+		f.locking.Store(nil)
 	}
 	if err == nil {
 		err = f.watchSchema(ctx)
@@ -157,7 +163,9 @@ func (f *file) Run(ctx context.Context, statements []sqlsink.Statement) ([]int64
 		return nil, *err
 	}
 	matched := make([]int64, len(statements))
+	defer f.writing.Store(nil)
 	for i, statement := range statements {
+		f.writing.Store(new(statement.Table))
 		err := f.enableCascades(ctx, statement.Cascades)
 		if err == nil {
 			matched[i], err = f.execute(ctx, statement)

@@ -32,7 +32,7 @@ func Open(_ context.Context, config connector.SinkConfig) (connector.Sink, error
 	s.file.mustStay = true
 	sink := connector.NewSink(s)
 	sink.Namer, sink.Shaper, sink.Eraser, sink.ColumnChecker, sink.Identifier, sink.Auditor = s, s, s, s, s, s
-	sink.DryRuns = true
+	sink.Prober, sink.DryRuns = s, true
 	return reload.Add(sink, s, s.Env, s.Key), nil
 }
 

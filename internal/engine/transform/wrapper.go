@@ -115,8 +115,18 @@ func (w *wrapper) ProbeSink(ctx context.Context, tables []string, deep bool) (me
 		}
 	}
 	probe, err := prober.ProbeSink(ctx, targets, deep)
-	for _, table := range []*string{&probe.Lock.Table, &probe.DDL.Table, &probe.Scan.Table} {
-		if source, mapped := sources[*table]; mapped {
+	named := []*string{&probe.Lock.Table, &probe.DDL.Table, &probe.Scan.Table}
+	for i := range probe.Running {
+		named = append(named, &probe.Running[i])
+	}
+	for i := range targets {
+		named = append(named, &targets[i])
+	}
+	for _, table := range named {
+		if source, mapped := sources[*table]; mapped && source != *table {
+			if renamed := (metrics.Rename{Table: source, Target: *table}); !slices.Contains(probe.Renamed, renamed) {
+				probe.Renamed = append(probe.Renamed, renamed)
+			}
 			*table = source
 		}
 	}

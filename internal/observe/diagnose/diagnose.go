@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"millrace/internal/metrics"
+	"millrace/internal/settings"
 )
 
 // The sides on which a bottleneck can lie.
@@ -57,8 +58,9 @@ type Finding struct {
 	Suggest []Suggestion `json:"suggest"`
 	Action  string       `json:"action"`
 
-	rank rank
-	side string
+	rank  rank
+	side  string
+	tense tense
 }
 
 // rank orders findings, lowest first.
@@ -94,31 +96,53 @@ var rules = []rule{
 	sinkWorkersSaturated, smallBatches, cpuBound,
 }
 
-// Diagnose judges a window, in time linear in its length.
+// Present is the moment at which a window is judged, and the task's settings at that moment.
+type Present struct {
+	Time     time.Time
+	Settings settings.Values
+}
+
+// tenseOf returns the tense in which to speak of a sample.
+func (p *Present) tenseOf(x *sample) tense {
+	return tense(hasEnded(x) || p.Time.Sub(x.Time).Seconds() >= gapSeconds)
+}
+
+// Diagnose judges a window that ends now, in time linear in its length.
 func Diagnose(window metrics.Window) Report {
+	present := Present{Time: window.End}
+	if n := len(window.Samples); n > 0 {
+		present.Settings = window.Samples[n-1].Settings
+	}
+	return InHindsight(window, present)
+}
+
+// InHindsight judges a window that may have ended long ago. Its advice starts from the present settings.
+func InHindsight(window metrics.Window, present Present) Report {
 	report := Report{
 		Bottleneck: sideNone, Window: Period{window.Start, window.End}, Samples: len(window.Samples),
 		Metrics: statistics(window.Samples), Partitions: partitionTraffic(window.Samples),
 	}
 	var findings []Finding
 	var latest *stretch
-	if stretches := judgedStretches(window.Samples); len(stretches) > 0 {
+	stretches := judgedStretches(window.Samples, &present)
+	if len(stretches) > 0 {
 		latest = stretches[0]
 		report.Pref = latest.pref()
 		findings = judge(latest)
 		for _, earlier := range stretches[1:] {
-			findings = append(findings, namedCulprits(earlier)...)
+			findings = append(findings, earlierCauses(earlier, latest)...)
 		}
 	}
 	for _, found := range []*Finding{
-		logRetention(window.Samples), outOfMemory(window, latest), loggedErrors(window, latest), frequentFailover(window, latest),
-		partitionThrash(window.Samples, latest), storeFull(window.Samples, latest), storeFallsBehind(window.Samples, latest),
+		logRetention(window.Samples, &present), outOfMemory(window, latest, &present), loggedErrors(window, latest),
+		frequentFailover(window, latest), partitionThrash(window.Samples, latest, &present),
+		storeFull(window.Samples, latest, &present), storeFallsBehind(window.Samples, latest, &present),
 	} {
 		if found != nil {
 			findings = append(findings, *found)
 		}
 	}
-	report.Findings = ranked(withImports(findings, window.Samples, latest))
+	report.Findings = ranked(withImports(findings, window.Samples, latest, &present))
 	if len(report.Findings) > 0 {
 		report.Bottleneck = report.Findings[0].side
 	}
@@ -126,7 +150,7 @@ func Diagnose(window metrics.Window) Report {
 		report.Bottleneck = latest.side()
 	}
 	report.Bottleneck = cmp.Or(report.Bottleneck, sideSource)
-	report.Verdict = verdict(window.Samples, latest, &report)
+	report.Verdict = verdict(window.Samples, stretches, &present, &report)
 	return report
 }
 
@@ -134,16 +158,22 @@ func judge(s *stretch) []Finding {
 	var findings []Finding
 	for _, rule := range rules {
 		if found := rule(s); found != nil {
+			found.tense = found.tense || s.tense
 			findings = append(findings, *found)
 		}
 	}
 	return findings
 }
 
-// namedCulprits returns the findings about an earlier stretch that name a specific cause. It drops those about general
-// throughput.
-func namedCulprits(s *stretch) []Finding {
-	findings := slices.DeleteFunc(judge(s), func(f Finding) bool { return f.rank > rankSource })
+// earlierCauses returns the findings about an earlier stretch that name a specific cause. It drops those about general
+// throughput, except for the first cause of a delay that was worse than the latest.
+func earlierCauses(s, latest *stretch) []Finding {
+	findings := ranked(judge(s))
+	always := 0
+	if s.episode != latest.episode {
+		always = min(1, len(findings))
+	}
+	findings = slices.Concat(findings[:always], slices.DeleteFunc(findings[always:], func(f Finding) bool { return f.rank > rankSource }))
 	for i := range findings {
 		findings[i].rank += rankEarlier
 		findings[i].Summary = "earlier, from " + clock(s.period().Start) + ", " + findings[i].Summary

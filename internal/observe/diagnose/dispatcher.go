@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
 	"strings"
 
 	"millrace/internal/lib/units"
@@ -32,14 +31,14 @@ func hotKey(s *stretch) *Finding {
 	}
 	found := &Finding{
 		Cause: "hot-key", rank: rankHotKey, side: sideDispatcher,
-		Summary: fmt.Sprintf("%s transactions wait in a chain on %s %s, and only one worker can write it", whole(key.Depth), key.Table, key.Key),
+		Summary: s.say("%s transactions {wait|waited} in a chain on %s %s, and only one worker {can|could} write it", whole(key.Depth), key.Table, key.Key),
 		Evidence: evidence{"table": key.Table, "conflictKey": key.Key, "deepSize": key.Depth, "starvedShare": starved, "busyWorkers": s.active}.
 			saying("%s; a free worker had nothing that it could take %s of the time", s.workload(), percent(starved)),
 	}
 	if key.Whole {
-		found.Summary = fmt.Sprintf("%s transactions on %s must be written one after another (%s)", whole(key.Depth), key.Table, key.Key)
+		found.Summary = s.say("%s transactions on %s {must|had to} be written one after another (%s)", whole(key.Depth), key.Table, key.Key)
 	}
-	p := plan{now: s.now}
+	p := s.plan()
 	switch {
 	case key.Mergeable:
 		p.raise(keyMerge, 1)
@@ -65,17 +64,17 @@ func (s *stretch) shortenChain(p *plan) {
 func dispatcherFull(s *stretch) *Finding {
 	full := s.rate(func(x *sample) float64 { return x.Dispatcher.Full })
 	workers := usableWorkers(s.then)
-	p := plan{now: s.now}
+	p := s.plan()
 	var limits []string
 	if full >= 0.3 && s.underfed(float64(s.then.MaxRecordCapacity)) {
-		limits = append(limits, fmt.Sprintf("it is full at %s records %s of the time", whole(s.then.MaxRecordCapacity), percent(full)))
+		limits = append(limits, s.say("it {is|was} full at %s records %s of the time", whole(s.then.MaxRecordCapacity), percent(full)))
 	}
 	if workers < s.then.SinkWorkers && s.workersBusy() {
-		limits = append(limits, fmt.Sprintf("its buckets allow %s at once", units.Counted(workers, "write")))
+		limits = append(limits, s.say("its buckets {allow|allowed} %s at once", units.Counted(workers, "write")))
 	}
 	ready := s.mean(func(x *sample) float64 { return float64(x.Dispatcher.Ready) })
 	if !s.workersBusy() && ready >= 1 && ready < float64(s.then.MinBatchSize) && s.then.FlushInterval.Seconds() >= max(0.1, s.writeTime()) {
-		limits = append(limits, fmt.Sprintf("it waits up to %s for batches of %s", span(s.then.FlushInterval.Seconds()), whole(s.then.MinBatchSize)))
+		limits = append(limits, s.say("it {waits|waited} up to %s for batches of %s", span(s.then.FlushInterval.Seconds()), whole(s.then.MinBatchSize)))
 		p.lower(keyFlushInterval, defaultOf(keyFlushInterval))
 	}
 	if len(limits) == 0 || s.readerLimited() || s.writesBlocked() {
@@ -84,7 +83,7 @@ func dispatcherFull(s *stretch) *Finding {
 	p.feed(s.then.MaxBatchSize, s.then.SinkWorkers)
 	return &Finding{
 		Cause: "dispatcher-full", rank: rankLimit, side: sideDispatcher,
-		Summary: "the dispatcher leaves the workers short: " + strings.Join(limits, ", and "),
+		Summary: s.say("the dispatcher {leaves|left} the workers short: ") + strings.Join(limits, ", and "),
 		Evidence: evidence{"fullShare": full, "maxRecordCapacity": s.then.MaxRecordCapacity, "busyWorkers": s.active, "rowsPerWrite": s.batch()}.
 			saying("%s; the reader waits for room %s of the time", s.workload(), percent(s.backPressure)),
 		Suggest: p.changes,

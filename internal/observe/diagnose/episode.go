@@ -118,7 +118,7 @@ func episodes(samples []metrics.Sample) (latest, worst episode) {
 
 // judgedStretches returns the stretches to diagnose: the end of the latest episode, then more of that episode if it is
 // long, then the worst episode if that is another.
-func judgedStretches(samples []metrics.Sample) []*stretch {
+func judgedStretches(samples []metrics.Sample, present *Present) []*stretch {
 	latest, worst := episodes(samples)
 	if latest.end == 0 {
 		return nil
@@ -127,12 +127,15 @@ func judgedStretches(samples []metrics.Sample) []*stretch {
 	if latest.end == len(samples) {
 		count = recentSamples
 	}
-	stretches := []*stretch{newStretch(samples, latest, count)}
+	stretches := []*stretch{newStretch(samples, latest, count, present)}
 	if latest.end-latest.first > count {
-		stretches = append(stretches, newStretch(samples, latest, wholeSamples))
+		stretches = append(stretches, newStretch(samples, latest, wholeSamples, present))
 	}
 	if worst != latest {
-		stretches = append(stretches, newStretch(samples, worst, wholeSamples))
+		stretches = append(stretches, newStretch(samples, worst, wholeSamples, present))
+	}
+	for _, earlier := range stretches[1:] {
+		earlier.tense = past
 	}
 	return stretches
 }

@@ -9,7 +9,7 @@ func showsHealth(window []sample) bool {
 	case paused(last) || last.Behind != nil || storeLags(last) || storeIsFull(last):
 		return false
 	case last.State == metrics.Importing:
-		_, well := importState(window)
+		_, well := importState(window, past)
 		return well && !capped(last)
 	default:
 		return last.State == metrics.Idle || last.State == metrics.Streaming && lag(last) < episodePeak

@@ -9,6 +9,7 @@ import (
 
 	"millrace/internal/lib/units"
 	"millrace/internal/metrics"
+	"millrace/internal/settings"
 )
 
 // An import has no latency, and some stage always sets its pace. So it is judged by its speed, and a cause is named only if
@@ -149,11 +150,11 @@ func (s *importStretch) secondsLeft(table metrics.TableImport) float64 {
 	return ratio(float64(max(0, table.Estimate-table.Copied)), s.perSecond(float64(table.Rows)))
 }
 
-func (s *importStretch) pace() string {
+func (s *importStretch) pace(t tense) string {
 	if s.Rows == 0 {
-		return "has copied no row in " + span(s.seconds)
+		return t.say("{has |}copied no row in ") + span(s.seconds)
 	}
-	return fmt.Sprintf("copies %s rows/s (%s/s)", whole(s.rowRate()), size(s.byteRate()))
+	return t.say("{copies|copied} %s rows/s (%s/s)", whole(s.rowRate()), size(s.byteRate()))
 }
 
 func (s *importStretch) workload() string {
@@ -180,39 +181,39 @@ func judgedImport(run series, ongoing bool) (s *importStretch, slow bool) {
 }
 
 // slowImport names the side and the tables that hold a slow import back.
-func slowImport(s *importStretch, now *sample) *Finding {
-	found := &Finding{side: s.side()}
+func slowImport(s *importStretch, now *settings.Values, t tense) *Finding {
+	found := &Finding{side: s.side(), tense: t}
 	tables := s.culprits(metrics.TableImport.Seconds)
 	var reason, link string
 	switch {
 	case found.side == sideSource:
 		tables = s.culprits(func(table metrics.TableImport) float64 { return table.Reading })
 		found.Cause, found.rank = "source-slow", rankSource
-		reason = fmt.Sprintf("its readers wait for the source %s of the time", percent(ratio(s.Reading, s.Reading+s.Held)))
+		reason = t.say("its readers {wait|waited} for the source %s of the time", percent(ratio(s.Reading, s.Reading+s.Held)))
 		link = roundTripTo("source", s.median(func(x *sample) float64 { return x.Source.Log.RoundTrip }))
 		found.Action = "look on the source for a lock on " + strings.Join(tables, ", ") + "; otherwise " + checkSourceLink
 	case found.side == sideSink:
 		tables = s.culprits(func(table metrics.TableImport) float64 { return table.Writing })
-		found.Cause, found.rank, reason = "sink-slow", rankSlowSink, "it waits for the sink to take them"
+		found.Cause, found.rank, reason = "sink-slow", rankSlowSink, t.say("it {waits|waited} for the sink to take them")
 		if s.Rows == 0 {
-			reason = "it waits for the sink"
+			reason = t.say("it {waits|waited} for the sink")
 		}
 		link = roundTripTo("sink", s.median(func(x *sample) float64 { return x.Sink.Probe.RoundTrip }))
 		found.Action = "check the link to the sink, and look there for triggers, many indexes or a busy disk under " + strings.Join(tables, ", ") + noSetting
 	case s.shortOfMemory():
-		then, p := &s.last().Settings, plan{now: &now.Settings}
-		p.raiseMemory(max(then.MemoryLimit, 4*limitPerBound*then.MemoryBound))
+		then := &s.last().Settings
+		p := plan{then: then, now: now}
+		found.Action = p.enlargeBuffers()
 		found.Cause, found.rank, found.Suggest = "memory-throttled", rankLimit, p.changes
-		reason = fmt.Sprintf("the byte budget of %s holds its readers back, and leaves the workers short", size(then.MemoryBound))
-		found.Action = p.action("give buffers a quarter of memory")
+		reason = t.say("the byte budget of %s {holds|held} its readers back, and {leaves|left} the workers short", size(then.MemoryBound))
 	default:
 		found.Cause, found.rank = "cpu-bound", rankSource
-		reason = fmt.Sprintf("the process itself is busy, on %.1f of %s",
+		reason = t.say("the process itself {is|was} busy, on %.1f of %s",
 			s.rate(func(x *sample) float64 { return x.Process.CPU }), units.Counted(s.last().Process.Cores, "core"))
 		found.Action = "add cores, or simplify the transforms of " + strings.Join(tables, ", ") + noSetting
 	}
 	first := s.tables[slices.IndexFunc(s.tables, func(table metrics.TableImport) bool { return table.Table == tables[0] })]
-	found.Summary = fmt.Sprintf("the import of %s %s, because %s", strings.Join(tables, ", "), s.pace(), reason)
+	found.Summary = fmt.Sprintf("the import of %s %s, because %s", strings.Join(tables, ", "), s.pace(t), reason)
 	found.Evidence = evidence{
 		"table": first.Table, "tables": tables, "rowsPerSecond": s.rowRate(), "bytesPerSecond": s.byteRate(),
 		"busyReaders": s.perSecond(s.Reading), "busyWorkers": s.perSecond(s.Writing), "rows": first.Copied, "estimate": first.Estimate,
@@ -228,7 +229,7 @@ func roundTripTo(side string, seconds float64) string {
 }
 
 // importSkew reports an import that waits for one table's only reader, while the other readers have nothing to do.
-func importSkew(run series) *Finding {
+func importSkew(run series, t tense) *Finding {
 	alone := len(run)
 	for alone > 0 && len(run[alone-1].Import.Tables) == 1 && run[alone-1].Import.Tables[0].Table == run.last().Import.Tables[0].Table {
 		alone--
@@ -247,8 +248,8 @@ func importSkew(run series) *Finding {
 		action = "wait for it; such a table, as one with cascading foreign keys, starts over if the task restarts"
 	}
 	found := &Finding{
-		Cause: "import-skew", rank: rankTraffic, side: sideSource,
-		Summary: fmt.Sprintf("the import waits for %s, which has only one reader because %s", table.Table, why),
+		Cause: "import-skew", rank: rankTraffic, side: sideSource, tense: t,
+		Summary: t.say("the import {waits|waited} for %s, which {has|had} only one reader because %s", table.Table, why),
 		Evidence: evidence{
 			"table": table.Table, "reason": table.Unsplit, "rowsPerSecond": s.rowRate(), "rows": table.Copied, "estimate": table.Estimate,
 			"tablesDone": s.last().Import.Done,
@@ -262,17 +263,18 @@ func importSkew(run series) *Finding {
 }
 
 // importFindings judges the last import in the window, and reports whether that is still running.
-func importFindings(window []sample) (findings []Finding, ongoing bool) {
+func importFindings(window []sample, present *Present) (findings []Finding, ongoing bool) {
 	run, ongoing := lastRun(window, copying)
 	if len(run) == 0 {
 		return nil, false
 	}
+	t := present.tenseOf(run.last()) || tense(!ongoing)
 	// A lock or a DDL on the sink has a rule of its own.
 	if s, slow := judgedImport(run, ongoing); slow && (s.side() != sideSink || !s.mostly(func(x *sample) bool { return blockedFor(x) > 0 })) {
-		findings = append(findings, *slowImport(s, &window[len(window)-1]))
+		findings = append(findings, *slowImport(s, &present.Settings, t))
 	}
 	if ongoing {
-		if found := importSkew(run); found != nil {
+		if found := importSkew(run, t); found != nil {
 			findings = append(findings, *found)
 		}
 		return findings, true
@@ -289,9 +291,9 @@ func markEarlier(findings []Finding, run series) []Finding {
 }
 
 // withImports adds the findings about imports and reloads to those about the stream, whose latest stretch may be nil.
-func withImports(findings []Finding, window []sample, latest *stretch) []Finding {
-	imports, importing := importFindings(window)
-	reloads, reloading := reloadFindings(window)
+func withImports(findings []Finding, window []sample, latest *stretch, present *Present) []Finding {
+	imports, importing := importFindings(window, present)
+	reloads, reloading := reloadFindings(window, present)
 	if (importing && len(imports) > 0 || reloading) && latest != nil && !latest.ongoing() {
 		for i := range findings {
 			findings[i].rank += rankEarlier // a present delay comes before one that is over
@@ -301,21 +303,21 @@ func withImports(findings []Finding, window []sample, latest *stretch) []Finding
 }
 
 // importState describes a task that is importing, and reports whether the samples show that it goes well.
-func importState(window []sample) (text string, well bool) {
+func importState(window []sample, t tense) (text string, well bool) {
 	run, ongoing := lastRun(window, copying)
 	if !ongoing {
-		return "The task is importing, but is not copying rows now: it is reading schemas, or preparing the sink's tables.", false
+		return t.say("The task {is|was} importing, but {is|was} not copying rows{ now|}: it {is|was} reading schemas, or preparing the sink's tables."), false
 	}
 	s, slow := judgedImport(run, true)
 	switch now := newImportStretch(run, 1); {
 	case !now.moving() && now.Finishing > 0:
-		return fmt.Sprintf("The task is importing, and waits for the sink to finish %s: its indexes, or the end of its reload.", now.tables[0].Table), false
+		return t.say("The task {is|was} importing, and {waits|waited} for the sink to finish %s: its indexes, or the end of its reload.", now.tables[0].Table), false
 	case slow:
-		return fmt.Sprintf("The task is importing slowly: it %s.", s.pace()), false
+		return t.say("The task {is|was} importing slowly: it %s.", s.pace(t)), false
 	case s.seconds < importSeconds:
-		return "The task is importing, but has not been for long enough to judge.", false
+		return t.say("The task {is|was} importing, but {has|had} not been for long enough to judge."), false
 	default:
-		return fmt.Sprintf("The task is importing %s rows/s, at the pace of %s; %s.",
+		return t.say("The task {is|was} importing %s rows/s, at the pace of %s; %s.",
 			whole(s.rowRate()), sideNames[s.side()], s.progressOf(s.tables[0])), s.Rows > 0
 	}
 }

@@ -81,6 +81,10 @@ func Merge(nodes []NodeReport) Report {
 			seen := slices.ContainsFunc(whole.Findings, func(f Finding) bool { return f.Cause == found.Cause })
 			if !seen && (found.Cause != causeSkew || n.Partitions == nil) {
 				found.Summary = "on " + n.Node + ", " + found.Summary
+				if !n.Owns && len(found.Suggest) > 0 {
+					// That node knows only the settings with which the task left it.
+					found.Suggest, found.Action = []Suggestion{}, "the task no longer runs on that node, so change settings only if this comes again"
+				}
 				whole.Findings = append(whole.Findings, found)
 			}
 		}

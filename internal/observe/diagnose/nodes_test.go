@@ -50,7 +50,7 @@ func TestAFullMachineIsToldToDistribute(t *testing.T) {
 		{false, true, true, "add nodes"},
 	} {
 		found := &Finding{Action: "as it was"}
-		suggestDistributing(&stretch{series: series{{
+		suggestDistributing(&stretch{now: &settings.Values{Distributed: c.distributed}, series: series{{
 			Source:  metrics.SourceSample{Divisible: c.divisible, Partitions: make([]metrics.Partition, 4)},
 			Process: metrics.ProcessSample{Clustered: c.clustered}, Settings: settings.Values{Distributed: c.distributed},
 		}}}, found)

@@ -65,7 +65,7 @@ func sinkWorkersSaturated(s *stretch) *Finding {
 	if s.distant() {
 		target = min(mostWorkers, max(2*workers, 16))
 	}
-	p := plan{now: s.now}
+	p := s.plan()
 	p.raise(keyWorkers, int64(target))
 	action := "add workers"
 	if batch := s.betterBatch(); batch > 0 {
@@ -74,16 +74,20 @@ func sinkWorkersSaturated(s *stretch) *Finding {
 	} else {
 		p.feed(s.then.MaxBatchSize, max(target, workers))
 	}
-	if added := int64(target - workers); added > 0 && s.last().Process.ResidentBytes+added*workerBytes > s.now.MemoryLimit {
-		p.raise(keyMemoryLimit, s.then.MemoryLimit+(added+3)/4*gibibyte)
-		action += "; every four more workers get 1 GiB more memory"
+	switch added := target - s.now.SinkWorkers; {
+	case added <= 0 || s.now.HasRoomForWorkers(added, s.last().Process.ResidentBytes):
+	case s.now.ServerMemory > 0:
+		action += "; they may need more than the server's --memory-limit of " + size(s.now.ServerMemory)
+	default:
+		p.raiseLimit(s.then.MemoryLimit + int64(added+3)/4*gibibyte)
+		action += "; every four more workers get 1 GiB more memory, as far as the machine has it"
 	}
 	if target > manyWorkers {
 		action += fmt.Sprintf("; warning: above %d workers one machine may become the limit, and %d is the most for one node", manyWorkers, mostWorkers)
 	}
 	found := &Finding{
 		Cause: "sink-workers-saturated", rank: rankPace, side: sideSink,
-		Summary: fmt.Sprintf("all workers (%d) are busy with healthy writes, and together apply %s rows/s", workers, whole(s.applied)),
+		Summary: s.say("all workers (%d) {are|were} busy with healthy writes, and together {apply|applied} %s rows/s", workers, whole(s.applied)),
 		Evidence: evidence{
 			"workers": workers, "busyWorkers": s.active, "rowsPerWrite": s.batch(), "writeSeconds": s.writeTime(),
 			"roundTripSeconds": s.roundTrip, "rowsPerSecond": s.applied,
@@ -105,11 +109,11 @@ func smallBatches(s *stretch) *Finding {
 	if batch == 0 || s.writes == 0 || s.utilisation < 0.5 || s.readerLimited() || s.writesBlocked() || sinkSlow(s) != nil {
 		return nil
 	}
-	p := plan{now: s.now}
+	p := s.plan()
 	p.raiseBatches(batch, s.then.SinkWorkers)
 	return &Finding{
 		Cause: "small-batches", rank: rankPace, side: sideDispatcher,
-		Summary: fmt.Sprintf("writes are capped at %s, so round trips and commits set the pace", units.Counted(s.then.MaxBatchSize, "row")),
+		Summary: s.say("writes {are|were} capped at %s, so round trips and commits set the pace", units.Counted(s.then.MaxBatchSize, "row")),
 		Evidence: evidence{"rowsPerWrite": s.batch(), "writesPerSecond": ratio(s.writes, s.seconds), "roundTripSeconds": s.roundTrip}.
 			saying("%s; %s writes/s; the round trip to the sink is %s", s.workload(), whole(ratio(s.writes, s.seconds)), span(s.roundTrip)),
 		Suggest: p.changes,

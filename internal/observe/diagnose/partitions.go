@@ -48,7 +48,7 @@ func sourceSkew(s *stretch) *Finding {
 	count := len(s.last().Source.Partitions)
 	found := &Finding{
 		Cause: causeSkew, rank: rankTraffic, side: sideSource,
-		Summary: fmt.Sprintf("%s of the traffic is in %d of %d partitions (%s), and each has only one reader",
+		Summary: s.say("%s of the traffic {is|was} in %d of %d partitions (%s), and each has only one reader",
 			percent(share), len(names), count, strings.Join(names, ", ")),
 		Evidence: evidence{"partitions": names, "share": share, "partitionCount": count}.
 			saying("%s/s read in the last %s", size(s.rate(bytesRead)), span(s.seconds)),
@@ -87,7 +87,7 @@ func sourceRateLimit(s *stretch) *Finding {
 	}
 	found := &Finding{
 		Cause: "source-rate-limit", rank: rankTraffic, side: sideSource,
-		Summary: fmt.Sprintf("reads are at the source's limit in %s: %s", units.Counted(len(names), "partition"), strings.Join(names, ", ")),
+		Summary: s.say("reads {are|were} at the source's limit in %s: %s", units.Counted(len(names), "partition"), strings.Join(names, ", ")),
 		Evidence: evidence{
 			"partitions": names, "partitionCount": len(loads), "limit": int64(first.limit),
 			"bytesPerSecond": first.own, "otherBytesPerSecond": first.others, "throttledShare": first.throttled,

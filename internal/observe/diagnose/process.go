@@ -13,24 +13,27 @@ func gcPressure(s *stretch) *Finding {
 	resident := s.peak(func(x *sample) float64 { return float64(x.Process.ResidentBytes) })
 	cycles := s.rate(func(x *sample) float64 { return float64(x.Process.GCCount) })
 	// Far below the memory limit, the limit does not drive the collector, so more memory would not help.
-	if share < 0.4 || collecting < 0.1 || resident < 0.6*float64(s.then.MemoryLimit) {
+	if share < 0.4 || collecting < 0.1 || resident < 0.6*float64(s.then.ProcessMemory()) {
 		return nil
 	}
-	p := plan{now: s.now}
+	p := s.plan()
 	limit := max(powerOfTwo(4*s.then.MemoryLimit), 512*mebibyte)
 	if s.then.MemoryLimit >= gibibyte {
 		limit = 2 * s.then.MemoryLimit
 	}
-	p.raise(keyMemoryLimit, limit)
-	p.lower(keyMemoryBound, max(limit, s.now.MemoryLimit)/limitPerBound)
+	action := p.largerServer()
+	if s.now.ServerMemory == 0 {
+		p.lower(keyMemoryBound, p.raiseLimit(limit)/limitPerBound)
+		action = p.memoryAction(limit, "raise the memory limit; buffers should take at most a quarter of it")
+	}
 	return &Finding{
 		Cause: "gc-pressure", rank: rankCollector, side: sideProcess,
-		Summary: fmt.Sprintf("garbage collection takes %s of the process's CPU time, to stay under a limit of %s",
-			percent(share), size(s.then.MemoryLimit)),
-		Evidence: evidence{"gcShare": share, "gcPerSecond": cycles, "residentBytes": resident, "memoryLimit": s.then.MemoryLimit}.
+		Summary: s.say("garbage collection {takes|took} %s of the process's CPU time, to stay under a limit of %s",
+			percent(share), size(s.then.ProcessMemory())),
+		Evidence: evidence{"gcShare": share, "gcPerSecond": cycles, "residentBytes": resident, "memoryLimit": s.then.ProcessMemory()}.
 			saying("%.1f collections/s; %s resident, with %s allowed for buffers", cycles, size(resident), size(s.then.MemoryBound)),
 		Suggest: p.changes,
-		Action:  p.action("raise the memory limit, if the machine has the room; buffers should take at most a quarter of it"),
+		Action:  action,
 	}
 }
 
@@ -46,16 +49,16 @@ func memoryThrottled(s *stretch) *Finding {
 	if waiting < 0.3 || !s.underfed(held) || s.rate(func(x *sample) float64 { return x.Dispatcher.Full + x.Dispatcher.Barrier }) >= 0.5 {
 		return nil
 	}
-	p := plan{now: s.now}
-	p.raiseMemory(max(s.then.MemoryLimit, 4*limitPerBound*s.then.MemoryBound))
+	p := s.plan()
+	action := p.enlargeBuffers()
 	return &Finding{
 		Cause: "memory-throttled", rank: rankLimit, side: sideProcess,
-		Summary: fmt.Sprintf("the byte budget of %s holds the reader back %s of the time, and leaves the workers short",
+		Summary: s.say("the byte budget of %s {holds|held} the reader back %s of the time, and {leaves|left} the workers short",
 			size(s.then.MemoryBound), percent(waiting)),
 		Evidence: evidence{"budgetWaitShare": waiting, "memoryBound": s.then.MemoryBound, "busyWorkers": s.active, "rowsPerWrite": s.batch()}.
 			saying("%s; the dispatcher holds %s records", s.workload(), whole(held)),
 		Suggest: p.changes,
-		Action:  p.action("give buffers a quarter of memory"),
+		Action:  action,
 	}
 }
 
@@ -71,13 +74,13 @@ func cpuBound(s *stretch) *Finding {
 	case s.waitsOutside():
 		return nil
 	case full && own < float64(cores)/2:
-		found.Summary = "the machine's CPU is full, mostly with other programs, so more workers would only share it"
+		found.Summary = s.say("the machine's CPU {is|was} full, mostly with other programs, so more workers would only share it")
 		found.Action = "move the other programs or this task to another machine, or add cores" + noSetting
 	case full:
-		found.Summary = "the task fills the machine's CPU, so more workers would only share it"
+		found.Summary = s.say("the task {fills|filled} the machine's CPU, so more workers would only share it")
 		found.Action = "add cores, or distribute the tables over tasks on several machines" + noSetting
 	case s.readerLimited() && s.decoding >= 0.7:
-		found.Summary = fmt.Sprintf("the reader decodes %s of the time, and one log can use only one core", percent(s.decoding))
+		found.Summary = s.say("the reader {decodes|decoded} %s of the time, and one log can use only one core", percent(s.decoding))
 		found.Action = "distribute the tables over several tasks" + noSetting
 	default:
 		return nil
@@ -92,6 +95,8 @@ func suggestDistributing(s *stretch, found *Finding) {
 	case last.Settings.Distributed && last.Process.Clustered:
 		found.Action = "add nodes, up to one for each partition, or add cores" + noSetting
 	case !last.Source.Divisible || partitions < 2:
+	case s.now.Distributed && last.Process.Clustered:
+		found.Action = changedSince
 	case last.Process.Clustered:
 		found.Action = fmt.Sprintf("spread the %d partitions over the cluster's nodes", partitions)
 		found.Suggest = []Suggestion{{settings.KeyDistributed, false, true}}

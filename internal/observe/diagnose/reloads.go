@@ -14,20 +14,20 @@ func reloading(x *sample) bool {
 }
 
 // reloadFindings reports the last table in the window that fell behind for a new copy, and whether it is still behind.
-func reloadFindings(window []sample) (_ []Finding, ongoing bool) {
+func reloadFindings(window []sample, present *Present) (_ []Finding, ongoing bool) {
 	run, ongoing := lastRun(window, reloading)
 	peak := run.peak(func(x *sample) float64 { return x.Behind.LatencySeconds })
 	if peak < episodePeak || !ongoing && peak < endedImportSeconds {
 		return nil, false
 	}
-	table := run.last().Behind
-	found := Finding{Cause: "table-reloading", rank: rankLimit, side: sideSink}
+	table, t := run.last().Behind, present.tenseOf(run.last()) || tense(!ongoing)
+	found := Finding{Cause: "table-reloading", rank: rankLimit, side: sideSink, tense: t}
 	figures := evidence{"table": table.Table, "state": table.State, "latencySeconds": peak}
 	doing := "it is copied again"
 	if table.State == metrics.TableImporting {
 		doing = "it is imported"
 	}
-	if !ongoing {
+	if t == past {
 		found.Summary = fmt.Sprintf("%s was up to %s behind for a new copy", table.Table, span(peak))
 		found.Action = "`millrace logs` says why it was copied" + noSetting
 	} else {
@@ -48,7 +48,7 @@ func reloadFindings(window []sample) (_ []Finding, ongoing bool) {
 			progress = s.tables[i]
 		}
 		if copied.last() == run.last() && ongoing {
-			found.Evidence = figures.saying("the import %s, at the pace of %s; %s", s.pace(), pace, s.progressOf(progress))
+			found.Evidence = figures.saying("the import %s, at the pace of %s; %s", s.pace(t), pace, s.progressOf(progress))
 		} else {
 			found.Evidence = figures.saying("the import ran at %s rows/s until %s, at the pace of %s", whole(s.rowRate()), clock(s.last().Time), pace)
 		}
@@ -60,6 +60,6 @@ func reloadFindings(window []sample) (_ []Finding, ongoing bool) {
 }
 
 // tableBehind describes a task whose stream leaves a table out.
-func tableBehind(x *sample) string {
-	return fmt.Sprintf("Table %s is %s, and %s behind.", x.Behind.Table, x.Behind.State, span(x.Behind.LatencySeconds))
+func tableBehind(x *sample, t tense) string {
+	return t.say("Table %s {is|was} %s, and %s behind.", x.Behind.Table, x.Behind.State, span(x.Behind.LatencySeconds))
 }

@@ -114,8 +114,8 @@ func disconnected(s *stretch) *Finding {
 	side := string(down.last().Down)
 	seconds := down.sum(func(x *sample) float64 { return x.Seconds })
 	return &Finding{
-		Cause: "errors", rank: rankErrors, side: cmp.Or(side, sideProcess),
-		Summary:  "the task cannot connect to its " + cmp.Or(side, "source or its sink"),
+		Cause: "errors", rank: rankErrors, side: cmp.Or(side, sideProcess), tense: s.tense,
+		Summary:  s.say("the task {cannot|could not} connect to its %s", cmp.Or(side, "source or its sink")),
 		Evidence: evidence{"disconnectedSeconds": seconds}.saying("disconnected for %s of the last %s", span(seconds), span(s.seconds)),
 		Action:   "bring the server or the link back; `millrace logs` says which" + noSetting,
 	}
@@ -157,7 +157,7 @@ func frequentFailover(window metrics.Window, latest *stretch) *Finding {
 	}
 }
 
-func outOfMemory(window metrics.Window, latest *stretch) *Finding {
+func outOfMemory(window metrics.Window, latest *stretch, present *Present) *Finding {
 	deaths := slices.DeleteFunc(slices.Clone(window.Failovers), func(f metrics.Failover) bool { return f.Cause != metrics.CauseOutOfMemory })
 	if len(deaths) == 0 {
 		return nil
@@ -180,8 +180,10 @@ func outOfMemory(window metrics.Window, latest *stretch) *Finding {
 	}
 	then := &before[0].Settings
 	resident := int64(before.peak(func(x *sample) float64 { return float64(x.Process.ResidentBytes) }))
-	p := plan{now: &window.Samples[len(window.Samples)-1].Settings}
+	p := plan{then: then, now: &present.Settings}
 	switch {
+	case p.now.ServerMemory > 0:
+		found.Action = "give the server more memory, and keep its --memory-limit below what it really has" + noSetting
 	case resident < then.MemoryLimit*3/4:
 		// The process died well below its limit, so the limit is more than the memory that is available.
 		limit := max(powerOfTwo(resident)/2, 64*mebibyte)
@@ -192,8 +194,8 @@ func outOfMemory(window metrics.Window, latest *stretch) *Finding {
 		p.lower(keyMemoryBound, p.now.MemoryLimit/limitPerBound)
 		found.Action = p.action("keep buffers to a quarter of memory")
 	default:
-		p.raise(keyMemoryLimit, 2*then.MemoryLimit)
-		found.Action = p.action("give the machine or the container more memory, then raise the limit to match")
+		p.raiseLimit(2 * then.MemoryLimit)
+		found.Action = p.memoryAction(2*then.MemoryLimit, "give the machine or the container more memory, then raise the limit to match")
 	}
 	found.Suggest = p.changes
 	found.Evidence = evidence{

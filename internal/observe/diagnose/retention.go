@@ -25,26 +25,40 @@ func needsOldLog(x *sample) bool {
 
 // logRetention reports log that may expire before the Store has copied it, or else before the task has applied it. It
 // looks at the latest samples and not at an episode, because a paused task loses its log too.
-func logRetention(window []sample) *Finding {
-	// A slot is confirmed only up to the checkpoint, whatever the Store holds.
-	if found := slotRetention(window); found != nil {
-		return found
+func logRetention(window []sample, present *Present) *Finding {
+	if len(window) == 0 {
+		return nil
 	}
+	t := present.tenseOf(&window[len(window)-1])
+	// A slot is confirmed only up to the checkpoint, whatever the Store holds.
+	found := slotRetention(window, t)
+	if found == nil {
+		found = timedRetention(window, t)
+	}
+	if found != nil && t == past {
+		// The source's limit may have been raised since, beyond any figure that these samples could give.
+		found.tense, found.Action = past, "see how much log the source keeps now, and raise that if it is still too little"+noSetting
+	}
+	return found
+}
+
+// timedRetention is logRetention for a source that keeps its log for some time.
+func timedRetention(window []sample, t tense) *Finding {
 	recent := latestRun(window, needsOldLog)
 	answered := recent.where(func(x *sample) bool { return x.Source.Log != metrics.LogProbe{} })
 	if len(recent) < 2 || len(answered) == 0 {
 		return nil
 	}
 	log, last := answered.last().Source.Log, recent.last()
-	need, age, growth := "the task still needs log", last.Latency.Total, recent.growth()
+	need, age, growth := t.say("the task still {needs|needed} log"), last.Latency.Total, recent.growth()
 	if last.Store.RelievesSource() {
-		need, age, growth = "the Store has yet to read log", storeLatency(last), recent.slope(storeLatency)
+		need, age, growth = t.say("the Store {has|had} yet to read log"), storeLatency(last), recent.slope(storeLatency)
 	}
 	gaining := len(recent) >= 3 && growth > 0.1
-	kept := "keeps it for only " + span(log.Retention)
+	kept := t.say("{keeps|kept} it for only ") + span(log.Retention)
 	switch {
 	case log.NoRetention && age >= unretainedPeak:
-		kept = "has no retention set"
+		kept = t.say("{has|had} no retention set")
 	case log.Retention == 0 || age < episodePeak || age < log.Retention/2 && (!gaining || (log.Retention-age)/growth > expiryHorizon):
 		return nil
 	}

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -59,10 +60,27 @@ func (s *stretch) againstCalm() string {
 	return fmt.Sprintf(", against %s a write before %s", span(usual), clock(s.calm.last().Time.Add(time.Second)))
 }
 
-// hasPassed reports whether the lock or DDL seen in x has ended since. Its connection may be doing other work by now.
-func (s *stretch) hasPassed(x *sample) bool {
+// tenseOf returns past if the lock or DDL seen in x has ended since, or may have. Its connection may be doing other work by now.
+func (s *stretch) tenseOf(x *sample) tense {
+	return s.present.tenseOf(x) || tense(s.sawEnd(x))
+}
+
+// sawEnd reports whether the window goes on after the lock or DDL that was last seen in x.
+func (s *stretch) sawEnd(x *sample) bool {
 	const margin = 3 * time.Second // a probe may come late
 	return s.window[len(s.window)-1].Time.Sub(x.Time) > margin
+}
+
+const mayHaveEnded = "it may have ended since these samples, so diagnose the running task's last minute before you end anything"
+
+// inSink names a table, with its name in the sink if a transform has changed that.
+func (s *stretch) inSink(table string) string {
+	for _, x := range slices.Backward(s.series) {
+		if name := x.Sink.Probe.Label(table); name != table {
+			return name
+		}
+	}
+	return table
 }
 
 func sinkLockWait(s *stretch) *Finding {
@@ -78,19 +96,22 @@ func sinkLockWait(s *stretch) *Finding {
 	// Use only the last sample, because an earlier lock may have had a different holder.
 	x := seen.last()
 	lock := x.Sink.Probe.Lock
-	table, waited := cmp.Or(lock.Table, x.Sink.Oldest.Table, "the sink"), max(lock.Seconds, x.Sink.Oldest.Seconds)
-	holder := fmt.Sprintf("connection %s (user %s, %s)", lock.Connection, lock.User, oneLine(lock.Doing))
+	// A write may hold rows of several tables, so only the probe can say on which it waits.
+	table, waited, t := cmp.Or(lock.Table, "the sink"), max(lock.Seconds, x.Sink.Oldest.Seconds), s.tenseOf(x)
 	action := fmt.Sprintf("end that transaction on the sink, or run %s there", cmp.Or(lock.End, "KILL "+lock.Connection))
 	switch {
-	case lock.Connection == "":
-		holder = "a lock whose holder the server does not name to the task"
-		action = "find the holder on the sink, and have it let go: " + cmp.Or(lock.Find, "look at the server's locks")
-	case s.hasPassed(x):
+	case s.sawEnd(x):
 		action = "that wait is over, so end nothing now; keep such transactions on the sink short"
+	case t == past:
+		action = mayHaveEnded
+	case lock.Process != "":
+		action = "have that process end its transaction"
+	case lock.Connection == "":
+		action = "find the holder on the sink, and have it let go: " + cmp.Or(lock.Find, "look at the server's locks")
 	}
 	return &Finding{
-		Cause: "sink-lock-wait", rank: rankBlocker, side: sideSink,
-		Summary: fmt.Sprintf("writes to %s have waited %s on %s", table, span(waited), holder),
+		Cause: "sink-lock-wait", rank: rankBlocker, side: sideSink, tense: t,
+		Summary: t.say("writes to %s {have |}waited %s on %s", s.inSink(table), span(waited), oneLine(lock.Holder())),
 		Evidence: evidence{
 			"table": table, "connection": lock.Connection, "user": lock.User, "doing": lock.Doing,
 			"waiters": lock.Waiters, "waitSeconds": waited,
@@ -104,21 +125,23 @@ func sinkDDL(s *stretch) *Finding {
 	if seen == nil {
 		return nil
 	}
-	ddl := seen.last().Sink.Probe.DDL
+	ddl, t := seen.last().Sink.Probe.DDL, s.tenseOf(seen.last())
 	found := &Finding{
-		Cause: "sink-ddl", rank: rankBlocker, side: sideSink,
-		Summary: fmt.Sprintf("connection %s has been running DDL on %s for %s: %s", ddl.Connection, ddl.Table, span(ddl.Seconds), oneLine(ddl.Statement)),
+		Cause: "sink-ddl", rank: rankBlocker, side: sideSink, tense: t,
+		Summary: t.say("connection %s {has been running|ran} DDL on %s for %s: %s", ddl.Connection, s.inSink(ddl.Table), span(ddl.Seconds), oneLine(ddl.Statement)),
 		Evidence: evidence{"table": ddl.Table, "connection": ddl.Connection, "statement": ddl.Statement, "own": ddl.Own, "seconds": ddl.Seconds}.
 			saying("%s rows/s applied meanwhile", whole(seen.rate(func(x *sample) float64 { return float64(x.Sink.Applied) }))),
 		Action: fmt.Sprintf("wait for it, or run %s on the sink", cmp.Or(ddl.Cancel, "KILL QUERY "+ddl.Connection)) + noSetting,
 	}
-	if s.hasPassed(seen.last()) {
+	if s.sawEnd(seen.last()) {
 		found.Action = "that DDL no longer holds writes up, so end nothing now" + noSetting
+	} else if t == past {
+		found.Action = mayHaveEnded + noSetting
 	}
 	if ddl.Own {
-		found.Summary = fmt.Sprintf("the task has been replaying the source's DDL on %s for %s, on connection %s: %s",
-			ddl.Table, span(ddl.Seconds), ddl.Connection, oneLine(ddl.Statement))
-		found.Action = "wait for it, since later changes need the new schema; an online schema change tool on the source avoids the stop" + noSetting
+		found.Summary = t.say("the task {has been replaying|replayed} the source's DDL on %s for %s, on connection %s: %s",
+			s.inSink(ddl.Table), span(ddl.Seconds), ddl.Connection, oneLine(ddl.Statement))
+		found.Action = t.say("{wait for it, since later changes need the new schema; |}an online schema change tool on the source avoids the stop") + noSetting
 	}
 	if sinkLockWait(s) != nil && locked(seen.last()) {
 		found.rank = rankContributing
@@ -134,11 +157,38 @@ func sinkMissingIndex(s *stretch) *Finding {
 	scan := seen.last().Sink.Probe.Scan
 	return &Finding{
 		Cause: "sink-missing-index", rank: rankScan, side: sideSink,
-		Summary: fmt.Sprintf("writes scan %s, because no index on the sink finds the rows that change", scan.Table),
+		Summary: s.say("writes {scan|scanned} %s, because no index on the sink {finds|found} the rows that {change|changed}", s.inSink(scan.Table)),
 		Evidence: evidence{"table": scan.Table, "fix": scan.Fix, "writeSeconds": s.writeTime(), "rowsPerWrite": s.batch()}.
 			saying("%s%s", s.workload(), s.againstCalm()),
-		Action: "add the index on the sink: " + strings.TrimSuffix(scan.Fix, ";") + noSetting,
+		Action: s.say("add the index on the sink{|, unless that has been done}: ") + strings.TrimSuffix(scan.Fix, ";") + noSetting,
 	}
+}
+
+// slowTables returns up to three tables on which the sink spent its time. It goes by the statements that the probe saw running,
+// if it saw enough. Otherwise it splits each write's time by rows, which blames the largest table of a write and not the slowest.
+func (s *stretch) slowTables() []string {
+	spent := s.totals(func(x *sample) (seen []metrics.Count) {
+		for _, table := range x.Sink.Probe.Running {
+			seen = append(seen, metrics.Count{Name: table, Amount: 1})
+		}
+		return seen
+	})
+	if len(spent) == 0 || 3*int(spent[0].Amount) < len(s.series) {
+		spent = s.totals(func(x *sample) []metrics.Count {
+			times := []metrics.Count{{Name: x.Sink.Oldest.Table, Amount: int64(1e6 * min(x.Sink.Oldest.Seconds, x.Seconds))}}
+			for _, route := range x.Sink.Routes {
+				times = append(times, metrics.Count{Name: route.Table, Amount: int64(1e6 * route.Seconds)})
+			}
+			return times
+		})
+	}
+	tables := []string{}
+	for _, table := range spent {
+		if table.Name != "" && len(tables) < 3 && 2*table.Amount >= spent[0].Amount {
+			tables = append(tables, table.Name)
+		}
+	}
+	return tables
 }
 
 // sinkSlow reports write time that neither round trips nor the amount written explains.
@@ -156,23 +206,15 @@ func sinkSlow(s *stretch) *Finding {
 	if busy < 2*explained && !slowCommits {
 		return nil
 	}
-	routes := s.totals(func(x *sample) []metrics.Count {
-		spent := []metrics.Count{{Name: x.Sink.Oldest.Table, Amount: int64(1e6 * min(x.Sink.Oldest.Seconds, x.Seconds))}}
-		for _, route := range x.Sink.Routes {
-			spent = append(spent, metrics.Count{Name: route.Table, Amount: int64(1e6 * route.Seconds)})
-		}
-		return spent
-	})
-	var tables []string
-	for _, route := range routes {
-		if route.Name != "" && len(tables) < 3 && 2*route.Amount >= routes[0].Amount {
-			tables = append(tables, route.Name)
-		}
+	tables := s.slowTables()
+	var names []string
+	for _, table := range tables {
+		names = append(names, s.inSink(table))
 	}
-	where := cmp.Or(strings.Join(tables, ", "), "the sink")
+	where := cmp.Or(strings.Join(names, ", "), "the sink")
 	found := &Finding{
 		Cause: "sink-slow", rank: rankSlowSink, side: sideSink,
-		Summary: fmt.Sprintf("writes to %s take %s for %s rows, which the round trip of %s does not explain",
+		Summary: s.say("writes to %s {take|took} %s for %s rows, which the round trip of %s {does|did} not explain",
 			where, span(s.writeTime()), whole(s.batch()), span(s.roundTrip)),
 		Evidence: evidence{
 			"routes": tables, "writeSeconds": s.writeTime(), "commitShare": ratio(commit, busy),
@@ -182,7 +224,7 @@ func sinkSlow(s *stretch) *Finding {
 	}
 	if s.writes == 0 {
 		oldest := s.last().Sink.Oldest.Seconds
-		found.Summary = fmt.Sprintf("a write to %s has run for %s, and no lock or DDL explains it", where, span(oldest))
+		found.Summary = s.say("a write to %s {has run|ran} for %s, and no lock or DDL {explains|explained} it", where, span(oldest))
 		found.Evidence["text"] = fmt.Sprintf("%.1f of %s busy, and no write finished in %s%s",
 			s.active, units.Counted(s.then.SinkWorkers, "worker"), span(s.seconds), s.againstCalm())
 	}

@@ -7,7 +7,7 @@ const notableWAL = gibibyte
 
 // slotRetention is logRetention for a source with a replication slot. If the slot's size is limited, the risk is losing
 // the slot; if not, it is filling the source's disk.
-func slotRetention(window []sample) *Finding {
+func slotRetention(window []sample, t tense) *Finding {
 	var recent series
 	for i := max(0, len(window)-recentSamples); i < len(window); i++ {
 		if window[i].Source.Log.RetainedBytes > 0 {
@@ -34,14 +34,14 @@ func slotRetention(window []sample) *Finding {
 	}
 	found := &Finding{
 		Cause: "log-retention", rank: rankDataAtRisk,
-		Summary: fmt.Sprintf("the task's slot holds %s of WAL, and the source gives it up beyond %s", size(held), size(limit)),
+		Summary: t.say("the task's slot {holds|held} %s of WAL, and the source {gives it|would give it} up beyond %s", size(held), size(limit)),
 		Action:  "raise the limit on the source now, if its disk has the room, or an import will be needed: " + raise + noSetting,
 	}
 	outlook := "it is not growing"
 	switch {
 	case limit == 0:
 		outlook = fmt.Sprintf("it grows by %s an hour", size(3600*growth))
-		found.Summary = fmt.Sprintf("the task's slot holds %s of WAL, and nothing keeps that from filling the source's disk", size(held))
+		found.Summary = t.say("the task's slot {holds|held} %s of WAL, and nothing {keeps|kept} that from filling the source's disk", size(held))
 		found.Action = "let the task catch up, and watch the source's disk; max_slot_wal_keep_size there would guard it, at the price of " +
 			"an import once it is passed, and `millrace reset` drops the slot"
 	case held >= limit:

@@ -10,6 +10,10 @@ import (
 
 const checkSourceLink = "check the link to the source and its disk and CPU, or run the task nearer to it" + noSetting
 
+// notableFiltered is the bytes per second below which other tables' log cannot be what delays a reader. One that gets less than
+// this is held up by something else.
+const notableFiltered = 128 << 10
+
 func bytesRead(x *sample) float64 { return float64(x.Source.Bytes) }
 
 // readerStarved reports whether the task was behind because its reader waited for the log, from the source or the Store.
@@ -23,13 +27,13 @@ func sourceSlow(s *stretch) *Finding {
 	}
 	read, trip := s.rate(bytesRead), s.median(func(x *sample) float64 { return x.Source.Log.RoundTrip })
 	backlog := s.last().Source.Log.BacklogBytes
-	link := "the source does not answer"
+	link := s.say("the source {does|did} not answer")
 	if trip > 0 {
-		link = fmt.Sprintf("%s of log is still to come; the round trip is %s", size(backlog), span(trip))
+		link = s.say("%s of log {is|was} still to come; the round trip {is|was} %s", size(backlog), span(trip))
 	}
 	return &Finding{
 		Cause: "source-slow", rank: rankSource, side: sideSource,
-		Summary: fmt.Sprintf("the reader waits for the source %s of the time, and gets %s/s", percent(s.sourceWait), size(read)),
+		Summary: s.say("the reader {waits|waited} for the source %s of the time, and {gets|got} %s/s", percent(s.sourceWait), size(read)),
 		Evidence: evidence{"sourceWaitShare": s.sourceWait, "bytesPerSecond": read, "backlogBytes": backlog, "roundTripSeconds": trip}.
 			saying("%s; %.1f of %s busy", link, s.active, units.Counted(s.then.SinkWorkers, "worker")),
 		Action: checkSourceLink,
@@ -40,12 +44,12 @@ func filteredTraffic(s *stretch) *Finding {
 	filtered := s.rate(func(x *sample) float64 { return float64(x.Source.FilteredBytes) })
 	share := ratio(filtered, s.rate(bytesRead))
 	// While the reader is held back, skipping other tables costs the task nothing.
-	if share < 0.5 || s.backPressure >= 0.5 || s.workersBusy() && !s.readerLimited() {
+	if share < 0.5 || filtered < notableFiltered || s.backPressure >= 0.5 || s.workersBusy() && !s.readerLimited() {
 		return nil
 	}
 	tables := s.totals(func(x *sample) []metrics.Count { return x.Source.Filtered })
 	tables = tables[:min(3, len(tables))]
-	summary := percent(share) + " of the log belongs to tables outside the task"
+	summary := s.say("%s of the log {belongs|belonged} to tables outside the task", percent(share))
 	var names []string
 	for _, table := range tables {
 		names = append(names, fmt.Sprintf("%s (%s)", table.Name, size(table.Amount)))

@@ -48,7 +48,7 @@ func waitsForStore(s *stretch) *Finding {
 		last, read := s.where(storeIsAhead).last(), s.rate(bytesRead)
 		return &Finding{
 			Cause: "store-slow", rank: rankSource, side: sideProcess,
-			Summary: fmt.Sprintf("the Store has the log, but its disk gives the reader only %s/s", size(read)),
+			Summary: s.say("the Store {has|had} the log, but its disk {gives|gave} the reader only %s/s", size(read)),
 			Evidence: evidence{
 				"reason": "disk", "storeLatencySeconds": storeLatency(last), "taskLatencySeconds": last.Latency.Total, "bytesPerSecond": read,
 			}.saying("the reader waits %s of the time; the Store is %s behind the source, and the task %s",
@@ -56,7 +56,7 @@ func waitsForStore(s *stretch) *Finding {
 			Action: fasterDisk,
 		}
 	case s.mostly(storeLags):
-		return storeSlow(s.where(storeLags), rankSource)
+		return storeSlow(s.where(storeLags), rankSource, s.tense)
 	default:
 		return nil
 	}
@@ -66,12 +66,12 @@ const fasterDisk = "put the state folder on a faster disk, or stop what else kee
 
 // storeFallsBehind reports a Store that is behind now and is not catching up. It looks at the latest samples and not at
 // an episode, because the Store also reads while its task imports or is paused.
-func storeFallsBehind(window []sample, latest *stretch) *Finding {
+func storeFallsBehind(window []sample, latest *stretch, present *Present) *Finding {
 	recent := latestRun(window, storeLags)
 	if len(recent) < storeSamples || storeLatency(recent.last()) < episodePeak || recent.slope(storeLatency) < -0.1 {
 		return nil
 	}
-	return storeSlow(recent, rankOfStore(latest))
+	return storeSlow(recent, rankOfStore(latest), present.tenseOf(recent.last()))
 }
 
 // rankOfStore puts the state of the Store after the causes of a delay that the task has now.
@@ -83,22 +83,22 @@ func rankOfStore(latest *stretch) rank {
 }
 
 // storeSlow explains samples in all of which the Store lags.
-func storeSlow(lagged series, at rank) *Finding {
+func storeSlow(lagged series, at rank, t tense) *Finding {
 	last := lagged.last()
-	found := &Finding{Cause: "store-slow", rank: at, side: sideSource}
+	found := &Finding{Cause: "store-slow", rank: at, side: sideSource, tense: t}
 	var reason, why string
 	switch {
 	case lagged.mostly(storeIsCutOff):
-		reason, why = "connection", "it has lost its connection to the source"
+		reason, why = "connection", t.say("it {has|had} lost its connection to the source")
 		found.Action = "see why with `millrace logs --level warn`, and restore the source or the link to it" + noSetting
 	case lagged.mostly(storeWritesSlowly):
-		reason, why = "disk", "its disk writes more slowly than the source sends"
+		reason, why = "disk", t.say("its disk {writes|wrote} more slowly than the source {sends|sent}")
 		found.side, found.Action = sideProcess, fasterDisk
 	default:
-		reason, why = "source", "the source or the link to it delivers the log too slowly"
+		reason, why = "source", t.say("the source or the link to it {delivers|delivered} the log too slowly")
 		found.Action = checkSourceLink
 	}
-	found.Summary = fmt.Sprintf("the Store is %s behind the source, because %s", span(storeLatency(last)), why)
+	found.Summary = t.say("the Store {is|was} %s behind the source, because %s", span(storeLatency(last)), why)
 
 	written := lagged.mean(func(x *sample) float64 { return x.Source.Log.BytesPerSecond })
 	trip := lagged.median(func(x *sample) float64 { return x.Source.Log.RoundTrip })
@@ -126,7 +126,7 @@ func storeSlow(lagged series, at rank) *Finding {
 }
 
 // storeFull reports a Store that can write no more now.
-func storeFull(window []sample, latest *stretch) *Finding {
+func storeFull(window []sample, latest *stretch, present *Present) *Finding {
 	var full series
 	for i := max(0, len(window)-fullSamples); i < len(window); i++ {
 		if storeIsFull(&window[i]) {
@@ -136,22 +136,22 @@ func storeFull(window []sample, latest *stretch) *Finding {
 	if len(full) < storeSamples {
 		return nil
 	}
-	store := full.last().Store
+	store, t := full.last().Store, present.tenseOf(&window[len(window)-1])
 	slowest := "task " + store.Slowest
 	if store.Slowest == "" {
 		slowest = "a task that is starting"
 	}
 	reason := "limit"
-	summary := fmt.Sprintf("the Store has reached its limit of %s, and %s still needs its oldest log", size(store.MaxBytes), slowest)
+	summary := t.say("the Store {has|had} reached its limit of %s, and %s still {needs|needed} its oldest log", size(store.MaxBytes), slowest)
 	action := "let " + slowest + " catch up, which makes room; a longer backlog needs a higher store.maxSize in the task file, and the free disk for it"
 	if store.Full != metrics.StoreAtLimit {
 		reason = "disk"
-		summary = fmt.Sprintf("the Store cannot write to its disk (%s), and %s needs the oldest log", oneLine(store.Full), slowest)
+		summary = t.say("the Store {cannot|could not} write to its disk (%s), and %s {needs|needed} the oldest log", oneLine(store.Full), slowest)
 		action = "make room on the state folder's disk, or repair it; the Store then goes on by itself" + noSetting
 	}
 	return &Finding{
-		Cause: "store-full", rank: rankOfStore(latest), side: sideProcess, Action: action,
-		Summary: summary + ", so newer log is safe only for as long as the source keeps it",
+		Cause: "store-full", rank: rankOfStore(latest), side: sideProcess, Action: action, tense: t,
+		Summary: summary + t.say(", so newer log {is|was} safe only for as long as the source {keeps|kept} it"),
 		Evidence: evidence{
 			"reason": reason, "bytes": store.Bytes, "maxBytes": store.MaxBytes, "slowest": store.Slowest, "tasks": store.Tasks,
 			"storeLatencySeconds": store.LatencySeconds,

@@ -20,10 +20,13 @@ type stretch struct {
 	series
 	episode episode
 	window  []sample
+	present *Present
 	// calm is the samples before the episode in which the task kept up.
 	calm series
-	// then is the settings at the end of the stretch, and now is the settings at the end of the window.
+	// then is the settings at the end of the stretch, and now is the present settings.
 	then, now *settings.Values
+	// tense is past once the episode or the window has ended.
+	tense
 
 	seconds float64
 	// Shares of the reader's time: waiting for the source, decoding, and held back by later stages.
@@ -37,8 +40,9 @@ type stretch struct {
 }
 
 // newStretch takes the last count samples of an episode.
-func newStretch(window []sample, e episode, count int) *stretch {
-	s := &stretch{episode: e, window: window, now: &window[len(window)-1].Settings}
+func newStretch(window []sample, e episode, count int, present *Present) *stretch {
+	s := &stretch{episode: e, window: window, present: present, now: &present.Settings}
+	s.tense = present.tenseOf(&window[len(window)-1]) || tense(!s.ongoing())
 	for i := e.end - 1; i >= e.first && len(s.series) < count; i-- {
 		if behind(&window[i]) {
 			s.series = append(s.series, &window[i])

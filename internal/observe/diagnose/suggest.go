@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"math/bits"
 
@@ -24,11 +25,11 @@ const (
 
 	// Suggesting more than manyWorkers adds a warning, and mostWorkers is the maximum for one node.
 	manyWorkers, mostWorkers = 20, 32
-	// workerBytes is the memory that one more worker needs for its statements and its connection.
-	workerBytes = 32 * mebibyte
 	// limitPerBound is the ratio of the memory limit to the byte budget.
 	limitPerBound = 4
 )
+
+const changedSince = "the settings have been changed since; no other setting will help"
 
 // Suggestion is a change of one setting. Values are int64, with sizes in bytes, or bool for a switch.
 type Suggestion struct {
@@ -40,9 +41,15 @@ type Suggestion struct {
 // plan collects suggested changes to the present settings. It omits changes that have already been made, and settings
 // that this build lacks.
 type plan struct {
-	now     *settings.Values
-	changes []Suggestion
+	// then is the settings under which the trouble arose.
+	then, now *settings.Values
+	changes   []Suggestion
+	// overruled is set if a setting has since been moved the other way. That may have been the fix for something else, and the
+	// plan's changes depend on each other, so it makes none.
+	overruled bool
 }
+
+func (s *stretch) plan() plan { return plan{then: s.then, now: s.now} }
 
 func (p *plan) raise(key string, to int64) { p.move(key, to, 1) }
 
@@ -58,7 +65,9 @@ func (p *plan) move(key string, to, direction int64) {
 		to = min(max(to, setting.Min), setting.Max)
 	}
 	switch {
-	case (to-from)*direction <= 0:
+	case p.overruled || (to-from)*direction <= 0:
+	case (from-setting.Get(p.then))*direction < 0:
+		p.changes, p.overruled = nil, true
 	case setting.Kind == settings.Switch:
 		p.changes = append(p.changes, Suggestion{key, from != 0, to != 0})
 	default:
@@ -66,10 +75,38 @@ func (p *plan) move(key string, to, direction int64) {
 	}
 }
 
-// raiseMemory raises the limit, and gives buffers their quarter of it.
-func (p *plan) raiseMemory(limit int64) {
+// raiseLimit raises the memory limit as far as there is room, and returns the limit that results.
+func (p *plan) raiseLimit(limit int64) int64 {
+	limit = min(limit, cmp.Or(p.now.MostMemory, limit)/mebibyte*mebibyte)
 	p.raise(keyMemoryLimit, limit)
-	p.raise(keyMemoryBound, max(limit, p.now.MemoryLimit)/limitPerBound)
+	return max(limit, p.now.MemoryLimit)
+}
+
+// enlargeBuffers makes the byte budget four times as large, as far as there is room, and returns the action.
+func (p *plan) enlargeBuffers() string {
+	limit := max(p.then.MemoryLimit, 4*limitPerBound*p.then.MemoryBound)
+	p.raise(keyMemoryBound, p.raiseLimit(limit)/limitPerBound)
+	return p.memoryAction(limit, "give buffers a quarter of memory")
+}
+
+// memoryAction is action for a plan that wanted a memory limit. If there is no room for that, it says where to get it.
+func (p *plan) memoryAction(wanted int64, advice string) string {
+	switch {
+	case len(p.changes) > 0 || p.now.MostMemory == 0 || wanted <= p.now.MostMemory:
+		return p.action("%s", advice)
+	case p.now.ServerMemory > 0:
+		return p.largerServer()
+	default:
+		return "give the machine or the container more memory than its " + size(p.now.MostMemory) + ", then raise coordinator.memoryLimit to match"
+	}
+}
+
+// largerServer is the advice when a server's memory is short. A task's own limit only divides that memory.
+func (p *plan) largerServer() string {
+	if p.now.ServerMemory > p.then.ServerMemory {
+		return changedSince
+	}
+	return "restart the server with a --memory-limit above the " + size(p.now.ServerMemory) + " that its tasks share, or move tasks off it" + noSetting
 }
 
 // raiseBatches makes writes larger, and the dispatcher large enough to fill them.
@@ -92,7 +129,7 @@ func (p *plan) feed(batch, workers int) {
 // action returns the formatted advice, or says that the settings have already been changed.
 func (p *plan) action(format string, args ...any) string {
 	if len(p.changes) == 0 {
-		return "the settings have been changed since; no other setting will help"
+		return changedSince
 	}
 	return fmt.Sprintf(format, args...)
 }

@@ -14,34 +14,83 @@ var sideNames = map[string]string{
 	sideSource: "the source", sideDispatcher: "the dispatcher", sideSink: "the sink", sideProcess: "the process itself",
 }
 
-func verdict(samples []sample, latest *stretch, report *Report) string {
+// verdict sums a report up. stretches are the judged ones, with the latest first.
+func verdict(samples []sample, stretches []*stretch, present *Present, report *Report) string {
 	if len(samples) == 0 {
 		return "There are no samples in this window: the task was not running then, or its history has expired."
 	}
+	var latest *stretch
+	if len(stretches) > 0 {
+		latest = stretches[0]
+	}
 	last := &samples[len(samples)-1]
+	atEnd := present.tenseOf(last)
 	gaps := gapsIn(samples, report.Window.End)
 	sentences := slices.Clone(gaps)
 	if latest == nil || !latest.ongoing() {
-		sentences = append(sentences, presentState(samples))
+		sentences = append(sentences, presentState(samples, atEnd))
 	}
+	stated := last.Latency.Total
 	switch {
 	case latest != nil && latest.ongoing():
-		sentences = append(sentences, fmt.Sprintf("The task is %s behind and %s.",
-			span(max(last.Latency.Total, blockedFor(last))), trend(latest)))
+		stated = delay(last)
+		sentences = append(sentences, atEnd.say("The task {is|was} %s behind and %s.", span(stated), trend(latest)))
 	case latest != nil:
+		stated = latest.episode.peak + latest.last().Sink.Partitioning.Interval
 		sentences = append(sentences, fmt.Sprintf("It was up to %s behind between %s and %s.",
-			span(latest.episode.peak+latest.last().Sink.Partitioning.Interval), clock(samples[latest.episode.first].Time), clock(latest.last().Time)))
+			span(stated), clock(samples[latest.episode.first].Time), clock(latest.last().Time)))
 	}
+	if atEnd == past && !hasEnded(last) && !stoppedEarly(last, report.Window.End) {
+		sentences = slices.Insert(sentences, len(gaps), "This window ended at "+clock(last.Time)+".")
+	}
+	spike := worstSpike(samples, stretches, stated)
 	switch {
 	case len(report.Findings) > 0:
-		sentences = append(sentences, fmt.Sprintf("Look at %s: the first cause is %s.", sideNames[report.Bottleneck], report.Findings[0].Cause))
+		first := &report.Findings[0]
+		sentences = append(sentences, first.tense.say("Look at %s: the first cause {is|was} %s.", sideNames[report.Bottleneck], first.Cause))
 	case latest != nil:
-		sentences = append(sentences, fmt.Sprintf("Wait times point to %s, but no single cause stands out.", sideNames[report.Bottleneck]))
-	case len(gaps) > 0:
+		sentences = append(sentences, latest.say("Wait times {point|pointed} to %s, but no single cause {stands|stood} out.", sideNames[report.Bottleneck]))
+	case len(gaps) > 0 || spike != "":
 	case showsHealth(samples):
-		sentences = append(sentences, "Nothing is wrong.")
+		sentences = append(sentences, atEnd.say("Nothing {is|was} wrong."))
 	}
-	return strings.Join(sentences, " ")
+	return strings.TrimSpace(strings.Join(append(sentences, spike), " "))
+}
+
+// delay is how far behind a sample was, also during an import.
+func delay(x *sample) float64 { return max(x.Latency.Total, blockedFor(x)) }
+
+// worstSpike describes the window's highest delay, if that is clearly above the one that the verdict has stated. It looks at
+// every sample, as the chart does, since a pause or a short spike is no episode.
+func worstSpike(samples []sample, stretches []*stretch, stated float64) string {
+	at := 0
+	for i := range samples {
+		if delay(&samples[i]) > delay(&samples[at]) {
+			at = i
+		}
+	}
+	worst := &samples[at]
+	if delay(worst)-worst.Sink.Partitioning.Interval < hiccupPeak || delay(worst) < 1.05*stated {
+		return ""
+	}
+	var why string
+	switch {
+	case paused(worst):
+		why = ", while the task was paused"
+	case capped(worst):
+		why = ", under the task's own rate cap"
+	case len(stretches) > 0:
+		if s := stretches[len(stretches)-1]; s.episode.first <= at && at < s.episode.end {
+			if causes := ranked(judge(s)); len(causes) > 0 {
+				why = "; its first cause was " + causes[0].Cause
+			}
+		}
+	}
+	return fmt.Sprintf("The worst delay in this window was %s, at %s%s.", span(delay(worst)), clock(worst.Time), why)
+}
+
+func stoppedEarly(last *sample, end time.Time) bool {
+	return end.Sub(last.Time).Seconds() >= gapSeconds
 }
 
 // gapsIn describes the gaps in the samples: the latest freeze, and any gap at the end of the window.
@@ -52,20 +101,20 @@ func gapsIn(samples []sample, end time.Time) (sentences []string) {
 			break
 		}
 	}
-	if last := samples[len(samples)-1].Time; end.Sub(last).Seconds() >= gapSeconds {
+	if last := &samples[len(samples)-1]; stoppedEarly(last, end) {
 		sentences = append(sentences, fmt.Sprintf(
-			"There are no samples after %s: the task had stopped, or was frozen. What follows is as of then.", clock(last)))
+			"There are no samples after %s: the task had stopped, or was frozen. What follows is as of then.", clock(last.Time)))
 	}
 	return sentences
 }
 
-func presentState(samples []sample) string {
+func presentState(samples []sample, t tense) string {
 	x := &samples[len(samples)-1]
 	switch {
 	case x.State == metrics.Failed:
 		return "The task has failed."
 	case paused(x):
-		return fmt.Sprintf("The task is paused, %s behind; resume it to go on.", span(x.Latency.Total))
+		return t.say("The task {is|was} paused, %s behind{; resume it to go on|}.", span(x.Latency.Total))
 	case capped(x) && !hasEnded(x):
 		var caps []string
 		if rate := x.Settings.RecordsPerSecond; rate > 0 {
@@ -74,24 +123,26 @@ func presentState(samples []sample) string {
 		if rate := x.Settings.BytesPerSecond; rate > 0 {
 			caps = append(caps, "coordinator.throttleIOPS="+spell("coordinator.throttleIOPS", rate))
 		}
-		return fmt.Sprintf("The task is held by its own rate cap (%s), %s behind; 0 lifts a cap.",
+		return t.say("The task {is|was} held by its own rate cap (%s), %s behind; 0 lifts a cap.",
 			strings.Join(caps, ", "), span(x.Latency.Total))
 	case x.State == metrics.Idle:
-		return "The task is caught up and idle."
+		return t.say("The task {is|was} caught up and idle.")
 	case x.State == metrics.Importing:
-		text, _ := importState(samples)
+		text, _ := importState(samples, t)
 		return text
-	case x.State == metrics.Stopped || x.State == metrics.Disconnected:
-		return fmt.Sprintf("The task is %s.", x.State)
+	case x.State == metrics.Stopped:
+		return "The task is stopped."
+	case x.State == metrics.Disconnected:
+		return t.say("The task {is|was} disconnected.")
 	case x.Behind != nil:
-		return tableBehind(x)
+		return tableBehind(x, t)
 	case lag(x) >= episodePeak || x.State == metrics.Stalled && x.Latency.Total >= episodePeak:
-		return fmt.Sprintf("The task is %s behind, but has not been for long enough to judge.", span(x.Latency.Total))
+		return t.say("The task {is|was} %s behind, but {has|had} not been for long enough to judge.", span(x.Latency.Total))
 	case x.Sink.Partitioning.Interval > 0:
-		return fmt.Sprintf("The task is keeping up, at %s rows/s; rows wait for a flush interval of %s.",
+		return t.say("The task {is|was} keeping up, at %s rows/s; rows {wait|waited} for a flush interval of %s.",
 			whole(ratio(float64(taken(x)), x.Seconds)), span(x.Sink.Partitioning.Interval))
 	default:
-		return fmt.Sprintf("The task is keeping up, at %s rows/s.", whole(ratio(float64(x.Sink.Applied), x.Seconds)))
+		return t.say("The task {is|was} keeping up, at %s rows/s.", whole(ratio(float64(x.Sink.Applied), x.Seconds)))
 	}
 }
 
@@ -112,8 +163,8 @@ func trend(s *stretch) string {
 func (r Report) Text(setCommand string) string {
 	var out strings.Builder
 	fmt.Fprintln(&out, r.Verdict)
-	fmt.Fprintf(&out, "Window: %s to %s, %s\n",
-		r.Window.Start.Local().Format(time.DateTime), r.Window.End.Local().Format(time.DateTime), units.Counted(r.Samples, "sample"))
+	fmt.Fprintf(&out, "Window: %s %s to %s %s, %s\n", r.Window.Start.Local().Format(time.DateOnly), clock(r.Window.Start),
+		r.Window.End.Local().Format(time.DateOnly), clock(r.Window.End), units.Counted(r.Samples, "sample"))
 	for _, finding := range r.Findings {
 		out.WriteString("\n" + finding.Text(setCommand))
 	}

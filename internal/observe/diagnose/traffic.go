@@ -45,11 +45,11 @@ func largeTransaction(s *stretch) *Finding {
 	}
 	found := &Finding{
 		Cause: "large-transaction", rank: rankTraffic, side: sideSource,
-		Summary: fmt.Sprintf("one transaction on %s at %s holds %s of log, and all later changes wait for it",
+		Summary: s.say("one transaction on %s at %s {holds|held} %s of log, and all later changes {wait|waited} for it",
 			cmp.Or(t.Table, "the source"), t.Position, size(t.Bytes)),
 		Evidence: evidence{"table": t.Table, "position": t.Position, "bytes": t.Bytes, "rows": t.Rows, "rowsPerSecond": s.applied}.
 			saying("%s of its rows read so far; %s rows/s applied", whole(t.Rows), whole(s.applied)),
-		Action: "wait, since the task catches up once it is through; on the source, commit such work in pieces" + noSetting,
+		Action: s.say("{wait, since the task catches up once it is through; |}on the source, commit such work in pieces") + noSetting,
 	}
 	if s.slowBySettings() && t.Rows < hugeRows && t.Bytes < hugeBytes {
 		found.rank = rankContributing
@@ -82,15 +82,15 @@ func changeSurge(s *stretch) *Finding {
 		return rows
 	})
 	figures := evidence{"peakBytesPerSecond": peak, "usualBytesPerSecond": usual, "readBytesPerSecond": read, "rowsPerSecond": s.applied}
-	if len(tables) > 0 {
-		summary += "; most changes are to " + tables[0].Name
+	if len(tables) > 0 && 2*float64(tables[0].Amount) > s.rows {
+		summary += s.say("; most changes {are|were} to %s", tables[0].Name)
 		figures["table"] = tables[0].Name
 	}
 	found := &Finding{
 		Cause: "change-surge", rank: rankBurst, side: sideSource, Summary: summary,
 		Evidence: figures.saying("the task reads %s/s and applies %s rows/s; %s of log is still to come",
 			size(read), whole(s.applied), size(s.last().Source.Log.BacklogBytes)),
-		Action: "wait, since the task catches up once the burst ends, or spread such work out on the source" + noSetting,
+		Action: s.say("{wait, since the task catches up once the burst ends, or |}spread such work out on the source") + noSetting,
 	}
 	// On an idle source, any load looks like a surge. Rank it as the main cause only if the task had kept up with
 	// steady traffic, or is going as fast as the machine allows.
@@ -127,8 +127,8 @@ func ddlSurge(s *stretch) *Finding {
 	}
 	return &Finding{
 		Cause: "change-surge", rank: rankTraffic, side: sideSource,
-		Summary:  fmt.Sprintf("a burst of %s DDL statements outran the task; each one stops all writes", whole(statements)),
+		Summary:  s.say("a burst of %s DDL statements outran the task; each one {stops|stopped} all writes", whole(statements)),
 		Evidence: evidence{"ddls": statements, "barrierShare": stopped}.saying("writes were stopped for DDL %s of the time", percent(stopped)),
-		Action:   "wait, since the task catches up once the burst ends, or exclude short-lived tables from the task" + noSetting,
+		Action:   s.say("{wait, since the task catches up once the burst ends, or |}exclude short-lived tables from the task") + noSetting,
 	}
 }

@@ -33,7 +33,7 @@ func thrashing(x *sample) bool { return x.Sink.Partitioning.Values > x.Sink.Part
 
 // partitionThrash reports a warehouse table with more partitions than buffers. It looks at the whole window, because
 // small files slow down queries even while the task keeps up.
-func partitionThrash(window []sample, latest *stretch) *Finding {
+func partitionThrash(window []sample, latest *stretch, present *Present) *Finding {
 	var crowded series
 	var worst, flushes metrics.Partitioning
 	counting := false
@@ -64,9 +64,10 @@ func partitionThrash(window []sample, latest *stretch) *Finding {
 		flushed = fmt.Sprintf("%s parts a flush; flushes: %d by interval, %d by size, %d at a barrier, %d at the end",
 			whole(perFlush), flushes.TimedFlushes, flushes.FullFlushes, flushes.BarrierFlushes, flushes.FinalFlushes)
 	}
+	t := present.tenseOf(crowded.last())
 	found := &Finding{
-		Cause: "partition-thrash", rank: rankContributing, side: sideSink,
-		Summary: fmt.Sprintf("%s of %s takes %s values in a flush interval, and there are buffers for %s",
+		Cause: "partition-thrash", rank: rankContributing, side: sideSink, tense: t,
+		Summary: t.say("%s of %s {takes|took} %s values in a flush interval, and there {are|were} buffers for %s",
 			worst.Column, worst.Table, whole(worst.Values), whole(worst.Buffers)),
 		Evidence: evidence{
 			"table": worst.Table, "column": worst.Column, "values": worst.Values, "buffers": worst.Buffers,
@@ -76,16 +77,16 @@ func partitionThrash(window []sample, latest *stretch) *Finding {
 		}.saying("%s spilled to disk in %s; %s",
 			size(flushes.SpilledBytes), span(crowded.sum(func(x *sample) float64 { return x.Seconds })), flushed),
 	}
-	found.Suggest, found.Action = thrashAdvice(&window[len(window)-1], worst.Values)
+	found.Suggest, found.Action = thrashAdvice(plan{then: &crowded.last().Settings, now: &present.Settings}, worst.Values)
 	if latest != nil && !latest.readerLimited() && slices.ContainsFunc(latest.series, thrashing) {
 		found.rank = rankScan
 	}
 	return found
 }
 
-func thrashAdvice(last *sample, values int64) ([]Suggestion, string) {
+func thrashAdvice(p plan, values int64) ([]Suggestion, string) {
 	const coarser = "give sink.partitionBy fewer values, such as the day of a time, for fewer and larger files"
-	p, buffers := plan{now: &last.Settings}, powerOfTwo(values)
+	buffers := powerOfTwo(values)
 	switch {
 	case int64(p.now.MaxOpenPartitions) >= values:
 		return nil, "sink.maxOpenPartitions has been raised since; " + coarser

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 	"time"
 
@@ -50,7 +51,26 @@ func whole[N int | int64 | float64](n N) string { return humanize.Comma(int64(ma
 
 func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*min(share, 1)) }
 
-func clock(t time.Time) string { return t.Local().Format(time.TimeOnly) }
+func clock(t time.Time) string { return t.Local().Format(time.TimeOnly) + " " + zone(t) }
+
+// zone gives this machine's offset from UTC. A name such as CST or IST would stand for several.
+func zone(t time.Time) string { return "UTC" + strings.TrimSuffix(t.Local().Format("Z07:00"), "Z") }
+
+// tense says whether a trouble goes on or is over.
+type tense bool
+
+const past tense = true
+
+var verbForms = regexp.MustCompile(`\{([^{|}]*)\|([^{|}]*)\}`)
+
+// say is fmt.Sprintf for a format that gives its verbs as {present|past}.
+func (t tense) say(format string, args ...any) string {
+	form := "$1"
+	if t == past {
+		form = "$2"
+	}
+	return fmt.Sprintf(verbForms.ReplaceAllString(format, form), args...)
+}
 
 // oneLine shortens a statement or a message to fit in a sentence.
 func oneLine(text string) string {

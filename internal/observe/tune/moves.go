@@ -16,7 +16,7 @@ const (
 type reading struct {
 	seconds, busy, commit, roundTrips float64
 	full, starved, sourceWait, cpu    float64
-	applied, rows, writes             int64
+	applied, rows, writes, resident   int64
 	importing                         bool
 }
 
@@ -36,6 +36,7 @@ func (r *reading) add(s *metrics.Sample) {
 	}
 	r.rows += s.Sink.Rows
 	r.writes += s.Sink.Writes
+	r.resident = max(r.resident, s.Process.ResidentBytes)
 	r.importing = s.State == metrics.Importing
 }
 
@@ -63,14 +64,18 @@ func moves(r reading, values *settings.Values) []move {
 	overhead := (r.commit + r.roundTrips) / r.busy
 	spareCPU := r.cpu/r.seconds < 0.9
 	fullBatches := float64(r.rows)/float64(r.writes) > 0.5*float64(values.MaxBatchSize)
+	// On a server, the memory of further workers would be taken from other tasks.
+	mayDouble := func(workers int) bool {
+		return values.ServerMemory == 0 || values.HasRoomForWorkers(min(workers, mostWorkers-workers), r.resident)
+	}
 
 	offer(!r.importing && fullBatches && (overhead > 0.2 || values.MaxBatchSize < 256),
 		"coordinator.shuffleMaxBatchSize", values.MaxBatchSize, 4, mostBatch, "batches are full, and each pays for a commit and a round trip")
-	offer(utilisation > 0.7 && (spareCPU || overhead > 0.5),
+	offer(utilisation > 0.7 && (spareCPU || overhead > 0.5) && mayDouble(values.SinkWorkers),
 		"sink.workerNum", values.SinkWorkers, 2, mostWorkers, "all workers are busy")
 	offer(r.full/r.seconds > 0.3 && (r.starved/r.seconds > 0.2 || utilisation < 0.7 || !fullBatches),
 		"coordinator.maxRecordCapacity", values.MaxRecordCapacity, 4, mostCapacity, "the dispatcher is full, yet has too little to write")
-	offer(r.importing && spareCPU && utilisation < 0.7 && r.sourceWait/r.seconds > 0.6*float64(values.SourceWorkers),
+	offer(r.importing && spareCPU && utilisation < 0.7 && r.sourceWait/r.seconds > 0.6*float64(values.SourceWorkers) && mayDouble(values.SourceWorkers),
 		"source.workerNum", values.SourceWorkers, 2, mostWorkers, "the readers wait for the source, and the workers for them")
 	return list
 }

@@ -19,6 +19,7 @@ type plant struct {
 	parallel          int
 	latency           float64
 	moves             int
+	serverMemory      int64
 	now               time.Time
 	log               bytes.Buffer
 	tuner             *tune.Tuner
@@ -38,6 +39,7 @@ func (p *plant) Get() *settings.Values {
 		}
 	}
 	values, _ := all.Resolve()
+	values.ServerMemory = p.serverMemory
 	return &values
 }
 
@@ -87,6 +89,14 @@ func TestKeepsWhatHelpsAndTakesBackTheRest(t *testing.T) {
 	before := p.moves
 	if p.run(3600, nil); p.moves-before > 20 {
 		t.Errorf("%d moves in an hour with nothing to gain", p.moves-before)
+	}
+}
+
+func TestAddsOnlyTheWorkersThatAServerHasMemoryFor(t *testing.T) {
+	p := newPlant(settings.Pins{"coordinator.shuffleMaxBatchSize": 8})
+	p.tuned["sink.workerNum"], p.serverMemory = 2, 512<<20
+	if p.run(25, func(s *metrics.Sample) { s.Process.ResidentBytes = 400 << 20 }); p.Get().SinkWorkers != 4 {
+		t.Errorf("%d workers, want 4", p.Get().SinkWorkers)
 	}
 }
 

@@ -82,7 +82,9 @@ func NewHost(config Config) (*Host, error) {
 	dir := filepath.Join(config.TaskFactory.StateDir, serverDir)
 	h := &Host{
 		Config: config, lock: flock.New(filepath.Join(dir, "lock")), tasks: map[string]*hosted{},
-		memory: memory{limit: cmp.Or(config.MemoryLimit, settings.Defaults().MemoryLimit), tasks: map[string]*settings.Control{}},
+		memory: memory{
+			limit: cmp.Or(config.MemoryLimit, settings.Defaults().MemoryLimit), log: config.Log, tasks: map[string]*settings.Control{},
+		},
 	}
 	var locked bool
 	err := os.MkdirAll(dir, 0o700)

@@ -18,7 +18,6 @@ import (
 	"millrace/internal/lib/units"
 	"millrace/internal/lib/version"
 	"millrace/internal/metrics"
-	"millrace/internal/observe/diagnose"
 	"millrace/internal/observe/history"
 	"millrace/internal/task/statedir"
 )
@@ -72,7 +71,7 @@ func (l *Local) Bundle(ctx context.Context, span Span, zip bool) ([]byte, error)
 }
 
 func (l *Local) gatherBundle(window metrics.Window) ([]bundleFile, error) {
-	store, status, report := l.folder.History(), l.folder.Status(), diagnose.Diagnose(window)
+	store, status, report := l.folder.History(), l.folder.Status(), l.diagnose(window)
 	entries, logErr := store.Log(history.LogFilter{Start: window.Start, End: window.End, Level: slog.LevelDebug})
 	failovers, failoverErr := store.Failovers(time.Time{}, time.Time{})
 	run, _ := store.LastRun()

@@ -124,7 +124,7 @@ func (l *Local) Diagnose(ctx context.Context, span Span) (Diagnosis, error) {
 	}
 	defer done()
 	window, notes, err := l.window(span)
-	return Diagnosis{diagnose.Diagnose(window), notes}, err
+	return Diagnosis{l.diagnose(window), notes}, err
 }
 
 func (l *Local) window(span Span) (window metrics.Window, notes []string, err error) {
@@ -165,5 +165,5 @@ func (l *Local) whereSamplesAre() string {
 		return "no run of task " + l.folder.Name() + " is on record"
 	}
 	return fmt.Sprintf("the latest run was recorded from %s to %s",
-		run.Started.Local().Format(time.DateTime), run.Alive.Local().Format(time.DateTime))
+		run.Started.Local().Format(time.DateTime+" Z07:00"), run.Alive.Local().Format(time.DateTime+" Z07:00"))
 }

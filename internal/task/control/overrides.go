@@ -59,7 +59,11 @@ func (l *Local) Set(ctx context.Context, values map[string]string) (Settings, er
 		} else {
 			overrides.Yield(written.Pins, written.Text)
 		}
-		return Assign(overrides, against, values)
+		pinnedBefore := overrides.Over(against.Pins).Memory()
+		if err := Assign(overrides, against, values); err != nil {
+			return err
+		}
+		return l.checkMemory(pinnedBefore, overrides.Over(against.Pins).Memory())
 	})
 	if err != nil {
 		return Settings{}, err
@@ -141,11 +145,8 @@ func (l *Local) writtenNow() taskfile.Written {
 func (l *Local) listSettings(written taskfile.Written) Settings {
 	folder := l.folder
 	result := Settings{Name: folder.Name(), Running: folder.Running()}
-	overrides, _ := folder.RuntimeOverrides() // a run ignores a damaged file too
-	overrides.Yield(written.Pins, written.Text)
-	control := settings.NewControl(written.Pins)
-	_ = control.Override(overrides.RuntimeOverrides) // fails only if the task file's own values conflict; those are then listed
-	result.Settings = append(control.List(), taskfile.ListSelection(written, overrides.RuntimeOverrides)...)
+	control, overrides := l.storedSettings(written)
+	result.Settings = append(control.List(), taskfile.ListSelection(written, overrides)...)
 	if result.Running {
 		for _, live := range folder.Applied().Settings {
 			if i := slices.IndexFunc(result.Settings, func(c settings.Current) bool { return c.Key == live.Key }); i >= 0 {

@@ -38,6 +38,8 @@ type Applied struct {
 
 	Written  taskfile.Written   `json:"written"`
 	Settings []settings.Current `json:"settings"`
+	// Values has the same settings exactly, and the room that there is for memory.
+	Values settings.Values `json:"values,omitzero"`
 }
 
 // RuntimeOverrides returns the runtime overrides. They are empty if there is an error.
@@ -180,7 +182,7 @@ func (h *OverrideWatcher) poll() {
 	}
 	// The list includes the tuner's changes. A failed write is retried at the next poll; the status publisher logs a
 	// full disk.
-	h.applied.Settings = h.control.List()
+	h.applied.Settings, h.applied.Values = h.control.List(), *h.control.Get()
 	if !reflect.DeepEqual(h.applied, h.reported) && h.folder.writeJSON(appliedFile, h.applied) == nil {
 		h.reported = h.applied
 	}

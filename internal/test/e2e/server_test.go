@@ -108,6 +108,7 @@ func TestAServerKeepsItsTasksApartAndAcrossRestarts(t *testing.T) {
 	s.do(t, "stop", resting.name).expectExit(t, 0)
 	s.do(t, "set", busy.name, "sink.workerNum=3").expectExit(t, 0, "to 3")
 	s.do(t, "set", busy.name).expectExit(t, 0, "200MiB")
+	s.do(t, "set", busy.name, "coordinator.memoryLimit=4GiB").expectExit(t, 2, "room for 300 MiB", "--memory-limit")
 
 	broken.awaitSame(t, s.process)
 	sink.exec(t, "ALTER TABLE t MODIFY v TINYINT")

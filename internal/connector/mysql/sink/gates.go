@@ -113,7 +113,10 @@ func (s *session) Run(ctx context.Context, statements []sqlsink.Statement) ([]in
 	} else if s.pool.checks != nil {
 		send = s.sendChecked
 	}
-	if g == nil || s.entered {
+	if g == nil {
+		return s.sendWatched(ctx, statements, send)
+	}
+	if s.entered {
 		return send(ctx, statements)
 	}
 	s.entered = true

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"millrace/internal/connector/mysql/conn"
 	"millrace/internal/record"
@@ -142,8 +141,8 @@ func (s *Sink) metadataLocks(ctx context.Context, threads []thread) (locks []met
 		rows, _ = s.server.Query(ctx, "SELECT thread_id, 'TABLE', SUBSTRING(lock_mode, 5), table_schema, table_name, 'GRANTED' "+
 			"FROM information_schema.metadata_lock_info WHERE lock_type = 'Table metadata lock'")
 		for _, t := range threads {
-			if table, found := s.tableIn(t.statement); found && t.own && t.state == "Waiting for table metadata lock" {
-				locks = append(locks, metadataLock{connection: t.id, kind: "TABLE", mode: "SHARED_WRITE", object: table, pending: true})
+			if table := s.TableIn(t.statement); table != nil && t.own && t.state == "Waiting for table metadata lock" {
+				locks = append(locks, metadataLock{connection: t.id, kind: "TABLE", mode: "SHARED_WRITE", object: s.dialect.name(table.TableName), pending: true})
 			}
 		}
 	}
@@ -153,17 +152,6 @@ func (s *Sink) metadataLocks(ctx context.Context, threads []thread) (locks []met
 		})
 	}
 	return locks
-}
-
-// tableIn returns the sink's table that one of the task's own statements names first.
-func (s *Sink) tableIn(statement string) (name record.TableName, found bool) {
-	first := len(statement)
-	for table := range s.Written() {
-		if at := strings.Index(statement, s.dialect.Table(table.TableName)); at >= 0 && at < first {
-			first, name, found = at, s.dialect.name(table.TableName), true
-		}
-	}
-	return name, found
 }
 
 // howToFindHolder is the advice for a lock whose holder the task cannot name.

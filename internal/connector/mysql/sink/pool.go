@@ -48,6 +48,7 @@ type pool struct {
 	gates *gates
 	// checks is nil unless the server can turn CHECK constraints off, which only MariaDB can.
 	checks *checkSorter
+	watch  tableWatch
 	// laxTables maps a Statement's Table to whether it is written with strict checks off.
 	laxTables sync.Map
 	// looseTables has the Table of each Statement that writes to a table with a key that is looser than the source's.
@@ -72,6 +73,8 @@ type session struct {
 	entered bool
 	// used is set once a transaction has ended.
 	used bool
+	// took is how long the session's last script ran.
+	took time.Duration
 	// patient is set while the session sends its statements one by one. See lockPatience.
 	patient bool
 }

@@ -43,14 +43,38 @@ func (s *Sink) ProbeSink(ctx context.Context, tables []string, deep bool) (probe
 	if probe.DDL.Connection != "" {
 		_, probe.DDL.Cancel = s.server.HowToKill(probe.DDL.Connection)
 	}
-	if probe.Lock.Table == "" && probe.Lock.Waiters > 0 && len(tables) > 0 {
-		probe.Lock.Table = tables[0]
+	probe.Running = s.runningTables(threads, time.Duration(probe.RoundTrip*float64(time.Second)))
+	if probe.Running != nil {
+		tables = probe.Running
 	}
 	// Describing a table could wait behind the same lock.
 	if probe.Lock.Waiters == 0 && probe.DDL.Table == "" {
 		probe.Scan, err = s.findScan(ctx, tables)
 	}
 	return probe, err
+}
+
+// runningTables returns the table of each statement that the task's connections are running.
+func (s *Sink) runningTables(threads []thread, roundTrip time.Duration) (tables []string) {
+	for _, t := range threads {
+		if !t.own || t.statement == "" {
+			continue
+		}
+		if table := s.TableIn(t.statement); table != nil {
+			tables = append(tables, table.String())
+		} else if !s.isHousekeeping(t.statement) && s.ddlOf(t).Table == "" {
+			s.pool.watch.roundTrip.Store(max(1, int64(roundTrip)))
+			return s.pool.watch.running()
+		}
+	}
+	return tables
+}
+
+// isHousekeeping reports whether a statement is one that the task sends around its writes.
+func (s *Sink) isHousekeeping(statement string) bool {
+	verbs := []string{"COMMIT", "ROLLBACK", "DO ", "SET sql_mode", "SET unique_checks", "SELECT GET_LOCK", "SELECT @@"}
+	return strings.Contains(statement, ddl.Quote(s.dialect.bookkeeping)) ||
+		slices.ContainsFunc(verbs, func(verb string) bool { return strings.HasPrefix(statement, verb) })
 }
 
 func (s *Sink) threads(ctx context.Context) ([]thread, error) {
@@ -129,8 +153,8 @@ func (s *Sink) findBlockers(ctx context.Context, threads []thread) (lock metrics
 	graph.addMetadataWaits(s.metadataLocks(ctx, threads))
 	for _, waiter := range waiters {
 		chain, table := graph.behind(waiter.id), s.ddlOf(waiter).Table
-		if name, found := s.tableIn(waiter.statement); found {
-			table, _ = s.label(name)
+		if written := s.TableIn(waiter.statement); written != nil {
+			table = written.String()
 		}
 		foreign := func(id string) bool {
 			return !slices.ContainsFunc(threads, func(t thread) bool { return t.id == id && t.own })

@@ -80,6 +80,6 @@ func (m *meter) report(t *transaction) {
 	}
 	if t != nil && t.bytes >= largeBytes {
 		figures.SetTransaction(t.start.offset().Txn,
-			metrics.Transaction{Position: t.start.String(), Table: t.table.Name.String(), Bytes: t.bytes, Rows: t.rows})
+			metrics.Transaction{Position: t.start.String(), Table: t.tables.Leader.String(), Bytes: t.bytes, Rows: t.rows})
 	}
 }

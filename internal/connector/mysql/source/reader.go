@@ -2,7 +2,6 @@ package source
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -346,7 +345,8 @@ func (r *reader) keep(e *event, table *mappedTable) error {
 	case e.kind == withheldRows:
 		return connector.ErrNotStored
 	case table != nil:
-		t.table, t.bytes = cmp.Or(t.table, table), t.bytes+int64(len(e.body))
+		t.tables.Add(table.Name, int64(len(e.body)))
+		t.bytes += int64(len(e.body))
 	}
 	// A small event is copied even if it is stable, or its rows would keep a whole chunk in memory.
 	body := e.body

@@ -9,6 +9,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"millrace/internal/connector/mysql/binlog"
+	"millrace/internal/metrics"
+	"millrace/internal/record"
 )
 
 // transaction is one group of events: a transaction, a lone statement, or one phase of an XA transaction.
@@ -20,10 +22,10 @@ type transaction struct {
 	serverID   uint32
 	spool      spool
 	events     uint32
-	// These fields feed the metrics: the commit time on this machine's clock, the first selected table, and the size so
-	// far.
+	// These fields feed the metrics: the commit time on this machine's clock, the selected table with the most bytes,
+	// and the size so far.
 	localTime   time.Time
-	table       *mappedTable
+	tables      metrics.Majority[record.TableName]
 	bytes, rows int64
 	// begun is set when the group runs until a COMMIT. Otherwise its first statement ends it.
 	begun bool

@@ -29,8 +29,13 @@ func (s *Sink) ProbeSink(ctx context.Context, tables []string, deep bool) (probe
 	}
 	probe.DDL = all.runningDDL()
 	probe.Lock, probe.Locked = all.lockWait(probe.DDL), all.lockedTables()
-	if probe.Lock.Table == "" && probe.Lock.Waiters > 0 && len(tables) > 0 {
-		probe.Lock.Table = tables[0]
+	for _, b := range all {
+		if b.writes != "" {
+			probe.Running = append(probe.Running, b.writes)
+		}
+	}
+	if probe.Running != nil {
+		tables = probe.Running
 	}
 	// Inspecting a table waits behind a lock on it, even one that is taken only now.
 	if probe.Lock.Waiters == 0 && !slices.ContainsFunc(all, func(b *backend) bool { return b.bars != "" }) {

@@ -45,6 +45,9 @@ type backend struct {
 	// wants is the table that the backend waits for. bars is a table on which it holds or awaits a lock that blocks
 	// writes, and mode is that lock's mode.
 	wants, bars, mode string
+	// writes is the table of the statement that one of the task's own backends is running. A wait for another transaction's
+	// new row has no wants.
+	writes string
 }
 
 type backends []*backend
@@ -78,6 +81,11 @@ func (s *Sink) backends(ctx context.Context) (all backends, err error) {
 			}
 			if slices.Contains(writeBlockers, lock[3]) {
 				b.bars, b.mode = label, lock[3]
+			}
+		}
+		if b.own && b.state == "active" {
+			if table := s.TableIn(b.query); table != nil {
+				b.writes = table.String()
 			}
 		}
 		all = append(all, b)
@@ -120,7 +128,7 @@ func (all backends) lockWait(running metrics.DDL) (lock metrics.Lock) {
 		lock.Waiters, lock.Seconds = lock.Waiters+1, max(lock.Seconds, b.seconds)
 		for _, head := range all.heads(b) {
 			if holder == nil && !head.own && head.pid != running.Connection {
-				holder, lock.Table = head, cmp.Or(b.wants, head.bars)
+				holder, lock.Table = head, cmp.Or(b.wants, b.writes, head.bars)
 			}
 		}
 	}

@@ -46,9 +46,7 @@ func (st *stream) addChange(ctx context.Context, data []byte, lsn uint64) error 
 		return nil
 	}
 	st.open.bytes += int64(len(data))
-	if st.open.table == "" {
-		st.open.table = t.label
-	}
+	st.open.tables.Add(t.label, int64(len(data)))
 	if partition != nil && t.table.Key() != nil && partition.ReplicaIdentity != fullIdentity {
 		t.keyOnly = true
 	}

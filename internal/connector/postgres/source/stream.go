@@ -67,7 +67,7 @@ type transaction struct {
 	// committed is the commit time on this machine's clock.
 	committed time.Time
 	at        record.Offset // of the last change
-	table     string
+	tables    metrics.Majority[string]
 	bytes     int64
 	visible   bool
 	// described counts how often the server has described each partition.
@@ -340,7 +340,7 @@ func (st *stream) flushWith(resume token) error {
 func (st *stream) reportLarge() {
 	if t := st.open; t != nil && t.bytes >= largeBytes {
 		st.config.Metrics.SetTransaction(t.at.Txn, metrics.Transaction{
-			Position: pglogrepl.LSN(t.at.Txn).String(), Table: t.table, Bytes: t.bytes, Rows: int64(t.at.Row / rowStep),
+			Position: pglogrepl.LSN(t.at.Txn).String(), Table: t.tables.Leader, Bytes: t.bytes, Rows: int64(t.at.Row / rowStep),
 		})
 	}
 }

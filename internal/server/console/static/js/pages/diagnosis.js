@@ -2,7 +2,7 @@ import { actionButton } from "../actions.js";
 import { download, get, post, queryText, taskPath } from "../api.js";
 import { historyCharts, specs } from "../charts.js";
 import { h } from "../dom.js";
-import { counted, moment, plain, short } from "../format.js";
+import { bytes, counted, moment, plain, short } from "../format.js";
 import { live } from "../live.js";
 import { pauseFor, range, rangePicker, timesForm } from "../range.js";
 import { go, linkWith, route, taskLink } from "../route.js";
@@ -17,20 +17,36 @@ function diagnosed() {
 /** @param {string | undefined} from @param {string | undefined} to */
 const select = (from, to) => go(linkWith({ from, to }));
 
-/** @param {string} name @param {Api.Suggestion[]} suggestions */
-function remedy(name, suggestions) {
+/** @param {string} setting @param {Api.Suggestion["to"]} value */
+const shown = (setting, value) => (/memory/i.test(setting) ? bytes(Number(value)) : String(value));
+
+/** The browser's offset from UTC, spelled as in the server's sentences. @param {string} time */
+function zone(time) {
+  const parts = new Intl.DateTimeFormat("en", { timeZoneName: "longOffset" }).formatToParts(new Date(time));
+  return parts.find(({ type }) => type === "timeZoneName")?.value.replace(/^GMT(\+00:00)?/, "UTC");
+}
+
+/** @param {string} name @param {Api.Diagnosis["window"]} window @param {string} cause @param {Api.Suggestion[]} suggestions */
+function remedy(name, window, cause, suggestions) {
   async function apply() {
+    // The page may be a minute old, so the server first repeats its advice against the present settings.
+    /** @type {Api.Diagnosis} */
+    const { findings } = await get(taskPath(name, "diagnose"), window);
+    const advised = findings?.find((finding) => finding.cause === cause)?.suggest ?? [];
+    if (!suggestions.every(({ setting, to }) => advised.some((now) => now.setting === setting && now.to === to))) {
+      throw new Error("Nothing was changed, because this advice is out of date. The page now shows the present one.");
+    }
     await post(taskPath(name, "set"), Object.fromEntries(suggestions.map(({ setting, to }) => [setting, String(to)])));
-    return `Applied ${suggestions.map(({ setting, to }) => `${setting} = ${to}`).join(", ")}.`;
+    return `Applied ${suggestions.map(({ setting, to }) => `${setting} = ${shown(setting, to)}`).join(", ")}.`;
   }
   const changes = suggestions.map(({ setting, from, to }) =>
-    h("li", "", h("code", "", setting), ` ${from} → `, h("strong", "", String(to))),
+    h("li", "", h("code", "", setting), ` ${shown(setting, from)} → `, h("strong", "", shown(setting, to))),
   );
   return h("div", "remedy row spread", h("ul", "", changes), actionButton("Apply", apply, "primary"));
 }
 
-/** @param {string} name @param {Api.Finding} finding */
-function findingCard(name, { cause, summary, evidence, suggest, action }) {
+/** @param {string} name @param {Api.Diagnosis["window"]} window @param {Api.Finding} finding */
+function findingCard(name, window, { cause, summary, evidence, suggest, action }) {
   const { text, ...figures } = evidence ?? {};
   const rows = Object.entries(figures);
   return h(
@@ -41,7 +57,7 @@ function findingCard(name, { cause, summary, evidence, suggest, action }) {
       h("dt", "", "Action"),
       h("dd", "", action),
     ]),
-    suggest?.length ? remedy(name, suggest) : null,
+    suggest?.length ? remedy(name, window, cause, suggest) : null,
     rows.length > 0 &&
       h(
         "details",
@@ -76,12 +92,12 @@ function reportView(name, { bottleneck, verdict, findings, samples, window }) {
       selected ? "Selected window" : "Whole range",
       tools,
       h("p", "verdict", samples > 0 && side, " ", verdict),
-      h("small", "", `${moment(start)} to ${moment(end)} · ${counted(samples, "sample")}`),
+      h("small", "", `${moment(start)} to ${moment(end)} ${zone(end)} · ${counted(samples, "sample")}`),
     ),
-    findings?.map((finding) => findingCard(name, finding)),
+    findings?.map((finding) => findingCard(name, window, finding)),
     !findings?.length &&
       (samples > 0
-        ? empty("No findings", "Nothing held the task back in this window.")
+        ? empty("No findings", "No cause of delay was found in this window.")
         : empty("No samples in this window", "The task was not running then. Choose another window.")),
   ];
 }
