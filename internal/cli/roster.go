@@ -66,7 +66,7 @@ func (a *app) start(ctx context.Context, server control.Roster, name string) err
 	var text string
 	switch result.Done {
 	case control.StartFailed:
-		text = "has failed; the server tries it again until: " + a.commandLine("stop", name)
+		text = "has failed; to keep the server from trying again: " + a.commandLine("stop", name)
 	case control.StartFinished:
 		text = "has finished and stopped, after writing " + units.Counted(result.RowsApplied, "row")
 	case control.StartUnchanged:

@@ -49,7 +49,7 @@ func (v *Verifier) checkPatterns(names []record.TableName) error {
 		if slices.ContainsFunc(names, func(name record.TableName) bool { return v.Source.Selection().Matches(pattern, name) }) {
 			continue
 		}
-		problem := fault.New("verify --tables", "the task has no table %q: none of its tables matches", pattern)
+		problem := fault.New("verify", "the task has no table %q: none of its tables matches", pattern)
 		var spellings []string
 		for _, name := range names {
 			spellings = append(spellings, name.Name, name.String())

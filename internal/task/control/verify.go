@@ -60,7 +60,7 @@ func (l *Local) verify(ctx context.Context, request VerifyRequest, watch *verify
 		return result, declined(err)
 	}
 	if len(result.Tables) == 0 {
-		problem := fault.New("task "+result.Name, "none of its tables was found, so there is nothing to compare").WithFix("check --tables, source.tables and the source's URL")
+		problem := fault.New("task "+result.Name, "none of its tables was found, so there is nothing to compare").WithFix("check the tables that you chose, source.tables and the source's URL")
 		return result, declined(fault.Declined{Problem: problem, Wrong: len(request.Tables)+len(request.Exclude) > 0})
 	}
 	if request.Repair && slices.ContainsFunc(result.Tables, (*verify.Table).Mendable) {

@@ -100,7 +100,7 @@ func (o operator) stopAndStartAFailedTask() {
 	o.open(k, "failover")
 	o.sees(".notice.bad", "tries it again until you stop it")
 	o.press("main", "Stop")
-	o.sees(".notice.bad", "does not try it again")
+	o.sees("button[data-key=run]", "Start")
 	o.press("main", "Pause")
 	o.toasted(k.name + " is not running. Its next run starts paused")
 	o.press("main", "Resume")
@@ -199,6 +199,9 @@ func (o operator) verify(k *task, sink database) {
 	o.open(k, "verify")
 	o.press("main", "Compare")
 	o.sees("[data-key=Comparing]", "1 of 2 tables done")
+	o.press("main", "Compare")
+	o.sees(".toast", "being verified already")
+	o.expectComplaint("status of 409")
 	o.do(chromedp.Reload())
 	o.press("[data-key=Comparing]", "Cancel")
 	o.sees(".notice", "was canceled")
@@ -222,6 +225,14 @@ func (o operator) verify(k *task, sink database) {
 	o.press("dialog", "Repair")
 	o.sees(".notice.bad", "the sink refused 2 rows; wrote 1 row")
 	o.server.do(t, "verify", k.name, "--repair").expectExit(t, 1, "not repaired", "refused 2 rows", "0 rows written")
+
+	// A later task of that name does not inherit the result.
+	o.await(`location.hash = "#/"`)
+	o.sees("td", k.name)
+	o.server.do(t, "remove", k.name).expectExit(t, 0)
+	o.server.submit(t, k).expectExit(t, 0)
+	o.open(k, "verify")
+	o.sees(".empty", "Not compared yet")
 }
 
 func (o operator) loseTheServer(k *task) {

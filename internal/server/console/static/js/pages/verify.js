@@ -116,9 +116,12 @@ function scope({ tables, exclude }) {
 /** @param {string} name @param {Api.Verified} result @param {string} aside */
 function resultView(name, result, aside) {
   const { after, repairError, repairs = [] } = result;
+  // The second comparison covers only the tables that differed.
+  const unsure = (result.tables ?? []).filter((each) => urgency(each) === 1).length;
   return [
     repairError && notice("bad", `The repair failed: ${repairError}`),
     ...repairs.map((mending) => repairNotice(name, mending)),
+    after && unsure > 0 && notice("warn", `${counted(unsure, "other table")} could not be compared in full.`),
     after && reportView("After the repair", aside, after),
     after
       ? h("details", "", h("summary", "", "Before the repair"), reportView("Tables", "", result))
