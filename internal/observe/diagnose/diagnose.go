@@ -92,7 +92,7 @@ type rule func(*stretch) *Finding
 
 var rules = []rule{
 	sinkDDL, sinkLockWait, sinkMissingIndex, gcPressure, hotKey, memoryThrottled, dispatcherFull,
-	sinkSlow, filteredTraffic, largeTransaction, changeSurge, sourceRateLimit, sourceSkew, sourceSlow, waitsForStore,
+	sinkSlow, filteredTraffic, largeTransaction, changeSurge, sourceRateLimit, sourceSkew, sourceSlow, slowLookups, waitsForStore,
 	sinkWorkersSaturated, smallBatches, cpuBound,
 }
 
@@ -100,6 +100,8 @@ var rules = []rule{
 type Present struct {
 	Time     time.Time
 	Settings settings.Values
+	// BadRows counts the rows that were set aside and need an operator.
+	BadRows int
 }
 
 // tenseOf returns the tense in which to speak of a sample.

@@ -19,3 +19,19 @@ func TestATaskThatDoesNotRunIsNotCalledWell(t *testing.T) {
 		}
 	}
 }
+
+func TestBadRowsAreNotHealth(t *testing.T) {
+	window := windowOf(during(9))
+	verdict := InHindsight(window, Present{Time: window.End, BadRows: 2}).Verdict
+	if !strings.Contains(verdict, "lacks 2 bad rows") || strings.Contains(verdict, "Nothing is wrong") {
+		t.Error(verdict)
+	}
+}
+
+func TestAReaderThatIsStuckIsNotShortOfCPU(t *testing.T) {
+	stuck := func(x *sample) { x.Source.Wait, x.Source.Busy, x.Source.Bytes, x.Process.SystemCPU = 0, 1, 0, 1 }
+	if got := expect(t, windowOf(during(9, sourceBound, stuck)), "source-slow", "catalog"); len(got.Findings) != 1 || !got.Pref.SourceBlock {
+		t.Errorf("got %+v", got)
+	}
+	expect(t, windowOf(during(9, sourceBound, stuck, fullMachine)), "cpu-bound")
+}

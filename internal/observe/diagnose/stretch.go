@@ -115,7 +115,7 @@ func (s *stretch) side() string {
 	switch {
 	case s.mostly(sinkIsDown):
 		return sideSink
-	case s.readerLimited() && s.sourceWait >= s.decoding && !s.mostly(storeDiskIsSlow):
+	case s.readerLimited() && s.sourceWait >= s.decoding && !s.mostly(storeDiskIsSlow), s.readerStuck():
 		return sideSource
 	case s.readerLimited():
 		return sideProcess

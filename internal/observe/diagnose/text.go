@@ -50,6 +50,8 @@ func verdict(samples []sample, stretches []*stretch, present *Present, report *R
 		sentences = append(sentences, first.tense.say("Look at %s: the first cause {is|was} %s.", sideNames[report.Bottleneck], first.Cause))
 	case latest != nil:
 		sentences = append(sentences, latest.say("Wait times {point|pointed} to %s, but no single cause {stands|stood} out.", sideNames[report.Bottleneck]))
+	case present.BadRows > 0 && atEnd != past:
+		sentences = append(sentences, fmt.Sprintf("The sink lacks %s; see `millrace bad-rows`.", units.Counted(present.BadRows, "bad row")))
 	case len(gaps) > 0 || spike != "":
 	case showsHealth(samples):
 		sentences = append(sentences, atEnd.say("Nothing {is|was} wrong."))

@@ -31,7 +31,8 @@ func (l *Local) diagnose(window metrics.Window) diagnose.Report {
 		}
 		values = *control.Get()
 	}
-	return diagnose.InHindsight(window, diagnose.Present{Time: time.Now(), Settings: values})
+	badRows, _ := l.deadLetters().Count() // the BadRows method reports a store that cannot be read
+	return diagnose.InHindsight(window, diagnose.Present{Time: time.Now(), Settings: values, BadRows: badRows})
 }
 
 // checkMemory refuses to raise a task's pinned memory above what its server has room for.

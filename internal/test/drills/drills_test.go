@@ -51,6 +51,7 @@ func TestDrills(t *testing.T) {
 		{"postgres/import/sink-slow", postgresImportIntoSlowSink},
 		{"postgres/import/table-reloading", postgresResync},
 		{"postgres/source-slow", postgresNarrowSource},
+		{"postgres/catalog/source-slow", postgresCatalogLock},
 		{"postgres/healthy", healthyPostgres},
 		{"postgres/sink-lock-wait", postgresLock},
 		{"postgres/sink-missing-index", postgresDroppedKey},

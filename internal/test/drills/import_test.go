@@ -124,28 +124,3 @@ func postgresResync(t *testing.T) {
 	k.start()
 	k.resyncThrough(link, "public.orders")
 }
-
-// postgresNarrowSource has no Store, so that the task's own reader gets its messages in pieces.
-func postgresNarrowSource(t *testing.T) {
-	k := postgresShop(t, 1000)
-	k.keys["store"] = "off"
-	link := k.link("source.url", "shop")
-	k.start()
-	link.Narrow(narrow)
-	k.load(addOrders(50), 10*time.Millisecond)
-	time.Sleep(watch)
-	k.expect("source", "waits for the source")
-}
-
-func sinkDown(t *testing.T) {
-	k := shop(t)
-	k.recordings = *flavor + "-sink-down"
-	link := k.sinkLink(0)
-	k.start().write(insert("orders", 1), 100*time.Millisecond)
-	link.Close()
-	time.Sleep(watch)
-	k.expect("sink")
-	if status := k.status(); status.BacklogBytes != nil || status.Latency.Source > 0 || status.Latency.Sink < 3 {
-		t.Errorf("the backlog is %v, and the latency %+v", status.BacklogBytes, status.Latency)
-	}
-}

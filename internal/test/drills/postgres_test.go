@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"millrace/internal/metrics"
 	"millrace/internal/observe/diagnose"
 	"millrace/internal/test/testserver"
 )
@@ -152,4 +153,32 @@ func postgresSlotLimit(t *testing.T) {
 	if limit := k.server.Rows(t, "shop", "SELECT setting FROM pg_file_settings WHERE name = 'max_slot_wal_keep_size'"); limit[0][0] != "1024MB" {
 		t.Errorf("the advice set the limit to %v", limit)
 	}
+}
+
+// postgresNarrowSource has no Store, so that the task's own reader gets its messages in pieces.
+func postgresNarrowSource(t *testing.T) {
+	k := postgresShop(t, 1000)
+	k.keys["store"] = "off"
+	link := k.link("source.url", "shop")
+	k.start()
+	link.Narrow(narrow)
+	k.load(addOrders(50), 10*time.Millisecond)
+	time.Sleep(watch)
+	k.expect("source", "waits for the source")
+}
+
+// postgresCatalogLock holds up the reader's poll of the catalog, while the log itself could be read.
+func postgresCatalogLock(t *testing.T) {
+	k := postgresShop(t, 1000)
+	k.recordings = "postgres-catalog"
+	k.start()
+	k.load(addOrders(1), 100*time.Millisecond)
+	holder, _ := k.connect("shop")
+	_, err := holder.Exec("BEGIN; LOCK TABLE pg_catalog.pg_description")
+	must(t, err)
+	time.Sleep(watch + 3*time.Second) // the catalog is polled every two seconds
+	if status := k.status(); status.State != metrics.Stalled || status.LatencySeconds < watch.Seconds() {
+		t.Errorf("the task is %s, and %.1f s behind", status.State, status.LatencySeconds)
+	}
+	k.expect("source", "catalog")
 }

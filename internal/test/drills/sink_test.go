@@ -75,3 +75,16 @@ func longAlter(t *testing.T) {
 	time.Sleep(watch)
 	k.expect("sink", "shop.orders", "connection "+id+" ", "ALTER TABLE")
 }
+
+func sinkDown(t *testing.T) {
+	k := shop(t)
+	k.recordings = *flavor + "-sink-down"
+	link := k.sinkLink(0)
+	k.start().write(insert("orders", 1), 100*time.Millisecond)
+	link.Close()
+	time.Sleep(watch)
+	k.expect("sink")
+	if status := k.status(); status.BacklogBytes != nil || status.Latency.Source > 0 || status.Latency.Sink < 3 {
+		t.Errorf("the backlog is %v, and the latency %+v", status.BacklogBytes, status.Latency)
+	}
+}
