@@ -92,13 +92,16 @@ func (s busyShop) actsOnOneTable() {
 
 	s.press(".tables tbody", "Resync")
 	s.press("dialog", "Resync")
-	s.sees(".toast", awkwardTable+" will be imported again")
+	s.sees(".toast", awkwardTable+" again")
 	s.sink.await(s.t, strays(awkwardTable), "0")
 	s.sink.expect(s.t, strays(lookalikeTable), "1")
 	s.sees(".tables tbody", "done, 126 rows")
 
 	s.press(".tables tbody", "Verify")
-	s.await("new URLSearchParams(location.hash.split('?')[1]).get('table') === " + scriptString(s.source.Name+"."+awkwardTable))
+	s.press("main", "Compare")
+	s.sees(".notice", "126 rows in 1 table: source and sink are identical")
+	s.fill("main input", "sale*, customers\r")
+	s.sees("[data-key='Rows that differ']", lookalikeTable)
 }
 
 func (s busyShop) showsTheBusiestTable() {

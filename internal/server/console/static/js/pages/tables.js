@@ -1,12 +1,13 @@
 // Lists a task's tables, with the state, the traffic, the latency and the import of each.
 
 import { actionButton, confirmed } from "../actions.js";
-import { get, post, taskPath } from "../api.js";
+import { get, taskPath } from "../api.js";
 import { h, patch } from "../dom.js";
 import { counted, literalPattern, percent, short, span, whole } from "../format.js";
 import { live } from "../live.js";
 import { rateMeter, rateSeconds } from "../rates.js";
 import { linkWith, route, taskLink } from "../route.js";
+import { resyncTables } from "../steer.js";
 import { bar, empty, hasEnded, importBar, importShare, notice, stateBadge, table } from "../widgets.js";
 
 /**
@@ -84,9 +85,7 @@ function rowsOf(status, rates) {
 async function resync(name, chosen) {
   const warning = h("p", "", "Its rows in the sink are replaced with the source's.");
   if (!(await confirmed(`Import ${chosen} again?`, "Resync", warning))) return undefined;
-  /** @type {{running: boolean, tables: string[]}} */
-  const { running, tables } = await post(taskPath(name, "resync"), { tables: [literalPattern(chosen)] });
-  return `${tables.join(", ")} will be imported again${running ? "" : " when the task starts"}.`;
+  return resyncTables(name, [literalPattern(chosen)]);
 }
 
 /** @param {string} name @param {Row} row */
@@ -215,6 +214,12 @@ export function tablesTab(name, signal) {
     return [ended, listing];
   }
 
+  /** Sorting and filtering go on without the server, and must not bring back the old states. */
+  function forget() {
+    all = all.map((row) => ({ ...row, state: "unknown", rate: undefined, latency: undefined }));
+    draw(steadyOrder());
+  }
+
   function followLink() {
     filter.value = route().query.q ?? "";
   }
@@ -225,6 +230,6 @@ export function tablesTab(name, signal) {
     "div",
     "stack",
     h("div", "row", filter),
-    live(signal, 1000, () => get(taskPath(name)), view),
+    live(signal, 1000, () => get(taskPath(name)), view, forget),
   );
 }

@@ -3,7 +3,7 @@
 import { actionButton, confirmed, perform } from "../actions.js";
 import { get, post, taskPath } from "../api.js";
 import { h, submitted } from "../dom.js";
-import { counted, moment, splitList, whole } from "../format.js";
+import { counted, literalPattern, moment, splitList, whole } from "../format.js";
 import { live } from "../live.js";
 import { route, taskLink } from "../route.js";
 import { badge, bar, card, empty, notice, problemNotice, table } from "../widgets.js";
@@ -156,7 +156,7 @@ function verificationView(name, verification) {
 }
 
 /** Returns the pattern that matches only this table. A comma would split it, so "?" stands for one. @param {string} name */
-const patternOf = (name) => name.replace(/[*?[\\]/g, "\\$&").replaceAll(",", "?");
+const patternOf = (name) => literalPattern(name).replaceAll(",", "?");
 
 /** @param {string} name @param {AbortSignal} signal */
 export function verifyTab(name, signal) {
