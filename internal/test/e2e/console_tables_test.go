@@ -96,6 +96,7 @@ func (s busyShop) actsOnOneTable() {
 	s.sink.await(s.t, strays(awkwardTable), "0")
 	s.sink.expect(s.t, strays(lookalikeTable), "1")
 	s.sees(".tables tbody", "done, 126 rows")
+	s.sees(".tables tbody", "streaming") // verify skips a table that is still reloading
 
 	s.press(".tables tbody", "Verify")
 	s.press("main", "Compare")
