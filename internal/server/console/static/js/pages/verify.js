@@ -62,7 +62,7 @@ function reportView(title, aside, report) {
   );
   return h(
     "div",
-    "stack",
+    "stack stacked",
     verdict(report),
     card(
       title,
