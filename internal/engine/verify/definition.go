@@ -119,7 +119,7 @@ func (r *review) differs(restorable bool, format string, args ...any) {
 	if restorable && r.ours && !r.MayRetain {
 		r.restorable = true
 	} else {
-		difference += " (alter it by hand: --repair does not)"
+		difference += " (alter it by hand: a repair does not)"
 	}
 	r.differences = append(r.differences, difference)
 }

@@ -80,14 +80,14 @@ func (f Form) Parse(raw string) (URL, error) {
 		err = errors.New("the URL must read scheme://user:password@host:port/database, or scheme:PATH for a file")
 	case store != nil && strings.EqualFold(store[1], "file"):
 		err = fmt.Errorf("the URL takes a plain path, as in %s:/data/lake", u.Scheme)
-	case store == nil && (f == Folder || f == Lake) && mistypedStore.MatchString(rest):
-		err = fmt.Errorf("the URL of an object store must read %s:s3://bucket/prefix; write ./ before a folder of such a name", u.Scheme)
 	case store != nil && (f == Folder || f == Lake):
 		u.Store = strings.ToLower(store[1])
 		err = u.parseServer(rest[len(store[0]):], OneHost)
 	case f == Lake && slashes && !strings.HasPrefix(rest, "/"):
 		u.Catalog = true
 		err = u.parseServer(rest, OneHost)
+	case (f == Folder || f == Lake) && mistypedStore.MatchString(rest):
+		err = fmt.Errorf("the URL of an object store must read %s:s3://bucket/prefix; write ./ before a folder of such a name", u.Scheme)
 	case f.takesPath():
 		err = u.parseFile(rest)
 	default:

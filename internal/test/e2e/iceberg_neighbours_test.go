@@ -66,7 +66,7 @@ func TestAnIcebergTaskLeavesAnothersTablesAlone(t *testing.T) {
 func TestARolledBackIcebergTableIsNoticed(t *testing.T) {
 	t.Parallel()
 	lake := newIcebergFolder(t)
-	k := newTask(t, newSource(t, "mariadb", items), lake)
+	k := newTask(t, newSource(t, "mariadb", items), lake).set("sink.flushIntervalMs", 200)
 	k.catchUp(t)
 	older := readJSON(t, lake.catalog(t)["item"])
 	k.source.exec(t, "DELETE FROM item WHERE id = 1")

@@ -68,7 +68,7 @@ function reportView(title, aside, report) {
       title,
       aside,
       table(tables, (each) => each.table, [
-        ["Table", (each) => each.table],
+        ["Table", (each) => each.table, "share"],
         ["Result", outcome],
         ["Rows", (each) => whole(each.rows), "number"],
         ["Changed", (each) => whole(each.changed), "number"],
