@@ -1,4 +1,4 @@
-.PHONY: build dist test race-binary test-e2e test-race test-rest matrix soak fuzz drills bench servers lint demo-mysql
+.PHONY: build dist test binaries test-e2e test-race test-rest matrix soak fuzz drills bench servers lint demo-mysql
 
 export CGO_ENABLED = 0
 
@@ -10,6 +10,7 @@ LINTERS := golangci-lint shellcheck checkstyle rocketmq iceberg python web
 PACKAGES    = $(filter-out millrace/internal/test/e2e,$(shell go list ./...))
 CONCURRENT  = $(shell grep -rlE --include='*.go' '^\s*go \w|\.(Go|TryGo|AfterFunc)\b' cmd internal tools)
 RACE        = $(filter $(patsubst %/,millrace/%,$(dir $(CONCURRENT))),$(PACKAGES))
+TEST_BINARY = millrace-test
 RACE_BINARY = millrace-race
 # These run many times slower when the detector watches them: SQLite, which is C that was translated to Go, and the parsers that
 # Iceberg's library runs at every start. Add no package that uses sync.Map or sync.OnceValue: the linker may give every
@@ -18,8 +19,11 @@ UNWATCHED   = $(addprefix modernc.org/,libc mathutil memory sqlite/lib) github.c
 DETECTOR    = -race $(UNWATCHED:%=-gcflags=%/...=-race=false)
 
 # CI=true turns a skip for want of a server into a failure. The lint has run vet.
-TEST = CI=true go test -count=1 -vet=off
+TEST = CI=true MILLRACE=$(CURDIR)/$(TEST_BINARY) go test -count=1 -vet=off
 E2E  = MILLRACE_RACE=$(CURDIR)/$(RACE_BINARY) $(TEST) ./internal/test/e2e
+# For the time limit, each end-to-end test gets one of its flavors and sinks, which SEED chooses. ROTATE=false runs them all.
+ROTATE ?= true
+SEED   ?= 1
 
 build:
 	go build -trimpath -o millrace ./cmd/millrace
@@ -31,21 +35,22 @@ dist:
 # It compiles while it downloads, and runs two jobs at a time, so that one computes while the other waits.
 test:
 	go build ./... & scripts/install.sh $(SERVERS) $(LINTERS) cc && wait $$!
-	$(MAKE) -j2 lint race-binary
+	$(MAKE) -j2 lint binaries
 	$(MAKE) -j2 -k test-e2e test-race test-rest
 
-race-binary:
+binaries:
 	@scripts/install.sh cc
+	go build -o $(TEST_BINARY) ./cmd/millrace
 	CGO_ENABLED=1 go build $(DETECTOR) -o $(RACE_BINARY) ./cmd/millrace
 
 # These tests mostly wait, so it takes several to keep a core busy.
-test-e2e: race-binary
-	$(E2E) -timeout 40m -parallel 8
+test-e2e: binaries
+	$(E2E) -timeout 60m -parallel 8 -seed $(SEED) -rotate=$(ROTATE)
 
-test-race:
+test-race: binaries
 	CGO_ENABLED=1 $(TEST) $(DETECTOR) -timeout 20m -parallel 4 $(RACE)
 
-test-rest:
+test-rest: binaries
 	$(TEST) -timeout 20m -parallel 4 $(filter-out $(RACE),$(PACKAGES))
 
 # The cases and a crash test on other versions of MySQL and PostgreSQL, and on three Kafka brokers. ON picks some, such as mysql-8.0.
@@ -53,8 +58,7 @@ matrix:
 	scripts/matrix.sh $(ON)
 
 # Every scenario on every route, the waits for silence, a heavier load, more kills, and long generated histories.
-SEED ?= 1
-soak: servers race-binary
+soak: servers binaries
 	$(E2E) -timeout 0 -parallel 4 -seed $(SEED) -all -pause 3ms -kills 24 -histories 5 -rounds 30
 
 # Makes each cause of delay for real, and checks the diagnosis. Drills measure time: leave the machine to them.

@@ -117,13 +117,14 @@ func (r *postgresRig) connectors() map[string]testserver.Properties {
 
 func (r *postgresRig) run(t *testing.T, name, from, to string, settings ...string) {
 	t.Helper()
+	program := must(testserver.Program()) // this may build it, which is no part of the run's time
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	args := []string{"run", "--name", name, "--from", from, "--to", to, "--state", r.state, "--until", "caught-up"}
 	for _, setting := range settings {
 		args = append(args, "--set", setting)
 	}
-	if output, err := exec.CommandContext(ctx, must(testserver.Program()), args...).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, program, args...).CombinedOutput(); err != nil {
 		t.Fatalf("task %s: %v\n%s", name, err, output[max(0, len(output)-1500):])
 	}
 }

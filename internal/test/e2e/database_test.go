@@ -143,7 +143,7 @@ func (r route) newTask(t *testing.T, source database) *task {
 // eachRoute runs a test for every flavor of source and every route.
 func eachRoute(t *testing.T, test func(t *testing.T, flavor string, r route)) {
 	eachFlavor(t, func(t *testing.T, flavor string) {
-		for _, r := range routes {
+		for _, r := range inTurn(t, routes) {
 			t.Run(r.name, func(t *testing.T) {
 				t.Parallel()
 				test(t, flavor, r)

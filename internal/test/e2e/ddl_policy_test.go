@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"database/sql"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -43,18 +44,16 @@ const ordinaryTables = `
 
 // eachSink runs a test with a task on each of the routes, and with one into PostgreSQL.
 func eachSink(t *testing.T, routes []route, flavor, script string, test func(t *testing.T, source database, k *task)) {
-	for _, r := range routes {
+	for _, r := range inTurn(t, append(slices.Clip(routes), route{name: "postgres"})) {
 		t.Run(r.name, func(t *testing.T) {
 			t.Parallel()
-			source := newSource(t, flavor, script)
-			test(t, source, r.newTask(t, source))
+			if source := newSource(t, flavor, script); r.name == "postgres" {
+				test(t, source, newTask(t, source, newPostgresSink(t, testserver.SharedPostgres(t))))
+			} else {
+				test(t, source, r.newTask(t, source))
+			}
 		})
 	}
-	t.Run("postgres", func(t *testing.T) {
-		t.Parallel()
-		source := newSource(t, flavor, script)
-		test(t, source, newTask(t, source, newPostgresSink(t, testserver.SharedPostgres(t))))
-	})
 }
 
 func TestOrdinaryDDLNeedsNoImport(t *testing.T) {

@@ -94,11 +94,11 @@ func (s *shop) trade(t *testing.T) (stop func()) {
 
 func TestADjangoProjectMovesAndGoesBack(t *testing.T) {
 	t.Parallel()
-	for name, route := range map[string]struct {
-		flavor    string
-		ownSchema bool
-	}{"mysql": {"mysql", false}, "mariadb into its own schema": {"mariadb", true}, "postgres": {"postgres", false}} {
-		t.Run(name, func(t *testing.T) {
+	for _, route := range inTurn(t, []struct {
+		name, flavor string
+		ownSchema    bool
+	}{{"mysql", "mysql", false}, {"mariadb into its own schema", "mariadb", true}, {"postgres", "postgres", false}}) {
+		t.Run(route.name, func(t *testing.T) {
 			t.Parallel()
 			s := newShop(t, route.flavor)
 			if route.ownSchema {

@@ -48,7 +48,7 @@ func TestThePrintedCutoverScriptReadiesTheSink(t *testing.T) {
 		// This account cannot see triggers, so the script's notes must ask for them.
 		k.source.exec(t, "CREATE USER {db} IDENTIFIED BY 'secret'; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {db}; GRANT SELECT, LOCK TABLES ON {db}.* TO {db}")
 		k.set("source.url", k.source.urlAs(k.source.Name, "secret"))
-		k.start(t, "cutover").expectExit(t, 1, "--until caught-up")
+		k.start(t, "cutover").expectExit(t, 1, "has not finished copying", "let it run until it has caught up")
 		run := k.start(t, "run")
 		k.awaitSame(t, run)
 		k.start(t, "cutover").expectExit(t, 0, "only for reading")

@@ -30,9 +30,13 @@ func TestGeneratedHistories(t *testing.T) {
 		t.Run(fmt.Sprint("seed", historySeed), func(t *testing.T) {
 			// A new slot waits for every open transaction of its server, and a killed run leaves one in the sink.
 			postgres := testserver.StartPostgres(t)
+			place := 0
 			for _, source := range []string{"mysql", "mariadb", "postgres"} {
 				for _, sink := range []string{"mysql", "mariadb", "postgres", "sqlite"} {
 					for _, dispatcher := range []string{"merge", "ordered"} {
+						if place++; sitsOut(place, 3) {
+							continue
+						}
 						name := source + "-" + sink + "-" + dispatcher
 						t.Run(name, func(t *testing.T) {
 							t.Parallel()

@@ -56,6 +56,9 @@ func TestKafkaRoundTripUnderKills(t *testing.T) {
 	var relays []relay
 	var tasks []*task
 	for i, format := range changeFormats {
+		if sitsOut(i, 3) {
+			continue
+		}
 		var r relay
 		if (i+int(*seed))%2 == 0 {
 			sink := newSink(t, "mysql", theatre+"DELETE FROM seat; DELETE FROM scan; DELETE FROM till")

@@ -35,7 +35,7 @@ func racedBinary() (string, error) {
 // eachFlavor runs a test once for every kind of server, alongside other tests.
 func eachFlavor(t *testing.T, test func(t *testing.T, flavor string)) {
 	t.Parallel()
-	for _, flavor := range testserver.Flavors {
+	for _, flavor := range inTurn(t, testserver.Flavors) {
 		t.Run(flavor, func(t *testing.T) {
 			t.Parallel()
 			test(t, flavor)

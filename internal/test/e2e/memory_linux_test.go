@@ -85,7 +85,7 @@ func TestLargeRowsStayUnderTheMemoryLimitPlusTwoOfThem(t *testing.T) {
 		t.Cleanup(func() { db.Close() })
 		return e, db
 	}
-	for _, route := range [][2]string{{"postgres", "mariadb"}, {"mariadb", "postgres"}, {"mariadb", "sqlite"}} {
+	for _, route := range inTurn(t, [][2]string{{"postgres", "mariadb"}, {"mariadb", "postgres"}, {"mariadb", "sqlite"}}) {
 		t.Run(route[0]+" to "+route[1], func(t *testing.T) {
 			from, source := open(t, route[0])
 			to, sink := open(t, route[1])

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -62,7 +63,10 @@ func TestEverySettingChangesUnderLoad(t *testing.T) {
 		run := task.start(t, "run")
 		task.awaitState(t, run, "streaming")
 		var backToAuto []string
-		for _, setting := range settings.Table() {
+		const needsKafka = "coordinator.distributed"
+		task.start(t, "set", needsKafka+"=true").expectExit(t, 1, "only a Kafka topic")
+		settable := slices.DeleteFunc(slices.Clone(settings.Table()), func(s settings.Setting) bool { return s.Key == needsKafka })
+		for _, setting := range settable {
 			applied := *task.status(t).RowsApplied
 			task.start(t, "set", setting.Key+"="+trialValue(setting)).expectExit(t, 0)
 			backToAuto = append(backToAuto, setting.Key+"=auto")
@@ -75,7 +79,7 @@ func TestEverySettingChangesUnderLoad(t *testing.T) {
 		}
 		run.await(t, func() error {
 			values := askTask[struct{ Sample metrics.Sample }](t, task, "metrics").Sample.Settings
-			for _, setting := range settings.Table() {
+			for _, setting := range settable {
 				if got := setting.Format(setting.Get(&values)); got != trialValue(setting) {
 					return fmt.Errorf("the task runs with %s=%s", setting.Key, got)
 				}

@@ -52,7 +52,7 @@ func newFromPostgres(t *testing.T, server *testserver.Postgres, sink, script str
 
 func eachSinkOfPostgres(t *testing.T, sinks, script string, test func(t *testing.T, sink string, p *fromPostgres)) {
 	t.Parallel()
-	for sink := range strings.FieldsSeq(sinks) {
+	for _, sink := range inTurn(t, strings.Fields(sinks)) {
 		t.Run(sink, func(t *testing.T) {
 			t.Parallel()
 			test(t, sink, newFromPostgres(t, testserver.SharedPostgres(t), sink, script))

@@ -105,7 +105,7 @@ func (s *twoServers) verify(t *testing.T) {
 
 func eachSinkOfTwoServers(t *testing.T, script string, test func(t *testing.T, s *twoServers)) {
 	t.Parallel()
-	for _, sink := range []string{"postgres", "mysql", "sqlite"} {
+	for _, sink := range inTurn(t, []string{"postgres", "mysql", "sqlite"}) {
 		t.Run(sink, func(t *testing.T) {
 			t.Parallel()
 			test(t, newTwoServers(t, sink, script))

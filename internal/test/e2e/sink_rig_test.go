@@ -41,7 +41,7 @@ const (
 // eachSQLSink runs a test on MySQL, PostgreSQL and MariaDB.
 func eachSQLSink(t *testing.T, servers sinkServers, test func(t *testing.T, r *sinkRig)) {
 	t.Parallel()
-	for _, kind := range []string{"mysql", "postgres", "mariadb"} {
+	for _, kind := range inTurn(t, []string{"mysql", "postgres", "mariadb"}) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			test(t, newSinkRig(t, kind, servers))

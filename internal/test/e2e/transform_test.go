@@ -15,7 +15,7 @@ type rule = map[string]any
 // eachDispatcher runs a test from MySQL into MySQL, with and without merging.
 func eachDispatcher(t *testing.T, script string, rules []rule, test func(t *testing.T, k *task, sink database)) {
 	t.Parallel()
-	for _, r := range routes[:2] {
+	for _, r := range inTurn(t, routes[:2]) {
 		t.Run(r.name, func(t *testing.T) {
 			k := r.newTask(t, newSource(t, "mysql", script)).set("transforms", rules)
 			test(t, k, k.sink.(database))

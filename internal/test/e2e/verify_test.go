@@ -94,10 +94,11 @@ func (k *task) expectDifferences(t *testing.T, want ...string) {
 // eachVerifiedRoute runs a test on one flavor of source, into every kind of sink.
 func eachVerifiedRoute(t *testing.T, flavor, script string, test func(t *testing.T, k *task)) {
 	t.Parallel()
-	for name, newTask := range verifiedSinks() {
+	sinks := verifiedSinks()
+	for _, name := range inTurn(t, slices.Sorted(maps.Keys(sinks))) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, newTask(t, newSource(t, flavor, script)))
+			test(t, sinks[name](t, newSource(t, flavor, script)))
 		})
 	}
 }
