@@ -78,9 +78,12 @@ func (r *rig) Decode(events []format.Event, m *message.Message) ([]format.Event,
 	return r.Format.Decode(events, &copied)
 }
 
+// Encoder writes to a new topic, which the rig reads from then on.
 func (r *rig) Encoder(table *record.Table) format.Encoder {
 	r.topics++
-	return rigEncoder{r.Format.Encoder(table), r, r.writer(table, fmt.Sprint("topic", r.topics))}
+	topic := fmt.Sprint("topic", r.topics)
+	r.reader = NewReader(r.client, topic, "")
+	return rigEncoder{r.Format.Encoder(table), r, r.writer(table, topic)}
 }
 
 type rigEncoder struct {
