@@ -16,10 +16,12 @@ import (
 	"millrace/internal/connector/postgres"
 	"millrace/internal/connector/rocketmq"
 	"millrace/internal/connector/sqlite"
+	"millrace/internal/lib/startup"
 	"millrace/internal/task"
 )
 
 func main() {
+	startup.Finish()
 	os.Exit(cli.Main(os.Args[1:], task.Connectors{Drivers: drivers, Store: sqlite.OpenStore}))
 }
 
