@@ -36,12 +36,12 @@ dist:
 test:
 	go build ./... & scripts/install.sh $(SERVERS) $(LINTERS) cc && wait $$!
 	$(MAKE) -j2 lint binaries
-	$(MAKE) -j2 -k test-e2e test-race test-rest
+	scripts/in-memory.sh $(MAKE) -j2 -k test-e2e test-race test-rest
 
 binaries:
 	@scripts/install.sh cc
-	go build -o $(TEST_BINARY) ./cmd/millrace
-	CGO_ENABLED=1 go build $(DETECTOR) -o $(RACE_BINARY) ./cmd/millrace
+	go build -ldflags=-w -o $(TEST_BINARY) ./cmd/millrace
+	CGO_ENABLED=1 go build $(DETECTOR) -ldflags=-w -o $(RACE_BINARY) ./cmd/millrace
 
 # These tests mostly wait, so it takes several to keep a core busy.
 test-e2e: binaries
