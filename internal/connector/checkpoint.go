@@ -30,6 +30,8 @@ type Head struct {
 	Defaults map[string]string `json:"defaults,omitempty"`
 	// Born is when the task first ran, in nanoseconds since 1970.
 	Born int64 `json:"born,omitempty"`
+	// Submission is the id of the submission to a server under which the tables were imported, or last compared with the source.
+	Submission string `json:"submission,omitempty"`
 	// Imported is set once the task's first import has ended. Later imports run concurrently with the stream.
 	Imported bool `json:"imported,omitempty"`
 	// SchemasApart is set for a task that reads ?schema=* and keeps each schema's tables apart in the sink. A task that

@@ -230,7 +230,7 @@ func (t *Task) state(latency Latency) State {
 		return t.phase
 	case l.stalled(time.Now()):
 		return Stalled
-	case latency.Total < 1 && time.Since(l.lastChange) > idleAfter && t.allTablesStream():
+	case latency.Total < 1 && time.Since(l.lastChange) > idleAfter && t.allTablesStream() && !t.Comparing.Load():
 		return Idle
 	default:
 		return Streaming

@@ -27,6 +27,8 @@ type Task struct {
 	Divisible, Clustered atomic.Bool
 	ReadQ                Gauge
 	Bridge               Gauge
+	// Comparing is set while the task compares tables that may lack rows with their source. It is not idle then.
+	Comparing atomic.Bool
 	// InParts says why transactions are being applied in parts, if they are.
 	InParts PartsFlag
 

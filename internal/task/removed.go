@@ -31,9 +31,14 @@ func (s withoutRemoved) Load(ctx context.Context) (*connector.Checkpoint, error)
 
 // reloadable reports whether a reload of the table would delete only rows that the source has deleted too.
 func (o *openTask) reloadable(state *connector.TableState) bool {
+	return state.SinkID != connector.Replaced && o.mirrorsSource(state)
+}
+
+// mirrorsSource reports whether the sink's table is meant to have the source's rows and no others.
+func (o *openTask) mirrorsSource(state *connector.TableState) bool {
 	own := state.Ownership == connector.Owned || state.Ownership == connector.Adopted
 	retention := o.transforms.Retention(state.Name)
-	return own && state.Table != nil && state.SinkID != connector.Replaced && !retention.Deleted && !retention.Dropped
+	return own && state.Table != nil && !retention.Deleted && !retention.Dropped
 }
 
 // selectedAgain gives the last states of the removed tables that a new selection includes.

@@ -78,7 +78,7 @@ func (o *openTask) begin(ctx context.Context) (*connector.Checkpoint, error) {
 			return nil, err
 		}
 	}
-	checkpoint.Born = o.creationTime()
+	checkpoint.Born, checkpoint.Submission = o.creationTime(), o.Submission
 	checkpoint.SchemasApart, checkpoint.Types = true, o.Spec.Types
 	serial, err := o.accommodate(ctx, checkpoint.Schemas())
 	if err != nil {

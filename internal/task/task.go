@@ -53,6 +53,9 @@ type Task struct {
 	Reselections <-chan *taskfile.Spec
 	// OnFailover, if it is set, is called at each restart of the pipeline.
 	OnFailover func(metrics.Failover)
+	// Submission is set on a server. It stays the same through restarts, edits and moves between nodes, and changes when the task
+	// is made again.
+	Submission string
 	// Cluster is nil unless the task runs in a cluster.
 	Cluster *Cluster
 

@@ -27,6 +27,9 @@ type Definition struct {
 	Text string `json:"text"`
 	// Revision is a random text that changes whenever Text does. It is empty in a definition that an older release stored.
 	Revision string `json:"revision,omitempty"`
+	// Submission is a random id that changes when the task is created, or keeps its checkpoint at another address. It is empty in a
+	// definition that an older release stored.
+	Submission string `json:"submission,omitempty"`
 	// Stopped is set by stop, or when the task finishes, and cleared by start.
 	Stopped bool `json:"stopped,omitempty"`
 	// Starts counts how often the task has been submitted or started. A running task is restarted when the count

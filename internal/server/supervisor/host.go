@@ -235,6 +235,7 @@ func (h *Host) run(ctx context.Context, d Definition, hooks Hooks, seen func()) 
 	if err != nil {
 		return err
 	}
+	run.Job.Submission = d.Submission
 	if hooks.Prepare != nil {
 		if err := hooks.Prepare(run); err != nil {
 			run.Close()

@@ -139,6 +139,9 @@ func (h *Host) store(ctx context.Context, s submission, catalog Catalog) (result
 			return err
 		}
 		result.Created, result.Changed = d.Text == "", d.Text != s.text
+		if result.Created || s.moved {
+			d.Submission = rand.Text()
+		}
 		if result.Changed {
 			d.Text, d.Revision = s.text, rand.Text()
 		}

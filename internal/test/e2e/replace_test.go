@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"millrace/internal/test/testserver"
@@ -68,4 +69,39 @@ func TestATaskThatIsMadeAgainFillsItsEmptiedTables(t *testing.T) {
 	p.onSink(t, "TRUNCATE item, log")
 	s.submit(t, p.task, "--no-check").expectExit(t, 0, "empty in the sink: public.item public.log\n")
 	s.await(t, same)
+}
+
+func TestATaskThatIsMadeAgainComparesItsTablesOnce(t *testing.T) {
+	t.Parallel()
+	sink := newSink(t, "mariadb", "")
+	s, k := startServer(t), newTask(t, newSource(t, "mariadb", oneTable+"; CREATE TABLE u (n INT); INSERT INTO u VALUES (1), (2)"), sink)
+	makeAgain := func(damage string) {
+		s.do(t, "remove", k.name).expectExit(t, 0)
+		sink.exec(t, damage)
+		s.submit(t, k).expectExit(t, 0)
+	}
+	s.submit(t, k).expectExit(t, 0)
+	k.awaitSame(t, s.process)
+	makeAgain("DELETE FROM t WHERE id = 1; DELETE FROM u")
+	s.awaitState(t, k.name, "idle")
+	sink.expect(t, "SELECT (SELECT COUNT(*) FROM t) + (SELECT COUNT(*) FROM u)", "4")
+
+	s.kill()
+	s.launch(t)
+	k.source.exec(t, "INSERT INTO u VALUES (3)")
+	k.awaitSame(t, s.process)
+	if s.says("comparing sink tables") {
+		t.Errorf("a restart has compared the tables:\n%s", s.tail())
+	}
+
+	// A reload would delete the user's row, so that is left to a repair.
+	makeAgain("DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (7, 7)")
+	if status := s.awaitState(t, k.name, "failed"); !strings.Contains(status.Error, "earlier task's checkpoint") {
+		t.Error(status.Error)
+	}
+	sink.expect(t, "SELECT SUM(id) FROM t", "9")
+	s.do(t, "verify", k.name, "--repair").expectExit(t, 0)
+	s.do(t, "start", k.name).expectExit(t, 0)
+	k.source.exec(t, "INSERT INTO t VALUES (3, 3)")
+	k.awaitSame(t, s.process)
 }

@@ -29,7 +29,7 @@ function askAboutCheckpoint({ name, question = "" }) {
   return chosen(`Keep the checkpoint of ${name}?`, "Go on", `${question.replace(/^./, (c) => c.toUpperCase())}.`, {
     keep: [
       "Keep it, and go on from there",
-      "Only for the same data as before, at whatever address. The import is not repeated.",
+      "Only for the same data as before, at whatever address. A SQL sink's table is imported again only if it is found to lack rows.",
     ],
     forget: [
       "Forget it, and start from nothing",
