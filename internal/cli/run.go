@@ -47,11 +47,13 @@ func (a *app) run(ctx context.Context, t control.Target, untilCaughtUp bool, lis
 	if err != nil {
 		return err
 	}
-	run, err := runner.Take(runner.Config{
+	run, err := runner.Take(ctx, runner.Config{
 		TaskFactory: factory, Spec: spec, Input: input, Screen: screen.logHandler(slog.LevelInfo), UntilCaughtUp: untilCaughtUp,
 		OnSettings: func(controls *settings.Control) { runner.LimitMemory(controls.Get().MemoryLimit) },
 	})
-	if err != nil {
+	if err != nil && ctx.Err() != nil {
+		return nil //nolint:nilerr // a signal has ended the wait for the task's lock
+	} else if err != nil {
 		return err
 	}
 	defer run.Close()

@@ -228,7 +228,7 @@ func (h *Host) run(ctx context.Context, d Definition, hooks Hooks, seen func()) 
 		err = fmt.Errorf("the task is no longer valid on this server\n%w", err)
 		return errors.Join(err, runner.Refuse(h.TaskFactory.StateDir, d.Name, err))
 	}
-	run, err := runner.Take(runner.Config{
+	run, err := runner.Take(ctx, runner.Config{
 		TaskFactory: h.TaskFactory, Spec: spec, Input: input, Shared: true, Screen: named{h.Log.Handler(), d.Name},
 		OnSettings: func(control *settings.Control) { h.memory.set(d.Name, control) },
 	})

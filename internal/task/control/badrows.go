@@ -86,7 +86,7 @@ func (l *Local) carryOut(ctx context.Context, request badrows.Request) (rows []b
 			return nil, declined(err)
 		}
 	}
-	err = l.inPlaceOfTask(func(log *slog.Logger) error {
+	err = l.inPlaceOfTask(ctx, func(log *slog.Logger) error {
 		if request.Drop {
 			manager, err := badrows.Open(l.dir(), l.deadLetters(), badrows.Policy{}, connector.Env{Log: log})
 			if err != nil {
@@ -102,5 +102,8 @@ func (l *Local) carryOut(ctx context.Context, request badrows.Request) (rows []b
 		}
 		return err
 	})
+	if _, started := errors.AsType[*statedir.RunningError](err); started {
+		return l.carryOut(ctx, request)
+	}
 	return rows, declined(err)
 }

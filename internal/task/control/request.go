@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"time"
 
-	"millrace/internal/fault"
 	"millrace/internal/task/statedir"
 )
 
@@ -22,7 +22,7 @@ func (l *Local) request(ctx context.Context, t Target, kind string, body, result
 			return true, err
 		}
 	}
-	return false, l.inPlaceOfTask(func(log *slog.Logger) error {
+	err = l.inPlaceOfTask(ctx, func(log *slog.Logger) error {
 		job, err := l.newTask(t, log)
 		if err != nil {
 			return err
@@ -37,17 +37,30 @@ func (l *Local) request(ctx context.Context, t Target, kind string, body, result
 		}
 		return json.Unmarshal(encoded, result)
 	})
+	if _, started := errors.AsType[*statedir.RunningError](err); started {
+		return l.request(ctx, t, kind, body, result)
+	}
+	return false, err
 }
 
 // inPlaceOfTask locks a stopped task's folder, and runs work with the task's log.
-func (l *Local) inPlaceOfTask(work func(*slog.Logger) error) error {
-	owner, err := l.folder.Lock()
-	if busy, ok := errors.AsType[*statedir.RunningError](err); ok {
-		return Tagged(ErrRefused, fault.New("", "another command has locked task %s, or the task is just starting", busy.Name).WithFix("try again"))
-	}
+func (l *Local) inPlaceOfTask(ctx context.Context, work func(*slog.Logger) error) error {
+	owner, err := l.lock(ctx)
 	if err != nil {
 		return err
 	}
 	defer owner.Close()
 	return work(slog.New(slog.NewMultiHandler(l.w.Log.Handler(), slog.NewJSONHandler(owner.Log(), nil))))
+}
+
+// lockPatience is how long a command waits for another one that has locked the task.
+const lockPatience = 5 * time.Second
+
+// lock locks a stopped task's folder. The error for a task that runs is a *statedir.RunningError.
+func (l *Local) lock(ctx context.Context) (*statedir.Owner, error) {
+	owner, err := l.folder.AwaitLock(ctx, lockPatience)
+	if _, busy := errors.AsType[statedir.BusyError](err); busy {
+		return nil, Tagged(ErrRefused, err)
+	}
+	return owner, err
 }

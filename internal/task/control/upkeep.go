@@ -20,7 +20,7 @@ type WasReset struct {
 
 // Reset implements Upkeep.
 func (l *Local) Reset(ctx context.Context) (WasReset, error) {
-	owner, err := l.folder.Lock()
+	owner, err := l.lock(ctx)
 	if running, ok := errors.AsType[*statedir.RunningError](err); ok {
 		return WasReset{}, Tagged(ErrRefused, fault.New("", "%v", running).WithFix("stop it, then reset it"))
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"millrace/internal/fault"
 	"millrace/internal/metrics"
@@ -46,13 +47,21 @@ type Run struct {
 	fileLog slog.Handler
 }
 
+// How long a run waits for a command that has locked its task: in silence, and then in a process of its own. A server does not
+// wait that long, since it tries the task again anyway.
+const quietPatience, lockPatience = 2 * time.Second, time.Minute
+
 // Take locks the task's folder. Close must follow.
-func Take(config Config) (*Run, error) {
+func Take(ctx context.Context, config Config) (*Run, error) {
 	folder, err := statedir.Open(config.TaskFactory.StateDir, config.Spec.Name)
 	if err != nil {
 		return nil, err
 	}
-	owner, err := folder.Lock()
+	owner, err := folder.AwaitLock(ctx, quietPatience)
+	if busy, is := errors.AsType[statedir.BusyError](err); is && !config.Shared {
+		slog.New(config.Screen).Info("waiting for the task's lock", "reason", busy.What)
+		owner, err = folder.AwaitLock(ctx, lockPatience)
+	}
 	if err != nil {
 		return nil, err
 	}

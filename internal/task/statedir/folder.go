@@ -1,5 +1,5 @@
-// Package statedir manages a task's state folder: its lock, status, log, history, runtime overrides, and how it was
-// started.
+// Package statedir manages a task's state folder: its lock, status, log, history, runtime overrides, last verification,
+// and how it was started.
 //
 // None of these is needed to resume, so a task keeps running if they are damaged, deleted or cannot be written. Other
 // packages keep files in the folder that are needed: the dead-letter store, and the checkpoint if the sink cannot store
@@ -37,7 +37,7 @@ const (
 	overridesLock = "steering.lock"
 	appliedFile   = "applied.json"
 	spoolDir      = "spool"
-	// ownerLock is taken to run or change the task, and never by a reader.
+	// ownerLock is taken to run or change the task, and never by a reader. It holds the pid of the process that took it last.
 	ownerLock = "owner.lock"
 	// aliveLock is locked by a running task. Readers probe it to find out whether the task runs.
 	aliveLock = "alive.lock"

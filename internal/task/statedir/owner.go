@@ -16,6 +16,7 @@ import (
 	"gopkg.in/natefinch/lumberjack.v2"
 
 	"millrace/internal/fault"
+	"millrace/internal/lib/limit"
 	"millrace/internal/task/taskfile"
 )
 
@@ -24,9 +25,10 @@ const (
 	oldLogFiles      = 3
 	// probePatience is how long a starting run waits for readers to release aliveLock.
 	probePatience = 2 * time.Second
+	lockEvery     = 20 * time.Millisecond
 )
 
-// RunningError reports that another process has locked the task.
+// RunningError reports that another process runs the task.
 type RunningError struct {
 	Name string
 	PID  int // 0 if unknown
@@ -39,8 +41,13 @@ func (e *RunningError) Error() string {
 	return fmt.Sprintf("task %s is already running (pid %d)", e.Name, e.PID)
 }
 
+// BusyError reports that a process which does not run the task has locked it.
+type BusyError struct{ *fault.Problem }
+
+func (e BusyError) Unwrap() error { return e.Problem }
+
 // Owner is the one process that may run or reset a task. Only the Owner writes to the folder, except for runtime
-// overrides and requests.
+// overrides, requests and verifications.
 type Owner struct {
 	folder      *Folder
 	lock, alive *flock.Flock
@@ -51,8 +58,21 @@ type Owner struct {
 	restored atomic.Int64
 }
 
-// Lock creates the folder and locks the task, or returns a *RunningError. If the disk is too full for the lock file, it
-// continues without the lock, and relies on the sink's fence to keep runs apart.
+// AwaitLock is Lock, but waits up to patience for a command that has locked the task.
+func (f *Folder) AwaitLock(ctx context.Context, patience time.Duration) (*Owner, error) {
+	for began := time.Now(); ; {
+		owner, err := f.Lock()
+		if _, busy := errors.AsType[BusyError](err); !busy || time.Since(began) >= patience {
+			return owner, err
+		}
+		if err := limit.Sleep(ctx, lockEvery); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Lock creates the folder and locks the task, or returns a *RunningError or a BusyError. If the disk is too full for the lock
+// file, it continues without the lock, and relies on the sink's fence to keep runs apart.
 func (f *Folder) Lock() (*Owner, error) {
 	owner := &Owner{
 		folder: f,
@@ -66,16 +86,27 @@ func (f *Folder) Lock() (*Owner, error) {
 	case err != nil:
 		return nil, fault.New(f.dir, "cannot use the state folder: %v", err).
 			WithFix("pass --state with a folder that you can write to")
-	default:
+	case f.Running():
 		return nil, &RunningError{Name: f.name, PID: f.readNumber(pidFile)}
 	}
+	holder := "another process"
+	if pid := f.readNumber(ownerLock); pid != 0 {
+		holder = fmt.Sprint("process ", pid)
+	}
+	return nil, BusyError{fault.New("task "+f.name, "it is not running, but %s has locked it for a command such as resync, reset, cutover or a repair", holder).
+		WithFix("try again once that command has ended")}
 }
 
 func (o *Owner) take() (locked bool, err error) {
 	if err := os.MkdirAll(o.folder.dir, 0o755); err != nil {
 		return false, err
 	}
-	return o.lock.TryLock()
+	locked, err = o.lock.TryLock()
+	if locked {
+		// The file is written in place, since the lock belongs to it and not to its name. The pid serves only for BusyError.
+		_ = os.WriteFile(o.lock.Path(), fmt.Appendln(nil, os.Getpid()), 0o600)
+	}
+	return locked, err
 }
 
 // restore recreates the folder if it was deleted while the task runs, and reports whether it did. Without the folder,

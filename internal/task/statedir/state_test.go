@@ -3,6 +3,7 @@ package statedir
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"slices"
@@ -55,6 +56,29 @@ func TestOneOwnerAtATime(t *testing.T) {
 	if left, err := os.ReadDir(folder.SpoolDir()); err != nil || len(left) > 0 {
 		t.Errorf("the spool holds %v, %v", left, err)
 	}
+}
+
+func TestALockWaitsForACommandButNotForARun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		folder := open(t, t.TempDir())
+		command, err := folder.Lock()
+		must(t, err)
+		_, err = folder.AwaitLock(t.Context(), time.Second)
+		if busy, is := errors.AsType[BusyError](err); !is || !strings.Contains(busy.What, fmt.Sprint("not running, but process ", os.Getpid())) {
+			t.Fatalf("a lock that a command keeps gives %v", err)
+		}
+		time.AfterFunc(time.Second, func() { command.Close() })
+		run, err := folder.AwaitLock(t.Context(), time.Minute)
+		must(t, err)
+		defer run.Close()
+
+		began := time.Now()
+		time.AfterFunc(time.Second, func() { _ = run.Start(taskfile.Input{File: "/tasks/shop.yaml"}) })
+		_, err = folder.AwaitLock(t.Context(), time.Minute)
+		if _, is := errors.AsType[*RunningError](err); !is || time.Since(began) > 2*time.Second {
+			t.Errorf("a run that starts meanwhile gives %v after %v", err, time.Since(began))
+		}
+	})
 }
 
 func TestProbesNeverFailAStart(t *testing.T) {
