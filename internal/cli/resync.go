@@ -13,7 +13,7 @@ func (a *app) resyncCommand() *cobra.Command {
 	command := a.openCommand(&cobra.Command{
 		Use:   "resync [TASK] TABLE...",
 		Short: "Import tables again, while the others keep flowing",
-		Long:  "TABLE is a name or a pattern, as in source.tables. With more than one argument, the first is the task.",
+		Long:  "TABLE is a name as status shows it, or a pattern as in source.tables. With more than one argument, the first is the task.",
 	}, func(ctx context.Context, task opened) error {
 		result, err := task.Resync(ctx, patterns)
 		if err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -23,7 +22,7 @@ func (a *app) verifyCommand() *cobra.Command {
 	command := a.taskCommand(&cobra.Command{
 		Use:   "verify [TASK]",
 		Short: "Compare the definitions and rows of the source and the sink, and exit 1 if any differs",
-		Long:  "The task may be running. --tables and --exclude choose among its tables.",
+		Long:  "The task may be running. --tables and --exclude choose among its tables; write a comma in a name as \\,",
 	}, func(command *cobra.Command, t control.Target) error {
 		err := a.verify(command.Context(), t, repair)
 		if command.Context().Err() != nil {
@@ -82,12 +81,14 @@ func splitChoice(t control.Target) (whole control.Target, choice connector.Selec
 	whole = t
 	whole.Input.Overrides = slices.DeleteFunc(slices.Clone(t.Input.Overrides), func(o taskfile.Override) bool {
 		patterns := map[string]*[]string{"--tables": &choice.Include, "--exclude": &choice.Exclude}[o.Flag]
-		if patterns != nil {
-			for pattern := range strings.SplitSeq(o.Value, ",") {
-				*patterns = append(*patterns, strings.TrimSpace(pattern))
-			}
+		if patterns == nil {
+			return false
 		}
-		return patterns != nil
+		*patterns = connector.SplitPatterns(o.Value)
+		if *patterns == nil {
+			*patterns = []string{o.Value} // an empty list matches no table, and must not stand for all of them
+		}
+		return true
 	})
 	return whole, choice
 }

@@ -36,7 +36,7 @@ func (s Selection) HasDatabase(db string) bool {
 	}
 	return !slices.Contains(s.Reserved, db) && (len(s.Include) == 0 || slices.ContainsFunc(s.Include,
 		func(pattern string) bool {
-			dbPattern, _, qualified := strings.Cut(pattern, ".")
+			dbPattern, _, qualified := CutPattern(pattern)
 			return !qualified || s.glob(dbPattern, db)
 		}))
 }
@@ -46,7 +46,7 @@ func (s Selection) Matches(pattern string, name record.TableName) bool {
 	if s.glob(pattern, name.Name) {
 		return true
 	}
-	dbPattern, tablePattern, qualified := strings.Cut(pattern, ".")
+	dbPattern, tablePattern, qualified := CutPattern(pattern)
 	return qualified && s.glob(dbPattern, name.DB) && s.glob(tablePattern, name.Name)
 }
 

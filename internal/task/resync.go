@@ -31,7 +31,10 @@ func (o *openTask) resync(ctx context.Context, checkpoint *connector.Checkpoint,
 	present = slices.DeleteFunc(present, func(name record.TableName) bool { return o.source.LeavesOut(checkpoint, name) })
 	chosen := map[record.TableName]bool{}
 	for _, pattern := range patterns {
-		matches := slices.DeleteFunc(slices.Clone(present), func(name record.TableName) bool { return !checkpoint.Selection.Matches(pattern, name) })
+		matches, err := checkpoint.Selection.Pick(pattern, present)
+		if err != nil {
+			return nil, err
+		}
 		if len(matches) == 0 {
 			return nil, fault.New("task "+o.Spec.Name, "none of its tables at the source is named %.100q", pattern).
 				WithFix("to add a table, run `millrace set TASK source.tables=...`").AsWrongCall()

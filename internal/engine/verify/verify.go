@@ -47,7 +47,7 @@ type Options struct {
 	// Wanted selects the source tables to compare. A table that shares a sink table with a selected table is compared
 	// too. If it is nil, Patterns and Excluded select them.
 	Wanted func(record.TableName) bool
-	// Patterns must each match one of the task's tables.
+	// Patterns must each pick one of the task's tables.
 	Patterns []string
 	Excluded []string
 	Activity func() Activity
@@ -79,9 +79,6 @@ type Verifier struct {
 
 // Run compares the tables.
 func (v *Verifier) Run(ctx context.Context) (*Report, error) {
-	if v.Wanted == nil {
-		v.Wanted = connector.Selection{Include: v.Patterns, Exclude: v.Excluded, IgnoreCase: v.Source.Selection().IgnoreCase}.Has
-	}
 	v.Meter = cmp.Or(v.Meter, new(Meter))
 	v.watch = &watch{sink: v.Sink, activity: v.Activity, flushInterval: v.FlushInterval}
 	for side := range v.readers {

@@ -1,11 +1,17 @@
 package e2e
 
 import (
+	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"millrace/internal/task/statedir"
+	"millrace/internal/test/testserver"
 )
 
 func TestResyncUnderLoadAndKills(t *testing.T) {
@@ -74,4 +80,40 @@ func TestResyncOfAStoppedTask(t *testing.T) {
 	task.start(t, "resync", "itme").expectExit(t, 2, "itme", "source.tables")
 	task.start(t, "resync", "item").expectExit(t, 0, "next run")
 	task.sync(t)
+}
+
+func TestOneTableIsPickedWhateverItsName(t *testing.T) {
+	t.Parallel()
+	names := []string{`"eu.shop".orders`, `"eu.shop"."a.b"`, `"eu.shop"."a*"`, `"eu.shop"."a, 'b'"`, `eu.orders`, `eu."eu.orders"`}
+	schema := `CREATE SCHEMA "eu.shop"; CREATE SCHEMA eu;`
+	for _, name := range names {
+		schema += "CREATE TABLE " + name + " (id int PRIMARY KEY); INSERT INTO " + name + " VALUES (1);"
+	}
+	p := newFromPostgres(t, testserver.SharedPostgres(t), "postgres", schema)
+	p.set("source.tables", "*.*")
+	p.catchUp(t)
+	for _, name := range names {
+		shown := strings.ReplaceAll(name, `"`, "")
+		p.start(t, "verify", "--json", "--tables", strings.ReplaceAll(shown, ",", `\,`)).expectExit(t, 0, `"table": "`+shown+`"`, "\n  \"rows\": 1,")
+	}
+	p.start(t, "verify", "--tables", "eu.shop.a, 'b'").expectExit(t, 2, `as \,`)
+	for _, name := range names {
+		shown := strings.ReplaceAll(name, `"`, "")
+		if said := p.start(t, "resync", shown).expectExit(t, 0).stdout.String(); !strings.HasPrefix(said, shown+" will be imported") {
+			t.Error(said)
+		}
+	}
+}
+
+func TestARunWaitsForACommandThatHasLockedItsTask(t *testing.T) {
+	t.Parallel()
+	task := newTask(t, newSource(t, "mariadb", oneTable), newSink(t, "mariadb", ""))
+	folder, err := statedir.Open(filepath.Dir(task.folder()), task.name)
+	succeed(t, err)
+	command, err := folder.Lock()
+	succeed(t, err)
+	run := task.start(t, "run", "--until", "caught-up")
+	run.await(t, func() error { return run.lacks("waiting for the task's lock", fmt.Sprint("process ", os.Getpid())) })
+	succeed(t, command.Close())
+	run.expectExit(t, 0)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"millrace/internal/connector"
 	"millrace/internal/fault"
@@ -55,7 +54,7 @@ func inAnyDatabase(s connector.Selection) connector.Selection {
 	bare := func(patterns []string) []string {
 		all := slices.Clone(patterns)
 		for _, pattern := range patterns {
-			if _, table, qualified := strings.Cut(pattern, "."); qualified {
+			if _, table, qualified := connector.CutPattern(pattern); qualified {
 				all = append(all, table)
 			}
 		}

@@ -48,12 +48,8 @@ export const instant = (time) => new Date(time).toISOString().replace(/\.\d+Z$/,
 /** @param {unknown} value */
 export const plain = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
-/** Writes a table's name as a glob that matches no other name. @param {string} name */
-export const literalPattern = (name) => name.replace(/[\\*?[]/g, "\\$&");
+/** Writes a table's name as a pattern that picks no other table, also in a list. @param {string} name */
+export const literalPattern = (name) => name.replace(/[\\*?[,]|^\s|\s$/g, "\\$&");
 
-/** @param {string} text */
-export const splitList = (text) =>
-  text
-    .split(",")
-    .map((item) => item.trim())
-    .filter(Boolean);
+/** Splits a list of patterns at its commas. A backslash keeps the comma or space after it. @param {string} text */
+export const splitList = (text) => [...(text.match(/(?:\\.?|[^\\,\s])(?:\s*(?:\\.?|[^\\,\s]))*/gs) ?? [])];

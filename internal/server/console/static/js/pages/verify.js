@@ -155,8 +155,16 @@ function verificationView(name, verification) {
   return notice("warn", `${subject} was canceled at ${moment(endedAt)}, and has no result.`, repair);
 }
 
-/** Returns the pattern that matches only this table. A comma would split it, so "?" stands for one. @param {string} name */
-const patternOf = (name) => literalPattern(name).replaceAll(",", "?");
+/** @param {string} name @param {Api.Verification} verification @returns {import("../dom.js").Child} */
+function verificationView(name, verification) {
+  const { state, request, result, previous, endedAt = "" } = verification;
+  if (state === "none")
+    return empty("Not compared yet", "Verify reads every row of the source and the sink. The task can keep running.");
+  if (state === "running") return progressView(name, verification);
+  if (result) return resultView(name, result, `${scope(request)} · ${moment(endedAt)}`);
+  const earlier = previous && h("summary", "", `The earlier result, of ${moment(previous.endedAt ?? "")}`);
+  return [noResultNotice(verification), previous && h("details", "", earlier, verificationView(name, previous))];
+}
 
 /** @param {string} name @param {AbortSignal} signal */
 export function verifyTab(name, signal) {
@@ -166,7 +174,7 @@ export function verifyTab(name, signal) {
     size: 32,
   });
   function followLink() {
-    tables.value = patternOf(route().query.table ?? "");
+    tables.value = literalPattern(route().query.table ?? "");
   }
   addEventListener("hashchange", followLink, { signal });
   followLink();
