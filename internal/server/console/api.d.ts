@@ -321,13 +321,14 @@ declare namespace Api {
     repair?: boolean;
   }
   interface Verification {
-    state: "none" | "running" | "finished" | "failed" | "canceled";
+    state: "none" | "running" | "finished" | "failed" | "canceled" | "interrupted";
     request: VerifyRequest;
     startedAt?: string;
     endedAt?: string;
     repairing?: boolean;
     progress: { tables: number; tablesDone: number; rows: number; current?: string[] };
     result?: Verified;
+    previous?: Verification;
     error?: string;
   }
 }

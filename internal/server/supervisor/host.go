@@ -186,7 +186,7 @@ func (h *Host) Close() {
 	h.mu.Lock()
 	h.closed = true
 	h.mu.Unlock()
-	h.TaskFactory.ForgetVerifications(func(string) bool { return true })
+	h.TaskFactory.InterruptVerifications()
 	var stopping sync.WaitGroup
 	for _, name := range h.Names() {
 		stopping.Go(func() { h.Stop(name) })

@@ -214,6 +214,18 @@ func (o operator) verify(k *task, sink database) {
 	o.tab("Verify")
 	o.sees("[data-key=Tables] tbody tr:first-child", "differs")
 
+	_, release = sink.hold(t, "LOCK TABLES t WRITE")
+	o.press("main", "Compare")
+	o.sees("[data-key=Comparing]", "tables done")
+	o.do(chromedp.Navigate("about:blank"))
+	o.server.kill()
+	release()
+	o.server.launch(t)
+	o.do(chromedp.Navigate(o.server.url))
+	o.open(k, "verify")
+	o.sees(".notice", "cut off by a restart of the server")
+	o.await(`document.querySelector("main details").textContent.includes("2 different rows")`)
+
 	o.open(k, "verify?table="+k.source.Name+".a")
 	o.await(`document.querySelector("main form input").value.endsWith(".a")`)
 	o.press("main", "Compare")

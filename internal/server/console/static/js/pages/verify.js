@@ -142,15 +142,14 @@ function progressView(name, { request, repairing, startedAt = "", progress }) {
   );
 }
 
-/** @param {string} name @param {Api.Verification} verification */
-function verificationView(name, verification) {
-  const { state, request, result, error, repairing, endedAt = "" } = verification;
-  if (state === "none")
-    return empty("Not compared yet", "Verify reads every row of the source and the sink. The task can keep running.");
-  if (state === "running") return progressView(name, verification);
-  if (result) return resultView(name, result, `${scope(request)} · ${moment(endedAt)}`);
+/** Says why a verification has no result. @param {Api.Verification} verification */
+function noResultNotice({ state, request, error, repairing, startedAt = "", endedAt = "" }) {
   const subject = `The comparison of ${scope(request)}`;
   if (state === "failed") return notice("bad", `${subject} failed at ${moment(endedAt)}: ${error}`);
+  if (state === "interrupted") {
+    const cutOff = `${subject} began at ${moment(startedAt)}, and was cut off by a restart of the server.`;
+    return notice("warn", cutOff, request.repair && " Its repair may have begun.");
+  }
   const repair = repairing && " Its repair had begun, and a running task finishes a repair that it has taken.";
   return notice("warn", `${subject} was canceled at ${moment(endedAt)}, and has no result.`, repair);
 }
