@@ -19,17 +19,40 @@ func (o *openTask) chooseCascades() {
 	}
 }
 
+func (o *openTask) needsCascadeIndex(checkpoint *connector.Checkpoint) bool {
+	// After an upgrade to a server that logs cascades, the older part of the log still lacks them.
+	hadIndex := checkpoint != nil && checkpoint.CascadeIndex != "" && !o.Spec.Source.IgnoreCascades && o.source.Collator != nil
+	return hadIndex || o.sink.Cascades == connector.NeedsCascades
+}
+
+func (o *openTask) cascadeRules() cascade.Rules {
+	return cascade.Rules{Transforms: o.transforms, Secret: o.Spec.Source.CascadeSecret, KeepsBadRows: o.Spec.BadRows.Keep}
+}
+
+// checkCascadeSecret checks that the index of cascades can protect the hidden values that it needs.
+func (o *openTask) checkCascadeSecret(checkpoint *connector.Checkpoint, plan connector.Plan) []*fault.Problem {
+	if !o.needsCascadeIndex(checkpoint) {
+		return nil
+	}
+	tables := slices.Clone(plan.Tables)
+	if checkpoint != nil {
+		// The plan leaves out the tables whose import or reload is unfinished.
+		for _, table := range checkpoint.Schemas() {
+			if plan.Selection.Has(table.TableName) && !slices.Contains(plan.Tables, table) {
+				tables = append(tables, table)
+			}
+		}
+	}
+	return o.cascadeRules().Check(tables)
+}
+
 // openCascades opens the index of cascades if the sink needs one, and puts it before the sink's store. The checkpoint is nil on
 // a first run.
 func (o *openTask) openCascades(ctx context.Context, checkpoint *connector.Checkpoint) (err error) {
-	// After an upgrade to a server that logs cascades, the older part of the log still lacks them.
-	if checkpoint != nil && checkpoint.CascadeIndex != "" && !o.Spec.Source.IgnoreCascades && o.source.Collator != nil {
-		o.sink.Cascades = connector.NeedsCascades
-	}
-	needed := o.sink.Cascades == connector.NeedsCascades
+	needed := o.needsCascadeIndex(checkpoint)
 	if needed {
-		rules := cascade.Rules{Transforms: o.transforms, KeepsBadRows: o.Spec.BadRows.Keep}
-		if o.cascades, err = cascade.Open(o.Env, o.Dir, o.sink.Store, o.source.Collator, rules, checkpoint); err != nil {
+		o.sink.Cascades = connector.NeedsCascades
+		if o.cascades, err = cascade.Open(o.Env, o.Dir, o.sink.Store, o.source.Collator, o.cascadeRules(), checkpoint); err != nil {
 			return err
 		}
 		o.sink.Store = o.cascades

@@ -94,6 +94,7 @@ func (o *openTask) check(ctx context.Context, sourceErr, sinkErr error) []*fault
 	problems = append(problems, o.sink.Check(ctx, plan)...)
 	problems = append(problems, o.transforms.Changed(o.sink, checkpoint, plan.Selection)...)
 	problems = append(problems, o.checkTypesUnchanged(checkpoint, plan.Selection)...)
+	problems = append(problems, o.checkCascadeSecret(checkpoint, plan)...)
 	if loadErr != nil {
 		return problems // without the checkpoint, the task's own tables would seem to be someone else's
 	}

@@ -52,10 +52,7 @@ func (c *child) encode(row record.Row, count uint64) []byte {
 		if column >= 0 {
 			value = row[column]
 		}
-		if c.encrypts(column) {
-			value = record.Borrow(c.cipher.Seal(nil, nil, appendValue(nil, value), nil))
-		}
-		data = appendValue(data, value)
+		data = c.appendStored(data, column, value)
 	}
 	return data
 }
@@ -64,14 +61,10 @@ func (c *child) decode(data []byte) (row record.Row, count uint64) {
 	r := reader(data)
 	row, count = make(record.Row, len(c.Slots)), r.number()
 	for slot, column := range c.columns {
-		stored := len(r) > 0
-		if !stored {
+		if len(r) == 0 {
 			r = c.Fills[slot]
 		}
-		value := r.value()
-		if stored && c.encrypts(column) {
-			value = c.decrypt(value)
-		}
+		value := c.readStored(&r, column)
 		if column >= 0 {
 			row[column] = value
 		}
@@ -79,13 +72,12 @@ func (c *child) decode(data []byte) (row record.Row, count uint64) {
 	return row, count
 }
 
-// decrypt returns an absent value if it fails, so that the table is imported again.
-func (c *child) decrypt(sealed record.Value) record.Value {
-	plain, err := c.cipher.Open(nil, nil, []byte(sealed.Text()), nil)
-	if err != nil {
-		return record.Value{}
-	}
-	return (*reader)(&plain).value()
+// identitySlot stands for a row's identity in hashAt.
+const identitySlot = -1
+
+// hashAt returns a keyed hash that differs between tables and slots, so that equal values in two columns cannot be matched.
+func (c *child) hashAt(slot int, data []byte) []byte {
+	return c.hash(append(binary.AppendVarint(appendBytes(nil, c.Salt), int64(slot)), data...))
 }
 
 // keyOf returns the key of the row's entry in a link, or "" if it has none.
@@ -98,7 +90,7 @@ func (c *child) keyOf(ctx context.Context, keys *sortKeys, link int, row record.
 		return "", err
 	}
 	if slices.ContainsFunc(c.identity, c.conceals) {
-		return string(append(append(key, 0), c.hash(row.AppendKey(nil, c.identity))...)), nil
+		return string(append(append(key, 0), c.hashAt(identitySlot, row.AppendKey(nil, c.identity))...)), nil
 	}
 	if c.keyless {
 		digest := sha256.Sum256(row.AppendKey(nil, c.identity))

@@ -9,78 +9,38 @@ import (
 	"slices"
 
 	"millrace/internal/connector"
-	"millrace/internal/engine/transform"
 	"millrace/internal/record"
 )
-
-// The index outlasts the log and has whole tables, so it must not become a clear copy of what the transforms mask or drop. It
-// keeps the least that each such column allows:
-//
-//	The column                            The index has
-//	is only masked or dropped             a stand-in: the masked value, or nothing
-//	is also in a cascading foreign key    that, and a keyed hash by which its parent finds it
-//	is needed                             the value, encrypted if the task has a mask's secret
-//
-// A column is needed if a rule reads it, if a cascade passes its values on to other rows, or if the engine tells rows apart by
-// it. There a stand-in would not match the real value in a logged change of the same row.
 
 // hashSize is the number of bytes that are kept of a keyed hash.
 const hashSize = 16
 
-// Rules are the parts of a task that decide which values the index may hold.
-type Rules struct {
-	Transforms *transform.Set
-	// KeepsBadRows is set if rows may be set aside. One that has no key is then found again by all of its values.
-	KeepsBadRows bool
-}
-
-// guard says how one column is stored. The zero guard stores it as it is.
-type guard struct {
-	*transform.Concealment
-	needed, linked bool
-}
-
-func (g guard) standsIn() bool { return g.Concealment != nil && !g.needed }
+// paddedSize is the unit to which a value is padded before it is encrypted, since its length could tell "yes" from "no".
+const paddedSize = 32
 
 // secrecy has the guards of a table's columns, and their keys. It has no guards if nothing of the table is concealed.
 type secrecy struct {
 	guards  []guard
 	hashKey []byte
-	// cipher is nil if the task has no secret. A key in the state folder would protect nothing.
+	// cipher is nil if no guard takes the secret. The hashKey then hashes only what the sink gets too.
 	cipher cipher.AEAD
 }
 
 // secrecyOf works out how to store a table, given the tables that may refer to it. The file must exist.
 func (x *Index) secrecyOf(table *record.Table, others []*record.Table) (s secrecy, err error) {
-	concealments, err := x.rules.Transforms.Concealments(table)
-	if !slices.ContainsFunc(concealments, func(c *transform.Concealment) bool { return c != nil }) {
+	if s.guards, err = x.rules.guardsOf(table, others); s.guards == nil {
 		return s, err
 	}
-	needed, linked := table.Key(), []int(nil)
-	if x.rules.KeepsBadRows {
-		needed = identityOf(table)
+	if problem := x.rules.checkGuards(table, s.guards); problem != nil {
+		return secrecy{}, problem
 	}
-	for _, other := range others {
-		for _, key := range other.ForeignKeys {
-			if key.Cascades() && key.Parent == table.TableName {
-				needed = slices.Concat(needed, table.ColumnIndexes(key.ParentColumns))
-			}
-		}
+	// A table that takes no secret stays valid when the task gets one for another table.
+	var secret []byte
+	if slices.ContainsFunc(s.guards, guard.takesSecret) {
+		secret = []byte(x.rules.secret())
 	}
-	for _, key := range table.ForeignKeys {
-		if key.Cascades() {
-			linked = append(linked, table.ColumnIndexes(key.Columns)...)
-		}
-	}
-	s.guards = make([]guard, len(concealments))
-	for i, c := range concealments {
-		if c != nil {
-			s.guards[i] = guard{Concealment: c, needed: c.Read || slices.Contains(needed, i), linked: slices.Contains(linked, i)}
-		}
-	}
-	// The sink sees HMACs of values under the secret itself. Here the secret is the message, so no value can give these keys.
-	secret := []byte(x.rules.Transforms.Secret())
-	if err := x.use(func(f *file) { s.hashKey = mac([]byte("hash "+f.ID), secret) }); err != nil || len(secret) == 0 {
+	// The sink sees HMACs of values under a mask's secret. Here the secret is the message, so no value can give these keys.
+	if err := x.use(func(f *file) { s.hashKey = mac([]byte("hash "+f.ID), secret) }); err != nil || secret == nil {
 		return s, err
 	}
 	block, err := aes.NewCipher(mac(append([]byte("cipher "), s.hashKey...), secret))
@@ -103,7 +63,39 @@ func (s *secrecy) conceals(column int) bool {
 }
 
 func (s *secrecy) encrypts(column int) bool {
-	return s.cipher != nil && column >= 0 && s.guards[column].needed
+	return column >= 0 && s.conceals(column) && s.guards[column].needed()
+}
+
+// appendStored appends a column's value, encrypted if the column is concealed and needed.
+func (s *secrecy) appendStored(data []byte, column int, value record.Value) []byte {
+	if s.encrypts(column) {
+		plain := appendValue(make([]byte, 0, paddedSize), value)
+		plain = append(plain, make([]byte, (paddedSize-len(plain)%paddedSize)%paddedSize)...)
+		value = record.Borrow(s.cipher.Seal(nil, nil, plain, nil))
+	}
+	return appendValue(data, value)
+}
+
+// readStored reads what appendStored has appended. It returns an absent value if it cannot decrypt one, so that the table is
+// imported again.
+func (s *secrecy) readStored(r *reader, column int) record.Value {
+	value := r.value()
+	if !s.encrypts(column) {
+		return value
+	}
+	plain, err := s.cipher.Open(nil, nil, []byte(value.Text()), nil)
+	if err != nil {
+		return record.Value{}
+	}
+	return (*reader)(&plain).value()
+}
+
+// fill encodes the value that a table's rows get in a new column.
+func (s *secrecy) fill(column int, value record.Value) []byte {
+	if s.conceals(column) && s.guards[column].standsIn() {
+		value = s.guards[column].StandIn(value)
+	}
+	return s.appendStored(nil, column, value)
 }
 
 // form returns a text that is equal whenever a column's values are stored alike.
@@ -112,8 +104,8 @@ func (s *secrecy) form(column int) string {
 		return ""
 	}
 	g := s.guards[column]
-	text := fmt.Appendf(nil, "%t %t", g.needed, g.linked)
-	if !g.needed {
+	text := fmt.Appendf(nil, "%t %t", g.needed(), g.linked())
+	if !g.needed() {
 		text = append(text, g.Signature...)
 	}
 	return fmt.Sprintf("%x", s.hash(text))
@@ -138,6 +130,10 @@ func (x *Index) isOutdated(checkpoint *connector.Checkpoint) (bool, error) {
 			return false, err
 		} else if l == nil {
 			continue
+		}
+		// Preflight has passed over a table that is leaving the task, and so it may lack a secret here.
+		if x.rules.checkTable(table, tables) != nil {
+			return true, nil
 		}
 		if s, err := x.secrecyOf(table, tables); err != nil || len(l.Slots) != len(table.Columns) || !s.fits(l) {
 			return err == nil, err

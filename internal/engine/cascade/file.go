@@ -23,7 +23,7 @@ import (
 
 const (
 	fileName      = "cascades.db"
-	formatVersion = 2
+	formatVersion = 3
 	// heldBytes bounds the writes that wait in memory, and uncommittedBytes those in SQLite's write-ahead log.
 	heldBytes, uncommittedBytes = 2 << 20, 64 << 20
 	// A page of a scan ends at pageRows entries, or once it has pageBytes.

@@ -17,6 +17,8 @@ type layout struct {
 	// Forms has, for each slot, the form in which a concealed column is stored; see secrecy.form.
 	Forms []string `json:"forms"`
 	Links []link   `json:"links"`
+	// Salt is the table's name when it entered the index. A random one would make a replay order the entries differently.
+	Salt string `json:"salt"`
 }
 
 // link is a set of entries that orders a table's rows by the columns of a foreign key.
@@ -31,7 +33,7 @@ func hasCascades(table *record.Table) bool {
 
 // newLayout returns the layout of a table that has no rows yet.
 func newLayout(table *record.Table, s secrecy, newID func() int64) *layout {
-	l := &layout{Fills: make([][]byte, len(table.Columns))}
+	l := &layout{Fills: make([][]byte, len(table.Columns)), Salt: table.String()}
 	for c := range table.Columns {
 		l.Slots, l.Forms = append(l.Slots, c), append(l.Forms, s.form(c))
 	}
@@ -62,7 +64,7 @@ func (l *layout) after(ddl *record.DDL, step record.TableChange, s secrecy) *lay
 	if ddl.MovesRows || step.MayHideRename() {
 		return nil
 	}
-	next := &layout{Fills: slices.Clone(l.Fills), Forms: slices.Clone(l.Forms)}
+	next := &layout{Fills: slices.Clone(l.Fills), Forms: slices.Clone(l.Forms), Salt: l.Salt}
 	for c := range step.After.Columns {
 		column, from := &step.After.Columns[c], step.Source(c)
 		if from < 0 {
@@ -70,7 +72,7 @@ func (l *layout) after(ddl *record.DDL, step record.TableChange, s secrecy) *lay
 			if !known {
 				return nil
 			}
-			next.Slots, next.Fills = append(next.Slots, len(next.Fills)), append(next.Fills, appendValue(nil, fill))
+			next.Slots, next.Fills = append(next.Slots, len(next.Fills)), append(next.Fills, s.fill(c, fill))
 			next.Forms = append(next.Forms, s.form(c))
 			continue
 		}

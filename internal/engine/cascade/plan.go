@@ -130,6 +130,10 @@ func computesFrom(table *record.Table, names []string) bool {
 // follow makes the index follow a DDL. A table whose stored rows no longer serve leaves the index.
 func (s *stream) follow(ddl *record.DDL, at record.Offset) error {
 	s.tables = connector.AfterDDL(s.tables, ddl)
+	// The task stops before the sink has seen the statement, and goes on from there once it has a secret.
+	if problems := s.index.rules.Check(schemasOf(s.tables)); problems != nil {
+		return problems[0]
+	}
 	for _, step := range ddl.Changes {
 		var l *layout
 		var err error

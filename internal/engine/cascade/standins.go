@@ -20,7 +20,7 @@ func (c *child) conceal(ctx context.Context, keys *sortKeys, row record.Row) (re
 			continue
 		}
 		row[i] = g.StandIn(value)
-		if g.linked {
+		if g.linked() {
 			hash, err := c.appendPart(ctx, keys, nil, i, value)
 			if err != nil {
 				return nil, err
@@ -38,7 +38,7 @@ func (c *child) withoutHashes(row record.Row) record.Row {
 	}
 	row = slices.Clone(row)
 	for i, g := range c.guards {
-		if g.linked && row[i].Kind() == record.KindMasked {
+		if g.linked() && row[i].Kind() == record.KindMasked {
 			standIn := reader(row[i].Text()[hashSize:])
 			row[i] = standIn.value()
 		}
@@ -71,6 +71,6 @@ func (c *child) appendPart(ctx context.Context, keys *sortKeys, key []byte, colu
 		return append(key, value.Text()[:hashSize]...), nil
 	default:
 		part, err := keys.append(ctx, nil, &c.table.Columns[column], value)
-		return append(key, c.hash(part)...), err
+		return append(key, c.hashAt(c.Slots[column], part)...), err
 	}
 }

@@ -35,9 +35,6 @@ var alertKeys = []string{
 
 const longestAlertSpan = 30 * 24 * time.Hour
 
-// isSecretKey reports whether any part of a key's value may be a secret.
-func isSecretKey(key string) bool { return key == KeyWebhook || key == KeyAlertHeaders }
-
 func (l *loader) alerts() settings.Alerts {
 	first := slices.IndexFunc(alertKeys, func(key string) bool { return l.entries[key].key != "" })
 	if first < 0 {

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"millrace/internal/connector"
+	"millrace/internal/engine/transform"
 	"millrace/internal/lib/typo"
 	"millrace/internal/settings"
 )
@@ -43,6 +44,7 @@ func (l *loader) build() *Spec {
 		ServerID: uint32(l.count(KeyServerID, math.MaxUint32)),
 
 		IgnoreCascades: choose(l, KeyCascades, "follow", "ignore", "fail") == "ignore",
+		CascadeSecret:  l.secret(KeyCascadeSecret),
 	}
 	spec.Sink = Sink{
 		URL:         l.sinkURL(spec.Name),
@@ -101,6 +103,11 @@ func (l *loader) name() string {
 		return ""
 	}
 	return name
+}
+
+func (l *loader) secret(key string) transform.Secret {
+	_, text := l.single(key)
+	return transform.Secret(text)
 }
 
 func (l *loader) sourceURL() string {

@@ -31,6 +31,9 @@ const (
 	KeyBadLimit    = "badRows.limit"
 )
 
+// KeyCascadeSecret is the key of the secret that protects the index of cascades.
+const KeyCascadeSecret = "source.cascadeSecret"
+
 // The keys of a queue.
 const (
 	KeySourceFormat = "source.format"
@@ -70,7 +73,7 @@ const keyBadRows = "badRows"
 // Keys returns every key of a task, as section.key, without the older names.
 func Keys() []string {
 	keys := []string{
-		KeyName, KeyMode, KeySourceURL, KeyTables, KeyExclude, KeyStart, KeyServerID, KeyCascades,
+		KeyName, KeyMode, KeySourceURL, KeyTables, KeyExclude, KeyStart, KeyServerID, KeyCascades, KeyCascadeSecret,
 		KeySinkURL, KeyBookkeeping, KeyOnNotEmpty, KeyTransforms, KeyDDL, KeyBadAction, KeyBadLimit,
 		KeySourceFormat, KeyTable, KeyColumns, KeyKey, KeyGroup, KeyTimeZone, KeyPlaceholder, KeyKeyEncoding, KeyOmitted,
 		KeySinkFormat, KeyPartitioning, KeyCompression, KeyPartitions, KeyReplicas, KeySchemas, KeyExactlyOnce,
@@ -104,6 +107,11 @@ func isSection(path string) bool {
 
 func isURLKey(key string) bool {
 	return key == KeySourceURL || key == KeySinkURL || key == KeySourceRegistry || key == KeySinkRegistry
+}
+
+// isSecretKey reports whether any part of a key's value may be a secret.
+func isSecretKey(key string) bool {
+	return key == KeyWebhook || key == KeyAlertHeaders || key == KeyCascadeSecret
 }
 
 func canonical(key string) string {

@@ -66,6 +66,8 @@ type Source struct {
 	Queue    connector.QueueOptions
 	// IgnoreCascades accepts that a sink that cannot cascade does not get the changes that foreign keys make.
 	IgnoreCascades bool
+	// CascadeSecret protects the masked or dropped values that the index of cascades needs.
+	CascadeSecret transform.Secret
 }
 
 // Sink is the sink section of a task file.

@@ -284,7 +284,7 @@ func TestCascadesOfATaskThatImportsNothing(t *testing.T) {
 	k.set("source.exclude", []string{"p"}).refuses(t, "to_p", "leaves out", "source.cascades: ignore")
 	delete(k.keys, "source.exclude")
 	// The sink never sees the foreign key's column.
-	k.set("transforms", []rule{{"tables": []string{"c"}, "exclude": []string{"p"}}}).catchUp(t)
+	k.set("transforms", []rule{{"tables": []string{"c"}, "exclude": []string{"p"}}}).set("source.cascadeSecret", "pepper").catchUp(t)
 	source.exec(t, "DELETE FROM p WHERE id = 1")
 	expectNoReload(t, k.catchUp(t))
 	expectFromDuckDB(t, "SELECT count(*) = 10 AND bool_and(id % 9 = 0 AND _operation_type_ = 'D') AS once FROM read_parquet("+files.files("c")+")", "[map[once:true]]")
@@ -314,7 +314,7 @@ func expectNotInIndex(t *testing.T, k *task, texts ...string) {
 func expectAsImported(t *testing.T, source database, streamed lake, rules []rule, keys map[string][]string) {
 	t.Helper()
 	imported := lake(t.TempDir())
-	newTask(t, source, imported).set("transforms", rules).catchUp(t)
+	newTask(t, source, imported).set("transforms", rules).set("source.cascades", "ignore").catchUp(t)
 	for table, key := range keys {
 		var columns []string
 		for _, row := range testserver.DuckDB(t, "SELECT column_name FROM (DESCRIBE FROM read_parquet("+imported.files(table)+"))") {
@@ -358,19 +358,24 @@ func TestTheIndexOfCascadesHidesWhatTransformsHide(t *testing.T) {
 	for name, c := range map[string]struct {
 		rules  []rule
 		hidden []string
+		secret string
 	}{
-		"with a secret": {[]rule{
+		"with a mask's secret": {rules: []rule{
 			{"parse": rule{"details": rule{"city": "varchar(9)"}}, "mask": rule{"ssn": hash, "code": hash, "email": hash, "card": partial}},
 			{"mask": rule{"card": hash, "born": partial, "pin": rule{"method": "constant", "value": "7"}}, "exclude": []string{"note", "illness", "details"}},
-		}, []string{"ssn-", "details-"}},
-		"with none": {[]rule{
+		}, hidden: []string{"ssn-", "details-"}},
+		"with its own": {rules: []rule{
+			{"tables": []string{"patient"}, "filter": `illness != "illness-2"`},
 			{"mask": rule{"email": partial, "card": partial, "born": partial, "illness": rule{"method": "null"}}, "exclude": []string{"note", "code"}},
-		}, nil},
+		}, secret: "pepper"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			source, streamed := newSource(t, "mariadb", clinic+admit(1, 9)), lake(t.TempDir())
 			k := newTask(t, source, streamed).set("transforms", c.rules)
+			if c.secret != "" {
+				k.set("source.cascadeSecret", c.secret)
+			}
 			k.catchUp(t)
 			source.exec(t, admit(10, 18)+`UPDATE ward SET code = 'code-z' WHERE id = 1; UPDATE ward SET id = 7 WHERE id = 1;
 				UPDATE patient SET ssn = 'ssn-99', note = 'note-new' WHERE ssn = 'ssn-3'; UPDATE ward SET code = 'Code-Z' WHERE id = 7`)
@@ -382,6 +387,42 @@ func TestTheIndexOfCascadesHidesWhatTransformsHide(t *testing.T) {
 			expectAsImported(t, source, streamed, c.rules, map[string][]string{"patient": {"ssn"}, "stay": nil})
 		})
 	}
+}
+
+func TestTheIndexOfCascadesTakesASecretForWhatItNeeds(t *testing.T) {
+	t.Parallel()
+	source, files, k := newFamily(t, 90)
+	const fix = "source.cascadeSecret"
+	k.set("transforms", []rule{{"tables": []string{"c"}, "filter": `v != "y"`, "exclude": []string{"p", "v"}}})
+	k.start(t, "check").expectExit(t, 1, "column p (it is in foreign key to_p)", "column v (filter, add or parse reads it)", fix, "source.cascades: ignore")
+	k.refuses(t, "column p", fix)
+	if written, _ := filepath.Glob(filepath.Join(k.dir, "state", k.name, "cascades.db*")); written != nil {
+		t.Errorf("the refused task has written %s", written)
+	}
+	k.set("source.cascades", "ignore").start(t, "check").expectExit(t, 0)
+	delete(k.keys, "source.cascades")
+
+	// A column that is only dropped takes no secret, and its default does not reach the file.
+	rules := []rule{{"tables": []string{"c"}, "include": []string{"id", "p"}}, {"tables": []string{"d*"}, "exclude": []string{"c"}}}
+	k.set("transforms", rules).catchUp(t)
+	source.exec(t, "ALTER TABLE c ADD w VARCHAR(20) DEFAULT 'default-w'; UPDATE p SET id = 11 WHERE id = 1")
+	expectNoReload(t, k.catchUp(t))
+	expectNotInIndex(t, k, "default-w")
+
+	source.exec(t, `DELETE FROM p WHERE id = 2; CREATE TABLE d (id INT PRIMARY KEY, c INT, CONSTRAINT to_c FOREIGN KEY (c) REFERENCES c (id) ON DELETE CASCADE);
+		INSERT INTO d SELECT id, id FROM c; DELETE FROM p WHERE id = 3`)
+	k.refuses(t, "column c (it is in foreign key to_c)", fix)
+	expectNoReload(t, k.set(fix, "pepper").catchUp(t))
+	keys := map[string][]string{"c": {"id"}, "d": {"id"}}
+	expectAsImported(t, source, files, rules, keys)
+
+	source.exec(t, "DELETE FROM p WHERE id = 4")
+	k.set(fix, "paprika").start(t, "run", "--until", "caught-up").expectExit(t, 0, "importing a table again")
+	source.exec(t, "DELETE FROM p WHERE id = 5")
+	expectNoReload(t, k.catchUp(t))
+	expectAsImported(t, source, files, rules, keys)
+	delete(k.keys, fix)
+	k.start(t, "check").expectExit(t, 1, "to_c", fix)
 }
 
 func TestANewMaskReachesTheIndexOfCascades(t *testing.T) {
