@@ -98,11 +98,11 @@ var routes = []route{
 	post("/check", "Run preflight on a task file", checkFile).taking(""),
 	post("/drafts/create", "Run a draft as a new task", editing(createTask)).taking(supervisor.Draft{}),
 	post("/drafts/plan", "Write a task file for moving an application", editing(planTask)).taking(supervisor.Draft{}),
-	post("/drafts/mask", "Mask the secrets in a draft", editing(maskDraft)).taking(supervisor.Draft{}),
+	post("/drafts/mask", "Mask the secrets and comments in a draft", editing(maskDraft)).taking(supervisor.Draft{}),
 
 	get(one, "Get a task's status", status),
 	newRoute(http.MethodDelete, one, "Stop a task and forget it", removeTask).with("forget"),
-	get(one+"/file", "Get a task's file, with its secrets masked", editing(readFile)),
+	get(one+"/file", "Get a task's file, with its secrets and comments masked", editing(readFile)),
 	post(one+"/file", "Change a task's file", editing(editFile)).taking(supervisor.Draft{}),
 	post(one+"/start", "Start a task, and say what came of it", func(c *call) (control.Started, error) { return c.tasks.Start(c.ctx, c.name) }),
 	post(one+"/stop", "Drain a task, and keep it stopped", roster("stopped", control.Roster.Stop)),

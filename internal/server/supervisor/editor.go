@@ -59,7 +59,7 @@ type Saved struct {
 // revision is random, and no hash of the text, with which a client could test guesses of a password.
 func (d *Definition) revision() string { return cmp.Or(d.Revision, "first") }
 
-// File returns a task's file as it was submitted.
+// File returns a task's file, with masks for its secrets and its comments.
 func (e Editor) File(ctx context.Context, name string) (File, error) {
 	d, err := e.Catalog.stored(ctx, name)
 	if err != nil {
@@ -67,14 +67,16 @@ func (e Editor) File(ctx context.Context, name string) (File, error) {
 	} else if d.Text == "" {
 		return File{}, NoTask(name)
 	}
-	file, err := e.Mask(d.Text)
+	file, err := e.mask(d.Text, taskfile.NumberComments)
 	file.Revision = d.revision()
 	return file, err
 }
 
-// Mask hides the secrets in any task file.
-func (e Editor) Mask(text string) (File, error) {
-	masked, err := taskfile.Mask(text, e.Host.TaskFactory.Connectors.Drivers)
+// Mask hides the secrets and the comments that have been typed into a draft.
+func (e Editor) Mask(text string) (File, error) { return e.mask(text, taskfile.HideTypedComments) }
+
+func (e Editor) mask(text string, hide taskfile.CommentMask) (File, error) {
+	masked, err := taskfile.Mask(text, hide, e.Host.TaskFactory.Connectors.Drivers)
 	return File{Masked: masked}, err
 }
 
@@ -88,7 +90,7 @@ func (e Editor) Plan(ctx context.Context, draft Draft) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	return e.Mask(plan.Text(true))
+	return e.mask(plan.Text(true), taskfile.ShowComments)
 }
 
 // Create stores a new task. It refuses a name that is taken.

@@ -35,7 +35,7 @@ type entry struct {
 	// unusable marks an entry whose problem has been reported.
 	unusable bool
 	withheld bool
-	// node is the YAML value of the transforms key, which has nested keys.
+	// node is the YAML value of the transforms key, which has nested keys. That key's values are only its masks' secrets.
 	node ast.Node
 }
 

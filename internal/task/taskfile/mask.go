@@ -15,17 +15,12 @@ import (
 // mask stands for a secret.
 const mask = "***"
 
-// shortestTelltale is the length from which a secret is also masked wherever a comment repeats it. A shorter one may be
-// an ordinary word, which the mask would give away.
-const shortestTelltale = 8
-
 var (
-	keysWithSecrets = []string{KeySourceURL, KeySinkURL, KeySourceRegistry, KeySinkRegistry, KeyWebhook, KeyAlertHeaders}
+	keysWithSecrets = []string{
+		KeySourceURL, KeySinkURL, KeySourceRegistry, KeySinkRegistry, KeyWebhook, KeyAlertHeaders, KeyCascadeSecret, KeyTransforms,
+	}
 	// onlyVariable matches a value that names a secret and does not hold it.
 	onlyVariable = regexp.MustCompile(`^(?:(?:Bearer|Basic) +)?\$\{\w+\}$`)
-	// These match the secrets of lines that have been commented out.
-	commentedLogin = regexp.MustCompile(`(://[^\s:/]*:)(.+)(@)`)
-	commentedKey   = regexp.MustCompile(`(?i)([\s#{,?&"'](?:alerts\.)?(?:password|passwd|pwd|secret|token|webhook|headers|authorization|x-[\w-]+)["']?\s*[:=]\s*)(\S.*)()`)
 )
 
 // Masked is a task file with *** in place of each secret.
@@ -35,8 +30,9 @@ type Masked struct {
 	Secrets []string `json:"secrets"`
 }
 
-// Mask hides the secrets in a task file's text. Only its syntax and its keys must be valid. Its error is an *Error.
-func Mask(text string, drivers connector.Drivers) (Masked, error) {
+// Mask hides the secrets in a task file's text, and passes each comment through hide. Only the file's syntax and its keys must
+// be valid. Its error is an *Error.
+func Mask(text string, hide CommentMask, drivers connector.Drivers) (Masked, error) {
 	l, err := readForMasks(Input{Text: text}, drivers)
 	if err != nil {
 		return Masked{}, err
@@ -45,17 +41,15 @@ func Mask(text string, drivers connector.Drivers) (Masked, error) {
 	if l, err = l.withSecrets(func(_, _, _ string) string { return mask }); err != nil {
 		return Masked{}, err
 	}
-	text, ok := l.withComments(func(comment string) string { return maskComment(comment, secrets) })
-	if !ok {
-		l.fail(place{}, "", "a comment holds a secret that cannot be masked").suggest("remove the comment")
-		return Masked{}, l.err()
+	if text, err = l.withComments(hide); err != nil {
+		return Masked{}, err
 	}
 	return Masked{text, slices.Sorted(maps.Keys(secrets))}, nil
 }
 
 // Unmask fills in the masks of a draft. Each takes the secret of its name from typed, or else from the stored text, which
 // may be empty. A stored secret is used only for the login that it was stored for, so whoever may edit a task cannot have
-// its secrets sent to a server of their own. Its error is an *Error.
+// its secrets sent to a server of their own. Each numbered comment takes the stored one. Its error is an *Error.
 func Unmask(draft Input, typed map[string]string, stored string, drivers connector.Drivers) (string, error) {
 	l, err := readForMasks(draft, drivers)
 	if err != nil {
@@ -89,7 +83,7 @@ func Unmask(draft Input, typed map[string]string, stored string, drivers connect
 	if len(l.problems) > 0 {
 		return "", l.err()
 	}
-	return filled.withCommentsOf(old), nil
+	return filled.withComments(old.restoreComments())
 }
 
 func plainLines(text string) string { return lineEnds.Replace(Decode([]byte(text))) }
@@ -99,7 +93,7 @@ func readForMasks(input Input, drivers connector.Drivers) (*loader, error) {
 	const mostValues = 100
 	l, _ := (&loader{input: input, drivers: drivers}).reread(plainLines(input.Text))
 	for _, key := range keysWithSecrets {
-		if len(l.entries[key].values) > mostValues {
+		if len(l.entries[key].values) > mostValues && key != KeyTransforms { // maxKeys bounds the masks
 			l.reject(l.entries[key], "has more than %d items", mostValues)
 		}
 	}
@@ -152,8 +146,8 @@ func (l *loader) replaceSecrets(key, value string, replace func(key, name, secre
 		}
 		return strings.Replace(text, secret, replace(key, strings.TrimSpace(key+" "+name), secret), 1)
 	}
-	if header, text, named := strings.Cut(value, ":"); key == KeyAlertHeaders && named {
-		return header + ":" + part(header, text)
+	if name, text, named := strings.Cut(value, ":"); named && (key == KeyAlertHeaders || key == KeyTransforms) {
+		return name + ":" + part(name, text)
 	}
 	// A digit may stand wherever a variable usually does, even for a port.
 	if _, err := l.drivers.Parse(variable.ReplaceAllString(value, "1")); err == nil && isURLKey(key) {
@@ -164,7 +158,10 @@ func (l *loader) replaceSecrets(key, value string, replace func(key, name, secre
 
 // sameRecipient reports whether the secrets of a key go to the same place in both files.
 func (l *loader) sameRecipient(old *loader, key string) bool {
-	if key == KeyAlertHeaders {
+	switch key {
+	case KeyCascadeSecret, KeyTransforms:
+		return true // they are sent nowhere
+	case KeyAlertHeaders:
 		key = KeyWebhook
 	}
 	mine, _ := l.expand(key, strings.Join(l.entries[key].values, ""))
@@ -175,40 +172,4 @@ func (l *loader) sameRecipient(old *loader, key string) bool {
 	now, err := l.drivers.Parse(mine)
 	before, oldErr := l.drivers.Parse(theirs)
 	return err == nil && oldErr == nil && now.SameLogin(before)
-}
-
-func maskComment(comment string, secrets map[string]string) string {
-	for _, pattern := range []*regexp.Regexp{commentedLogin, commentedKey} {
-		if found := pattern.FindStringSubmatch(comment); found != nil && !onlyVariable.MatchString(found[2]) {
-			comment = pattern.ReplaceAllString(comment, "${1}"+mask+"${3}")
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(secrets)) {
-		if len(secrets[name]) >= shortestTelltale {
-			comment = strings.ReplaceAll(comment, secrets[name], mask)
-		}
-	}
-	return comment
-}
-
-// withCommentsOf returns the text with the old file's comments in place of their masked forms. A comment that Mask would
-// no longer hide stays masked.
-func (l *loader) withCommentsOf(old *loader) string {
-	originals, secrets := map[string][]string{}, l.secrets()
-	old.withComments(func(comment string) string {
-		masked := maskComment(comment, secrets)
-		originals[masked] = append(originals[masked], comment)
-		return comment
-	})
-	text, ok := l.withComments(func(comment string) string {
-		if queue := originals[comment]; len(queue) > 0 {
-			originals[comment] = queue[1:]
-			return queue[0]
-		}
-		return comment
-	})
-	if !ok {
-		return l.input.Text
-	}
-	return text
 }

@@ -20,10 +20,13 @@ func TestMasksHideEverySpellingAndComeBack(t *testing.T) {
 		"source.url: mysql://u:hunter2222@db/shop # it is hunter2222\n",
 		minimal + "alerts:\n  webhook: https://chat/hunter2\n  headers:\n    Authorization: Bearer hunter2\n    X-Id: 1\n",
 		minimal + "alerts: {webhook: 'https://chat/hunter2', headers: ['X-Key: hunter2', 'Authorization: Bearer ${T}']}\n",
+		minimal + "  cascadeSecret: hunter2\n",
+		minimal + "transforms:\n- mask:\n    a: {method: hash, secret: hunter2}\n    'b:c': {method: hash, secret: 'x: hunter2'}\n" +
+			"- mask:\n    a:\n      method: hash\n      secret: hunter2b\n    d:\n      method: hash\n      secret: ${P}\n",
 	} {
 		t.Setenv("P", "p")
 		t.Setenv("T", "t")
-		masked, err := Mask(text, schemes)
+		masked, err := Mask(text, NumberComments, schemes)
 		if err != nil || strings.Contains(masked.Text, "unter2") || strings.Count(masked.Text, "${") != strings.Count(text, "${") {
 			t.Errorf("%q is masked as %q: %v", text, masked.Text, err)
 			continue
@@ -35,17 +38,17 @@ func TestMasksHideEverySpellingAndComeBack(t *testing.T) {
 			t.Errorf("%q comes back as another task: %q", text, back)
 		}
 	}
-	if masked, err := Mask("source.url: mysql://u:hunter2", schemes); err != nil || strings.Contains(masked.Text, "hunter2") {
+	if masked, err := Mask("source.url: mysql://u:hunter2", NumberComments, schemes); err != nil || strings.Contains(masked.Text, "hunter2") {
 		t.Errorf("half a URL is masked as %q: %v", masked.Text, err)
 	}
-	if masked, err := Mask(minimal+"  password: hunter2\n", schemes); err == nil {
+	if masked, err := Mask(minimal+"  password: hunter2\n", NumberComments, schemes); err == nil {
 		t.Errorf("an unknown key is shown: %q", masked.Text)
 	}
 }
 
 func TestAStoredSecretGoesNowhereElse(t *testing.T) {
 	const stored = "# was mysql://u:hunter2@old/shop\n" + minimal + "alerts:\n  webhook: https://chat/hook\n  headers: {X-Key: hunter2}\n"
-	masked, err := Mask(stored, schemes)
+	masked, err := Mask(stored, NumberComments, schemes)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -65,9 +68,9 @@ func TestAStoredSecretGoesNowhereElse(t *testing.T) {
 		}
 	}
 
-	const comment = "# was mysql://u:***@old/shop"
-	text, err := Unmask(Input{Text: "alerts.webhook: |\n  https://elsewhere/ " + comment + "\nname: a " + comment + "\n"}, nil, stored, schemes)
-	if strings.Contains(text, "hunter2") {
+	const comment = "# ***1"
+	text, err := Unmask(Input{Text: "alerts.webhook: |\n  https://elsewhere/ " + comment + "\nname: 'a " + comment + "'\n"}, nil, stored, schemes)
+	if err != nil || strings.Contains(text, "hunter2") {
 		t.Errorf("a comment's secret has entered a value: %q, %v", text, err)
 	}
 
@@ -78,5 +81,28 @@ func TestAStoredSecretGoesNowhereElse(t *testing.T) {
 	}
 	if u, _ := schemes.Parse(load(t, Input{Text: text}).Source.URL); u.Password != password || u.Host != "new" {
 		t.Errorf("a typed password arrives as %q at %s", u.Password, u.Host)
+	}
+}
+
+func TestAHashSecretStaysWithItsMask(t *testing.T) {
+	rule := func(table, secret string) string {
+		return fmt.Sprintf("- {tables: [%s], mask: {email: {method: hash, secret: %s}}}\n", table, secret)
+	}
+	const head, hidden = minimal + "transforms:\n", `"***"`
+	stored := head + rule("a", "first") + rule("b", "second")
+	text, err := Unmask(Input{Text: head + rule("b", hidden) + rule("a", hidden)}, nil, stored, schemes)
+	if want := head + rule("b", `"second"`) + rule("a", `"first"`); text != want {
+		t.Errorf("moved rules are stored as %q: %v", text, err)
+	}
+	if text, err = Unmask(Input{Text: head + rule("b", hidden)}, nil, stored, schemes); strings.Contains(text, "first") {
+		t.Errorf("a rule has taken another's secret: %q, %v", text, err)
+	}
+}
+
+func TestTheCascadeSecretIsNeverShownOrStored(t *testing.T) {
+	input := Input{Text: "source.url: mysql://u@db/shop", Overrides: []Override{{Flag: "--set", Key: KeyCascadeSecret, Value: "hunter2"}}}
+	spec := load(t, input)
+	if shown := fmt.Sprintf("%+v %+v", spec, input.Storable()); spec.Source.CascadeSecret != "hunter2" || strings.Contains(shown, "hunter2") {
+		t.Errorf("the task is %s", shown)
 	}
 }

@@ -3,7 +3,6 @@ package taskfile
 import (
 	"encoding/json"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/goccy/go-yaml/ast"
@@ -11,7 +10,7 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
-// The functions here change one value or comment of a task file, and leave its layout alone. The parser gives no exact
+// The functions here change one value of a task file, and leave its layout alone. The parser gives no exact
 // offsets, so each change is tried, and counts only if the file then reads as intended.
 
 var quotedScalar = regexp.MustCompile(`(?s)^(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')`)
@@ -26,11 +25,15 @@ func (l *loader) reread(text string) (*loader, bool) {
 func (l *loader) withValue(key string, i int, value string) *loader {
 	e, text := l.entries[key], l.input.Text
 	old, _ := l.readScalar(e, e.scalars[i])
-	// In a mapping of headers, the name is part of the value but not of the scalar.
+	// The name of a header, or of a mask's secret, is part of the value but not of the scalar.
 	scalar := strings.TrimPrefix(value, strings.TrimSuffix(e.values[i], old))
 	for _, span := range spansOf(text, e.scalars[i], old) {
+		rest := text[span[1]:]
+		if len(span) > 2 && span[2] >= 0 {
+			rest = text[span[2]:span[3]] + rest
+		}
 		for _, spelling := range spellings(scalar, e.scalars[i].GetToken().Type) {
-			next, sound := l.reread(text[:span[0]] + spelling + text[span[1]:])
+			next, sound := l.reread(text[:span[0]] + spelling + rest)
 			if values := next.entries[key].values; sound && len(values) == len(e.values) && values[i] == value {
 				return next
 			}
@@ -39,7 +42,8 @@ func (l *loader) withValue(key string, i int, value string) *loader {
 	return nil
 }
 
-// spansOf returns the parts of the text that may be the scalar, with its quotes or its block header.
+// spansOf returns the parts of the text that may be the scalar, with its quotes or its block header. A second pair of
+// offsets, if there is one, is the comment after that header.
 func spansOf(text string, node ast.Node, value string) (spans [][]int) {
 	if kind := node.GetToken().Type; kind == token.SingleQuoteType || kind == token.DoubleQuoteType {
 		for start := range text {
@@ -55,13 +59,13 @@ func spansOf(text string, node ast.Node, value string) (spans [][]int) {
 	}
 	pattern := strings.Join(strings.Fields(regexp.QuoteMeta(value)), `\s+`)
 	if node.Type() == ast.LiteralType {
-		pattern = `[|>][-+\d]*[ \t]*(?:#.*)?\n\s*` + pattern
+		pattern = `[|>][-+\d]*(?:([ \t]+#.*)|[ \t]*)\n\s*` + pattern
 	}
 	words, err := regexp.Compile(pattern)
 	if err != nil {
 		return nil
 	}
-	return words.FindAllStringIndex(text, -1)
+	return words.FindAllStringSubmatchIndex(text, -1)
 }
 
 // spellings returns ways to write a value: first in the given style, and then in one that suits any value.
@@ -79,35 +83,4 @@ func spellings(value string, style token.Type) []string {
 	default:
 		return []string{value, double}
 	}
-}
-
-// withComments returns the text with each comment, from its # on, passed through replace. It returns false if that would
-// change a value too.
-func (l *loader) withComments(replace func(comment string) string) (string, bool) {
-	comments, values := l.tokenTexts()
-	lines := strings.Split(l.input.Text, "\n")
-	for i, line := range lines {
-		for at, r := range line {
-			if r == '#' && (strings.Trim(line[:at], " \t") == "" || slices.Contains(comments, strings.TrimSpace(line[at+1:]))) {
-				lines[i] = line[:at] + replace(line[at:])
-				break
-			}
-		}
-	}
-	next, sound := l.reread(strings.Join(lines, "\n"))
-	_, nextValues := next.tokenTexts()
-	return next.input.Text, sound && slices.Equal(values, nextValues)
-}
-
-// tokenTexts returns the comments at the ends of lines, and the text of every other token.
-func (l *loader) tokenTexts() (comments, others []string) {
-	text, _ := l.readText()
-	for _, t := range lexer.Tokenize(text) {
-		if t.Type == token.CommentType {
-			comments = append(comments, strings.TrimSpace(t.Value))
-		} else {
-			others = append(others, t.Value)
-		}
-	}
-	return comments, others
 }

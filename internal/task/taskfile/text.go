@@ -48,12 +48,14 @@ func (l *loader) readText() (string, bool) {
 		if !l.checkLine(place{line: i + 1}, lines[i]) {
 			return "", false
 		}
-		if strings.HasPrefix(strings.TrimLeft(line, " \t"), "#") {
+		if isCommentLine(line) {
 			lines[i] = "" // the parser rejects a tab before a comment
 		}
 	}
 	return strings.Join(lines, "\n") + "\n", true
 }
+
+func isCommentLine(line string) bool { return strings.HasPrefix(strings.TrimLeft(line, " \t"), "#") }
 
 // Decode returns a task file without its byte-order mark, and as UTF-8 if the mark says UTF-16.
 func Decode(data []byte) string {
@@ -68,7 +70,7 @@ func (l *loader) checkLine(at place, line string) bool {
 	indent := line[:len(line)-len(content)]
 	isBinary := func(r rune) bool { return r == utf8.RuneError || (unicode.IsControl(r) && r != '\t') }
 	switch {
-	case strings.HasPrefix(strings.TrimLeft(line, " \t"), "#"):
+	case isCommentLine(line):
 		return true
 	case strings.ContainsFunc(line, isBinary):
 		l.fail(at, "", "the line is not UTF-8 text").suggest("save the file as UTF-8")

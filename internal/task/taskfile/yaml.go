@@ -140,6 +140,9 @@ func (l *loader) readEntry(e entry, node ast.Node) {
 	if e.key == KeyTransforms || e.key == KeyTypes {
 		items, e.node = nil, node
 	}
+	if e.key == KeyTransforms {
+		e.values, e.scalars = hashSecrets(node)
+	}
 	if mapping, ok := node.(*ast.MappingNode); ok && (e.key == KeyColumns || e.key == KeyAlertHeaders) {
 		separator := " "
 		if e.key == KeyAlertHeaders {

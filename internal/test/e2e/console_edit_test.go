@@ -23,6 +23,13 @@ func (b *browser) signIn(address string) {
 	b.sees("#sign-out", "Sign out")
 }
 
+// pressToSee presses a button within an area, and waits for the text that must result.
+func (b *browser) pressToSee(area, label, selector, text string) {
+	b.t.Helper()
+	b.press(area, label)
+	b.sees(selector, text)
+}
+
 func (b *browser) holds(selector, text string) {
 	b.t.Helper()
 	b.await(fmt.Sprintf("document.querySelector(%s)?.value.includes(%s)", scriptString(selector), scriptString(text)))
@@ -67,8 +74,7 @@ func TestConsoleMakesEditsAndRetiresTasks(t *testing.T) {
 	b.usesTheForm(alone)
 	b.editsAndRemoves(alone)
 
-	b.press(".top", "Sign out")
-	b.sees("h1", "needs a token")
+	b.pressToSee(".top", "Sign out", "h1", "needs a token")
 	b.expectComplaint("status of 401")
 	b.await("sessionStorage.length === 0")
 
@@ -99,8 +105,7 @@ func (b *browser) usesTheForm(s *server) {
 	b.expectComplaint("status of 400")
 	b.holds("[name=source-password][type=password]", formPassword)
 	b.fill("[name=name]", name)
-	b.press("main", "Check only")
-	b.sees(".notice.good", "Preflight passed")
+	b.pressToSee("main", "Check only", ".notice.good", "Preflight passed")
 	b.fill("[name=exclude]", "x")
 	b.await(`!document.querySelector(".outcome").hasChildNodes()`)
 	b.fill("[name=exclude]", "\b")
@@ -114,14 +119,13 @@ func (b *browser) usesTheForm(s *server) {
 	b.holds("textarea", "# Moves "+name)
 
 	// A reload keeps all but its secrets.
-	b.editFile("sink:", "# password: hunter2\nsink:")
-	b.await(`sessionStorage["millrace.draft.new"].includes("# password")`)
+	b.editFile("sink:", "# the old one was hunter2\nstore: {}\nsink:")
+	b.await(`sessionStorage["millrace.draft.new"].includes("store: {}")`)
 	b.do(chromedp.Reload())
-	b.holds("textarea", "# password: ***")
+	b.holds("textarea", "# ***\nstore: {}")
 	b.holds("[name=source-user]", source.Name)
 	b.keepsNoSecret()
-	b.press("main", "Check only")
-	b.sees(".notice.bad", "source.url password is only a mask")
+	b.pressToSee("main", "Check only", ".notice.bad", "source.url password is only a mask")
 	b.expectComplaint("status of 400")
 	b.fill("[name=source-password]", formPassword)
 	b.createTask(name, "")
@@ -129,8 +133,7 @@ func (b *browser) usesTheForm(s *server) {
 	b.sees(".state", "idle")
 
 	b.tab("Cut-over")
-	b.press("main", "Show the SQL")
-	b.sees("pre", "Run this on the sink")
+	b.pressToSee("main", "Show the SQL", "pre", "Run this on the sink")
 	b.await(`(document.querySelector("[name=reverse]").checked = true)`)
 	b.press("main", "Cut over")
 	b.fill("[name=confirmation]", "another\r")
@@ -146,8 +149,7 @@ func (b *browser) usesTheForm(s *server) {
 	source.await(t, "SELECT COUNT(*) FROM t", "3")
 	b.press("main", "Stop")
 	b.press("main", "Reset")
-	b.press("dialog", "Reset")
-	b.sees(".toast", "starts from nothing")
+	b.pressToSee("dialog", "Reset", ".toast", "starts from nothing")
 }
 
 func (b *browser) editsAndRemoves(s *server) {
@@ -163,26 +165,25 @@ func (b *browser) editsAndRemoves(s *server) {
 	b.keepsNoSecret()
 
 	b.editFile(":***@127.0.0.1", ":***@localhost")
-	b.press("main", "Review changes")
-	b.sees(".notice.bad", "was stored for another address")
+	b.pressToSee("main", "Review changes", ".notice.bad", "was stored for another address")
 	b.expectComplaint("status of 400")
 	b.editFile("@localhost", "@127.0.0.1")
 
 	k.set("sink.workerNum", 3)
 	submit()
 	b.editFile("private,u", "private")
-	b.press("main", "Review changes")
-	b.sees(".notice.bad", "someone else has changed its file")
+	b.pressToSee("main", "Review changes", ".notice.bad", "someone else has changed its file")
 	b.expectComplaint("status of 409")
 	b.press("main", "Discard edits")
 	b.holds("textarea", "workerNum")
 	b.editFile("private,u", "private")
-	b.press("main", "Review changes")
-	b.sees("dialog del", "private,u")
-	b.sees("dialog ins", "private")
+	b.editFile("{", "# the old one was hunter2\n{")
+	b.pressToSee("main", "Review changes", "dialog del", "private,u")
+	b.await(`/# \*\*\*[^]*private/.test([...document.querySelectorAll("dialog ins")].map(line => line.innerText))`)
+	b.pressToSee("dialog", "Apply", ".toast", "Saved")
+	b.holds("textarea", "# ***1\n{")
+	b.sees("main", "Comments are hidden")
 	b.keepsNoSecret()
-	b.press("dialog", "Apply")
-	b.sees(".toast", "Saved")
 	sink.await(t, "SELECT COUNT(*) FROM u", "1")
 	sink.expect(t, "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'private'", "0")
 	b.sees(".state", "idle")

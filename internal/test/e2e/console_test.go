@@ -49,8 +49,7 @@ func placeOrders(t *testing.T, source database) (stop func()) {
 
 func (b *browser) tab(label string) {
 	b.t.Helper()
-	b.press(".tabs", label)
-	b.sees(".tabs [aria-current]", label)
+	b.pressToSee(".tabs", label, ".tabs [aria-current]", label)
 }
 
 func (b *browser) setSetting(name, value string) {
@@ -79,8 +78,7 @@ func TestConsoleCreatesATaskAndCuresItsDelay(t *testing.T) {
 	b.fill("[name=name]", "far")
 	b.fill("[name=source]", source.urlAs("nobody", "wrong"))
 	b.fill("[name=sink]", sinkURL)
-	b.press("main", "Check and create")
-	b.sees(".notice.bad", "Fix:")
+	b.pressToSee("main", "Check and create", ".notice.bad", "Fix:")
 	b.fill("[name=source]", source.url())
 	// The cap holds the import until it has been seen.
 	b.do(chromedp.Focus("textarea"), chromedp.KeyEvent(kb.End, chromedp.KeyModifiers(chromedp.ModifierCtrl)),
@@ -92,8 +90,7 @@ func TestConsoleCreatesATaskAndCuresItsDelay(t *testing.T) {
 	b.sees("[data-key=Import]", "0 of 1 table done")
 	b.await(`document.querySelector("[data-key=Import] progress")?.value > 0`)
 	b.tab("Settings")
-	b.press(`tr[data-key="coordinator.throttleRps"]`, "Unpin")
-	b.sees(".state", "idle")
+	b.pressToSee(`tr[data-key="coordinator.throttleRps"]`, "Unpin", ".state", "idle")
 
 	// The fault: one worker, with small writes, far from the sink.
 	b.setSetting("sink.workerNum", "1")
@@ -111,8 +108,7 @@ func TestConsoleCreatesATaskAndCuresItsDelay(t *testing.T) {
 	finding := ".finding[data-key=sink-workers-saturated]"
 	b.sees(finding, "round trip")
 	b.sees(finding, "sink.workerNum 1 →")
-	b.press(finding, "Apply")
-	b.sees(".toast", "Applied")
+	b.pressToSee(finding, "Apply", ".toast", "Applied")
 	b.sees("[data-key^=Marks] tr:has(.mark-set)", "sink.workerNum")
 
 	b.tab("Running Information")
@@ -158,18 +154,15 @@ func TestConsoleShowsTextAsTextOnEveryPage(t *testing.T) {
 	seesAsText("pre")
 	b.sees("pre", "9007199254740993") // which a JavaScript number would round
 	sink.exec(t, "ALTER TABLE "+table+" MODIFY name VARCHAR(40)")
-	b.press("td", "Replay")
-	b.sees(".toast", "Replayed 1 row")
+	b.pressToSee("td", "Replay", ".toast", "Replayed 1 row")
 	sink.expect(t, "SELECT name FROM "+table+" WHERE id = 2", markup)
 
 	sink.exec(t, "DELETE FROM "+table+" WHERE id = 1")
 	b.tab("Verify")
-	b.press("main", "Compare")
-	b.sees(".notice", "1 different row")
+	b.pressToSee("main", "Compare", ".notice", "1 different row")
 	seesAsText("[data-key='Rows that differ']")
 	b.press("main", "Compare and repair")
-	b.press("dialog", "Repair")
-	b.sees(".notice", "identical")
+	b.pressToSee("dialog", "Repair", ".notice", "identical")
 
 	b.tab("Logs")
 	b.fill("[name=q]", "onerror\r")
@@ -182,8 +175,7 @@ func TestConsoleShowsTextAsTextOnEveryPage(t *testing.T) {
 	b.sees(".empty", "No failovers")
 	b.tab("Diagnosis")
 	b.press("main", "Choose window")
-	b.press(".popover[open]", "Show")
-	b.sees("h2", "Selected window")
+	b.pressToSee(".popover[open]", "Show", "h2", "Selected window")
 
 	// A refresh shows the pause, and leaves alone what is being typed.
 	b.tab("Settings")
@@ -194,10 +186,8 @@ func TestConsoleShowsTextAsTextOnEveryPage(t *testing.T) {
 	b.do(chromedp.KeyEvent("\r"))
 	b.sees(".toast", "Set sink.workerNum to 7")
 	b.press("main", "Resume")
-	b.press("main", "Stop")
-	b.sees(".state", "stopped")
-	b.press("main", "Start")
-	b.sees(".state", "idle")
+	b.pressToSee("main", "Stop", ".state", "stopped")
+	b.pressToSee("main", "Start", ".state", "idle")
 
 	server.kill()
 	b.sees(".notice", "The server does not answer")
@@ -212,12 +202,10 @@ func TestConsoleShowsTextAsTextOnEveryPage(t *testing.T) {
 	b.press(".top", "Dark theme")
 	b.await(background + " !== " + scriptString(light))
 
-	b.press("h1", "Tasks")
-	b.sees("tr[data-key=odd]", "idle")
+	b.pressToSee("h1", "Tasks", "tr[data-key=odd]", "idle")
 	b.press("main", "odd")
 	b.press("main", "Remove")
-	b.press("dialog", "Remove")
-	b.sees(".empty", "No tasks yet")
+	b.pressToSee("dialog", "Remove", ".empty", "No tasks yet")
 }
 
 func TestConsoleOfASingleRunOffersOnlyWhatItCanDo(t *testing.T) {
@@ -237,8 +225,7 @@ func TestConsoleOfASingleRunOffersOnlyWhatItCanDo(t *testing.T) {
 	b.do(chromedp.Navigate("http://" + address))
 	b.sees("td", task.name)
 	lacks("New task")
-	b.press("main", task.name)
-	b.sees(".stage", "Writers")
+	b.pressToSee("main", task.name, ".stage", "Writers")
 	lacks("Stop|Remove")
 
 	sink.exec(t, "DELETE FROM item")

@@ -1,4 +1,4 @@
-// Edits a task's file. The server fills in the masks, so a stored secret never reaches the browser.
+// Edits a task's file. The server fills in the masks, so no stored secret or comment reaches the browser.
 
 import { actionButton, confirmed, perform } from "../actions.js";
 import { get, post, taskPath } from "../api.js";
@@ -48,12 +48,12 @@ function editor(name, stored, reload) {
     if (!checked) return undefined;
     /** @type {Api.File} */
     const masked = await post("drafts/mask", { text: checked.draft.text });
-    if (masked.text !== checked.draft.text) typed.push("what you typed in the file");
+    if (masked.text !== checked.draft.text) typed.push("the secrets or comments that you typed in the file");
     const next = checked.saved.stopped ? "stays stopped" : "restarts from its checkpoint";
     const effect = checked.draft.checkpoint === "forget" ? "is reset, and starts from nothing" : next;
     const summary = [
       diff(stored.text, masked.text),
-      typed.length > 0 && h("p", "", `New secrets: ${typed.join(", ")}.`),
+      typed.length > 0 && h("p", "", `New, and hidden here: ${typed.join(", ")}.`),
       (checked.saved.problems ?? []).map(problemNotice),
       h("p", "", `The task ${effect}.`),
     ];
@@ -72,12 +72,13 @@ function editor(name, stored, reload) {
 
   const submit = h("button", "primary", "Review changes");
   const rule = "Each *** keeps its stored secret, as long as the address, user and connection options stay the same.";
+  const comments = "Comments are hidden, since one may hold a secret. A marker such as # ***1 keeps its comment.";
   return h(
     "form",
     { class: "stack", oninput, onsubmit: submitted(() => perform(submit, review)) },
     revision !== stored.revision &&
       notice("warn", "Someone else has changed the file since you began this edit. Discard it to load theirs."),
-    card("Task file", null, file, h("small", "", rule)),
+    card("Task file", null, file, h("small", "", rule), h("small", "", comments)),
     inputs.length > 0 &&
       card(
         "Secrets",

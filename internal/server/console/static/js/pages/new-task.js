@@ -149,7 +149,7 @@ export function newTaskPage(server) {
           field("Name", name, "If empty, the source's database or topic."),
           source.element,
           sink.element,
-          h("small", "", "A reload keeps this form, but not its passwords."),
+          h("small", "", "A reload keeps this form, but not its passwords or comments."),
           field("Tables", tables, "Names or globs, with commas. If empty, all."),
           h("div", "pair", field("Leave out", exclude), field("Mode", mode)),
         ),
