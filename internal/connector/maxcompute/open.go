@@ -48,7 +48,9 @@ func Open(ctx context.Context, config connector.SinkConfig) (connector.Sink, err
 		t.Close()
 		return connector.Sink{}, err
 	}
-	return warehousesink.New(config, way.Where, t, store)
+	removals := &journal{ClosableStore: store, client: t.client}
+	t.client.Journal = removals.record
+	return warehousesink.New(config, way.Where, t, removals)
 }
 
 func parseURL(config connector.SinkConfig) (client.Config, error) {

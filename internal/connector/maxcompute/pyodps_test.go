@@ -180,8 +180,10 @@ func TestPyODPSFindsQueuedRemovals(t *testing.T) {
 	r := newRig(t)
 	r.server.StartEndlessJob("report")
 	for _, name := range []string{"a", "b"} {
+		run, err := dial(t, r.server.URL(), nil)
+		must(t, err)
 		r.server.Inject(double.Poll, double.Denied)
-		says(t, r.client.DropTable(t.Context(), name), "NoPermission")
+		says(t, run.client.DropTable(t.Context(), name), "NoPermission")
 	}
 	var statements []string
 	testserver.Python(t, "testdata/official.py", map[string]any{

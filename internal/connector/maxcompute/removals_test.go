@@ -1,11 +1,20 @@
 package maxcompute
 
 import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"path/filepath"
 	"testing"
 
+	"millrace/internal/connector"
 	"millrace/internal/connector/kit/warehousesink"
 	double "millrace/internal/connector/maxcompute/maxcomputetest"
+	"millrace/internal/connector/sqlite"
+	"millrace/internal/metrics"
 	"millrace/internal/record"
+	"millrace/internal/settings"
 )
 
 // A removal whose end the client has not seen must not run after newer rows were written.
@@ -47,6 +56,17 @@ func TestNoRemovalRunsLate(t *testing.T) {
 			abandon(r, remove)
 			return r
 		},
+		"the statement is on its way": func(r *rig, remove func(*rig) error) *rig {
+			r.server.Inject(double.Submit, double.Late, double.Fault{Status: http.StatusConflict, Code: "Conflict"})
+			must(r.t, remove(r))
+			return r
+		},
+		"the run gives up while the statement is on its way": func(r *rig, remove func(*rig) error) *rig {
+			r.server.Inject(double.Submit, double.Late, double.Denied)
+			says(r.t, remove(r), "NoPermission")
+			must(r.t, remove(r))
+			return r
+		},
 		"the reply is lost": func(r *rig, remove func(*rig) error) *rig {
 			r.server.Inject(double.Submit, double.LostReply)
 			must(r.t, remove(r))
@@ -80,10 +100,71 @@ func TestNoRemovalRunsLate(t *testing.T) {
 					return r.Clear(t.Context(), layout.Source)
 				})
 				r.write(r.open(layout), part(0))
+				r.server.DeliverLate()
 				equal(t, r.server.RunQueued(), 0)
 				r.expectOnce(1)
 			})
 		}
+	}
+}
+
+// The service registers the dead run's statement only after the next run has listed the instances, and has written rows.
+func TestADeadRunsRemovalThatArrivesLateDoesNothing(t *testing.T) {
+	t.Parallel()
+	for _, next := range []string{"repeats it", "does not repeat it", "follows a reset"} {
+		t.Run("the next run "+next, func(t *testing.T) {
+			t.Parallel()
+			ctx, server, state := t.Context(), double.Start(t), filepath.Join(t.TempDir(), "checkpoint.db")
+			source := &record.Table{TableName: record.TableName{DB: "shop", Name: "item"}, Columns: []record.Column{idColumn}}
+			env := connector.Env{
+				Task: "task", Settings: settings.NewLive(settings.Defaults()), Metrics: new(metrics.Task), Log: slog.New(slog.DiscardHandler),
+				Getenv: func(string) string { return "" },
+			}
+			open := func() connector.Sink {
+				sink, err := Open(ctx, connector.SinkConfig{
+					Env: env, URL: server.URL(), Warehouse: connector.WarehouseOptions{PlainRows: true},
+					OpenStore: func(ctx context.Context, _ string) (connector.ClosableStore, error) {
+						return sqlite.OpenStore(ctx, env, state)
+					},
+				})
+				must(t, err)
+				t.Cleanup(func() { sink.Close() })
+				return sink
+			}
+			start := func() connector.Sink {
+				sink := open()
+				_, err := sink.Acquire(ctx, 0)
+				must(t, err)
+				must(t, sink.Save(ctx, connector.Update{Head: &connector.Head{}}))
+				return sink
+			}
+			rows := connector.Rows{Table: source, Rows: []record.Row{{record.Int(1)}}}
+			dead := start()
+			must(t, dead.Import(ctx, rows))
+			server.Inject(double.Submit, double.Late, double.Denied)
+			says(t, dead.Empty(ctx, source.TableName), "NoPermission")
+			must(t, dead.Save(ctx, connector.Update{Head: &connector.Head{}})) // as for another table
+
+			if next == "follows a reset" {
+				must(t, open().Forget(ctx))
+			}
+			sink, want := start(), 2
+			if next == "repeats it" {
+				must(t, sink.Empty(ctx, source.TableName))
+				want = 1
+			}
+			must(t, sink.Import(ctx, rows))
+			equal(t, server.DeliverLate(), 1)
+			equal(t, server.RunQueued(), 0)
+			equal(t, len(server.Rows("item")), want)
+
+			submitted := server.Calls(double.Submit)
+			start()
+			if err := dead.Empty(ctx, source.TableName); !errors.Is(err, connector.ErrFenced) {
+				t.Errorf("the dead run got %v", err)
+			}
+			equal(t, server.Calls(double.Submit)-submitted, 1) // only the dead run has anything left to revoke
+		})
 	}
 }
 

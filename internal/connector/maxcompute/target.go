@@ -127,8 +127,8 @@ func (t *target) Clear(ctx context.Context, source record.TableName) error {
 	return t.client.Explain("empty table "+held.Name, t.client.Clear(ctx, held))
 }
 
-// Sweep waits for the statements of earlier runs that could remove this run's rows. Their sessions need no care, since the
-// service drops one that is not committed within a day.
+// Sweep waits for the removals that the checkpoint does not name, such as those of another task that had the table before. The
+// sessions of earlier runs need no care, since the service drops one that is not committed within a day.
 func (t *target) Sweep(ctx context.Context) error {
 	return t.client.Explain("wait for the statements of earlier runs", t.client.AwaitRemovals(ctx))
 }

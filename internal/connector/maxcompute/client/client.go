@@ -59,13 +59,18 @@ type Client struct {
 	http *http.Client
 	// pacers holds each table's *pacer.
 	pacers sync.Map
-	// abandoned counts the removals that have failed here, and may yet run in the service.
-	abandoned atomic.Int64
+
+	// Journal stores the job id of the removal that is under way, or "", where the task's next run finds it.
+	Journal func(ctx context.Context, id string) error
+	// removing is held during a removal, so that there is only one id to store.
+	removing sync.Mutex
+	// abandoned is the id of a removal that has failed here, and may yet run in the service.
+	abandoned atomic.Pointer[string]
 }
 
 // Connect finds the project's Tunnel endpoint.
 func Connect(ctx context.Context, config Config) (*Client, error) {
-	c := &Client{Config: config, http: config.Access.Client()}
+	c := &Client{Config: config, http: config.Access.Client(), Journal: func(context.Context, string) error { return nil }}
 	if c.Tunnel != "" {
 		return c, nil
 	}

@@ -1,39 +1,95 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/xml"
 	"fmt"
 	"net/http"
 	"slices"
+
+	"github.com/google/uuid"
 )
 
-// A statement that removes rows stays queued in the service when its process dies or its reply is lost. If another copy of it
-// ran and newer rows were written, it would remove those. So all such statements have one job name, by which they can be
-// waited for. The name is the same for every task, since a table may pass from one task to another.
+// A statement that removes rows lives on when its process dies or its reply is lost: it may be queued in the service, or still be on
+// its way there. If it ran after newer rows were written, it would remove those.
+//
+// So each has a job id, which is stored before the job is sent. The service answers a job whose id it knows with the first job's
+// instance, whatever the statement is, as the makers' Java SDK tests in UniqueIdentifyIDTest. A harmless job with the same id
+// therefore either finds the removal, or keeps it from ever running.
+//
+// All removals also have one job name, by which they can be waited for when the id is not at hand. The name is the same for every
+// task, since a table may pass from one task to another.
 const removalJob = "millrace_removal"
 
-// remove runs a statement that removes rows, and waits also for the copies of it that earlier tries have left.
+// remove runs a statement that removes rows. Each try has a new id, since an old one would only bring back its failure.
 func (c *Client) remove(ctx context.Context, statement string) error {
-	_, err := c.run(ctx, job{name: removalJob, statement: statement})
-	if err == nil {
-		err = c.AwaitRemovals(ctx)
-	}
-	if err != nil {
-		c.abandoned.Add(1)
-	}
-	return err
+	c.removing.Lock()
+	defer c.removing.Unlock()
+	return c.retry(ctx, func(ctx context.Context) error {
+		if err := c.revokeAbandoned(ctx); err != nil {
+			return err
+		}
+		id := uuid.NewString()
+		if err := c.Journal(ctx, id); err != nil {
+			return err
+		}
+		address, err := c.submit(ctx, job{name: removalJob, id: id, statement: statement})
+		refused := hasStatus(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests)
+		if err == nil {
+			_, err = c.await(ctx, address, false)
+		}
+		if err != nil && !refused {
+			c.abandoned.Store(&id)
+			return err
+		}
+		// This fails in a process that has lost the task, whose statement the successor may have revoked.
+		return cmp.Or(c.Journal(ctx, ""), err)
+	})
 }
 
-// awaitAbandoned waits for the removals that this client has given up on, if there are any.
+// awaitAbandoned makes sure that no removal which this client has given up on can still run.
 func (c *Client) awaitAbandoned(ctx context.Context) error {
-	count := c.abandoned.Load()
-	if count == 0 {
+	if c.abandoned.Load() == nil {
 		return nil
 	}
-	err := c.AwaitRemovals(ctx)
-	if err == nil {
-		c.abandoned.CompareAndSwap(count, 0)
+	c.removing.Lock()
+	defer c.removing.Unlock()
+	return c.revokeAbandoned(ctx)
+}
+
+func (c *Client) revokeAbandoned(ctx context.Context) error {
+	id := c.abandoned.Load()
+	if id == nil {
+		return nil
+	}
+	if err := c.Revoke(ctx, *id); err != nil {
+		return err
+	}
+	c.abandoned.Store(nil)
+	return c.Journal(ctx, "")
+}
+
+// Revoke returns once the removal with the job id has ended, with whatever outcome, or can no longer begin.
+func (c *Client) Revoke(ctx context.Context, id string) error {
+	var address string
+	err := c.retry(ctx, func(ctx context.Context) (err error) {
+		address, err = c.submit(ctx, job{id: id, statement: "SELECT 1"})
+		if hasStatus(err, http.StatusConflict) { // the makers' Go SDK also tries again
+			return fmt.Errorf("%w on job %s", errPending, id)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// The listing comes first, because its warning says how to stop an instance that is stuck.
+	if err := c.AwaitRemovals(ctx); err != nil {
+		return err
+	}
+	_, err = c.await(ctx, address, false)
+	if hasCode(err, statementFailed) {
+		return nil
 	}
 	return err
 }

@@ -18,6 +18,8 @@ const (
 	partitionsPerDrop = 100
 	// ownComment marks the Delta tables that millrace has made, and so may make anew.
 	ownComment = "Current rows, kept by millrace"
+	// statementFailed is the Code of the Error for an instance that has ended without success.
+	statementFailed = "the statement failed"
 )
 
 // Quote returns a name as SQL takes it.
@@ -126,8 +128,8 @@ func (c *Client) Clear(ctx context.Context, table *Table) error {
 }
 
 type job struct {
-	name, statement string
-	query           bool
+	name, id, statement string
+	query               bool
 }
 
 // execute runs a statement that may be repeated or run late, and waits for its end.
@@ -139,21 +141,29 @@ func (c *Client) execute(ctx context.Context, statement string) error {
 // run is execute, and also returns the result of a query, as CSV with a heading.
 func (c *Client) run(ctx context.Context, j job) (result string, err error) {
 	err = c.retry(ctx, func(ctx context.Context) error {
-		created, err := c.send(ctx, request{
-			method: http.MethodPost, path: c.projectPath() + "/instances", header: map[string]string{"Content-Type": "application/xml"},
-			body: func(w io.Writer) error { return c.writeJob(w, j) },
-		})
-		if err != nil {
-			return err
+		address, err := c.submit(ctx, j)
+		if err == nil {
+			result, err = c.await(ctx, address, j.query)
 		}
-		location := created.header.Get("Location")
-		if location == "" {
-			return malformed("the instance", errors.New("it has no location"))
-		}
-		result, err = c.await(ctx, c.projectPath()+"/instances/"+path.Base(location), j.query)
 		return err
 	})
 	return result, err
+}
+
+// submit sends a job once, and returns the path of its instance.
+func (c *Client) submit(ctx context.Context, j job) (address string, _ error) {
+	created, err := c.send(ctx, request{
+		method: http.MethodPost, path: c.projectPath() + "/instances", header: map[string]string{"Content-Type": "application/xml"},
+		body: func(w io.Writer) error { return c.writeJob(w, j) },
+	})
+	if err != nil {
+		return "", err
+	}
+	location := created.header.Get("Location")
+	if location == "" {
+		return "", malformed("the instance", errors.New("it has no location"))
+	}
+	return c.projectPath() + "/instances/" + path.Base(location), nil
 }
 
 func (c *Client) writeJob(w io.Writer, j job) error {
@@ -177,8 +187,9 @@ func (c *Client) writeJob(w io.Writer, j job) error {
 	return xml.NewEncoder(w).Encode(struct {
 		XMLName xml.Name `xml:"Instance"`
 		Name    string   `xml:"Job>Name,omitempty"`
+		ID      string   `xml:"Job>Guid,omitempty"`
 		Task    task     `xml:"Job>Tasks>SQL"`
-	}{Name: j.name, Task: task{"millrace", "settings", string(text), j.statement + ";"}})
+	}{Name: j.name, ID: j.id, Task: task{"millrace", "settings", string(text), j.statement + ";"}})
 }
 
 type instance struct {
@@ -227,5 +238,5 @@ func (c *Client) await(ctx context.Context, address string, query bool) (string,
 	if !failed {
 		return result.Text, nil
 	}
-	return "", &Error{Code: "the statement failed", Message: c.scrub(result.Text), RequestID: path.Base(address)}
+	return "", &Error{Code: statementFailed, Message: c.scrub(result.Text), RequestID: path.Base(address)}
 }

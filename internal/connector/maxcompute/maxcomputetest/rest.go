@@ -97,6 +97,7 @@ func (s *Server) submit(c *call) ([]byte, *Fault) {
 	var job struct {
 		XMLName xml.Name `xml:"Instance"`
 		Name    string   `xml:"Job>Name"`
+		ID      string   `xml:"Job>Guid"`
 		SQL     struct {
 			Name, Query string
 			Properties  []struct{ Name, Value string } `xml:"Config>Property"`
@@ -112,8 +113,15 @@ func (s *Server) submit(c *call) ([]byte, *Fault) {
 			return nil, invalid("the settings are not JSON")
 		}
 	}
-	id := s.newID("instance")
-	s.instances[id] = created
+	// A job whose id is known gets the first job's instance, whatever its statement is.
+	id, known := s.jobs[job.ID]
+	if !known {
+		id = s.newID("instance")
+		s.instances[id] = created
+	}
+	if job.ID != "" {
+		s.jobs[job.ID] = id
+	}
 	c.reply.Set("Location", s.rest.URL+c.URL.Path+"/"+id)
 	return nil, nil
 }

@@ -58,6 +58,8 @@ type Fault struct {
 	Code, Message string
 	// Lost makes the server perform the call, and then drop the connection instead of replying.
 	Lost bool
+	// Late makes the server drop the connection, and perform the call only at DeliverLate.
+	Late bool
 }
 
 // The faults that any call may meet.
@@ -67,6 +69,7 @@ var (
 	BadGateway = Fault{Status: http.StatusBadGateway}
 	Denied     = Fault{Status: http.StatusForbidden, Code: "NoPermission", Message: "not granted"}
 	LostReply  = Fault{Lost: true}
+	Late       = Fault{Late: true}
 )
 
 func refuse(status int, code, format string, args ...any) *Fault {
@@ -103,6 +106,9 @@ type Server struct {
 	calls     map[Op]int
 	refusals  map[string]int
 	bodies    [][]byte
+	// jobs has the instance of each job id, and late the calls that wait for DeliverLate.
+	jobs map[string]string
+	late []func()
 }
 
 // Start runs a mock server until the test ends.
@@ -110,7 +116,7 @@ func Start(t testing.TB) *Server {
 	s := &Server{
 		t: t, tables: map[string]*table{}, instances: map[string]*instance{}, uploads: map[string]*upload{},
 		streams: map[string]*stream{}, downloads: map[string]*download{}, upserts: map[string]*upsert{},
-		queued: map[Op][]Fault{}, calls: map[Op]int{}, refusals: map[string]int{},
+		queued: map[Op][]Fault{}, calls: map[Op]int{}, refusals: map[string]int{}, jobs: map[string]string{},
 		limits: map[Op]Rate{BeginUpload: {500, 5 * time.Minute}, PutBlock: {500, 5 * time.Minute}, Commit: {75, 15 * time.Second}},
 	}
 	s.rest = httptest.NewServer(s.handler("/api", s.routeREST, xml.Marshal))
@@ -140,6 +146,17 @@ func (s *Server) lock() (unlock func()) {
 func (s *Server) Inject(op Op, faults ...Fault) {
 	defer s.lock()()
 	s.queued[op] = append(s.queued[op], faults...)
+}
+
+// DeliverLate performs the calls that have met the fault Late, and returns their number.
+func (s *Server) DeliverLate() int {
+	defer s.lock()()
+	late := s.late
+	s.late = nil
+	for _, perform := range late {
+		perform()
+	}
+	return len(late)
 }
 
 // Script asks choose about each call, with its number among those of its kind. It must not call the Server.
@@ -239,7 +256,11 @@ func (s *Server) serve(c *call, prefix string, route func(*call) (Op, action)) (
 	} else if s.script != nil {
 		injected = s.script(op, s.calls[op])
 	}
-	if injected.Status != 0 {
+	if injected.Late {
+		c.reply = http.Header{}
+		s.late = append(s.late, func() { act(c) })
+		return nil, new(LostReply)
+	} else if injected.Status != 0 {
 		return nil, &injected
 	}
 	if reply, fault = act(c); injected.Lost {

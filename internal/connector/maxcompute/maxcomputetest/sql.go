@@ -141,6 +141,8 @@ func (s *Server) run(statement string, isSet func(string) bool) (output string, 
 		s.create(p)
 	case p.accept("select count ( * ) from ( select 1 as one from"):
 		output = s.countFirstRow(p)
+	case p.accept("select 1"):
+		p.end()
 	case p.accept("drop table if exists"):
 		if name := p.tableName(); p.end() {
 			delete(s.tables, name)
@@ -151,7 +153,7 @@ func (s *Server) run(statement string, isSet func(string) bool) (output string, 
 	return output, p.err
 }
 
-// countFirstRow answers the only query that the mock server knows.
+// countFirstRow answers the only query of a table that the mock server knows.
 func (s *Server) countFirstRow(p *parser) string {
 	t := s.tables[p.tableName()]
 	p.expect("limit 1 )")
