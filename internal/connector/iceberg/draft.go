@@ -34,7 +34,7 @@ func (v *version) pathIn(name string) string { return pathIn(v.meta, name) }
 
 func (d *draft) newPath(v *version, name fileName) string {
 	l := d.table.lake
-	path := v.pathIn(name.generate(l.Key(), l.store.owned().epoch))
+	path := v.pathIn(name.generate(ownerOf(l.Key(), v.meta), l.store.owned().epoch))
 	d.table.held.Store(path, true)
 	d.mu.Lock()
 	defer d.mu.Unlock()

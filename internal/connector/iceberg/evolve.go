@@ -47,6 +47,9 @@ func (t *lakeTable) fit(ctx context.Context, s *shape) (*version, error) {
 			return c.evolve(ctx, fields, s, false)
 		}
 		c.properties[stateProperty] = ""
+		if len(c.base.data) > 0 { // only the branch of a reload was emptied, and a reset has given that up
+			return c.evolve(ctx, fields, s, false)
+		}
 		fields = slices.DeleteFunc(fields, func(f ice.NestedField) bool {
 			i := s.place(f.Name)
 			return i < 0 || f.Name != s.columns[i].name || !promotes(f.Type, s.columns[i].typ)

@@ -47,15 +47,7 @@ func expirable(meta table.Metadata, retention time.Duration, now time.Time) (exp
 // the epoch. It touches no other file, since that may belong to a commit that is under way.
 func (t *lakeTable) sweep(ctx context.Context, v *version, epoch int64, now time.Time) error {
 	// A file that is listed, and then not held, has been committed or given up before the table is loaded.
-	var listed []string
-	err := v.files.WalkDir(v.pathIn(""), func(path string, found fs.DirEntry, err error) error {
-		if err == nil && !found.IsDir() {
-			listed = append(listed, path)
-		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		return ctx.Err()
-	})
+	listed, err := v.listFiles(ctx)
 	if err != nil {
 		return err
 	}
@@ -79,7 +71,7 @@ func (t *lakeTable) sweep(ctx context.Context, v *version, epoch int64, now time
 	unfenced := false
 	for _, file := range listed {
 		name := path.Base(file)
-		written, own := epochOf(t.lake.Key(), name)
+		written, own := epochOf(ownerOf(t.lake.Key(), meta), name)
 		switch {
 		case needed[name] || held[name] || !released[name] && (!own || written > epoch):
 		case !released[name] && !fenced:
@@ -102,6 +94,25 @@ func (t *lakeTable) sweep(ctx context.Context, v *version, epoch int64, now time
 		return err
 	}
 	return t.sweep(ctx, v, epoch, now)
+}
+
+// listFiles lists the two folders in which engines put a table's files. A sweep goes by names, so it must not meet a copy that
+// someone keeps elsewhere in the table's location.
+func (v *version) listFiles(ctx context.Context) (listed []string, _ error) {
+	for _, folder := range []string{dataName.folder, manifestName.folder} {
+		err := v.files.WalkDir(v.pathIn(folder), func(path string, found fs.DirEntry, err error) error {
+			if err == nil && found.Type().IsRegular() {
+				listed = append(listed, path)
+			} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+			return ctx.Err()
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return listed, nil
 }
 
 // expire removes old snapshots from the table's metadata. It returns them, and the metadata that is left.

@@ -33,7 +33,11 @@ func must(t *testing.T, err error) {
 type faultyCatalog struct {
 	tableCatalog
 	countdown, fault atomic.Int64
+	// late carries out the commit that has met the fault lateCommit.
+	late func() error
 }
+
+const lateCommit = 3
 
 func (c *faultyCatalog) CommitTable(ctx context.Context, id table.Identifier, needs []table.Requirement, updates []table.Update,
 ) (table.Metadata, string, error) {
@@ -45,6 +49,11 @@ func (c *faultyCatalog) CommitTable(ctx context.Context, id table.Identifier, ne
 		return nil, "", table.ErrCommitFailed
 	case 1:
 		_, _, _ = c.tableCatalog.CommitTable(ctx, id, needs, updates)
+	case lateCommit:
+		c.late = func() error {
+			_, _, err := c.tableCatalog.CommitTable(ctx, id, needs, updates)
+			return err
+		}
 	}
 	return nil, "", errors.New("the connection broke")
 }

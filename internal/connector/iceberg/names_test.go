@@ -13,9 +13,10 @@ func TestASweepRemovesOnlyTheTasksOwnOrphans(t *testing.T) {
 	ctx, source := t.Context(), pairs(true)
 	p := start(t, "iceberg:"+t.TempDir(), t.TempDir())
 	must(t, p.Create(ctx, source, nil, false))
-	handle, task, epoch := p.lake.table(source.TableName), p.lake.Key(), p.lake.store.owned().epoch
+	handle, epoch := p.lake.table(source.TableName), p.lake.store.owned().epoch
 	v, err := handle.load(ctx)
 	must(t, err)
+	task := ownerOf(p.lake.Key(), v.meta)
 	// These are names that Iceberg's Java library gives.
 	stays := map[string]bool{
 		"data/00000-0-" + uuid.NewString() + "-0-00001.parquet": true,
@@ -26,7 +27,8 @@ func TestASweepRemovesOnlyTheTasksOwnOrphans(t *testing.T) {
 		stays[name.generate(task, epoch)] = false
 		stays[name.generate(task, epoch)+".bak"] = true
 		stays[name.generate(task, epoch+1)] = true
-		stays[name.generate("another task", epoch)] = true
+		stays[name.generate(ownerOf("another task", v.meta), epoch)] = true
+		stays["backup/"+name.generate(task, epoch)] = true
 	}
 	for name := range stays {
 		must(t, os.MkdirAll(filepath.Dir(v.pathIn(name)), 0o700))

@@ -73,6 +73,9 @@ func (t *lakeTable) publish(ctx context.Context, flush string, tickets []ticket)
 		}
 		return err
 	})
+	if errors.Is(err, t.errGone) { // a resync cannot begin before the flush is finished or given up
+		err, lost = nil, fmt.Errorf("%w: table %s is gone, and needs `millrace resync` unless it is restored", warehousesink.ErrExpired, t.name)
+	}
 	if err != nil || lost != nil {
 		// A successor that has published the flush has also removed its key files.
 		return cmp.Or(err, t.explain("publish the rows of", t.lake.store.confirm(ctx)), lost)

@@ -161,12 +161,17 @@ func (s rowSchemas) alter(ctx context.Context, ddl *record.DDL, plan *alterplan.
 		return alterplan.Recopy(ddl, "the sink's table is gone")
 	}
 	var stale string
+	seen := t.fingerprinted.Swap(nil)
 	_, err = t.update(ctx, "alter", func(c *change) (err error) {
 		fields, found := followLineage(c.schema.Fields(), plan.TableChange)
 		switch {
+		case seen != nil && seen.ID != c.schema.ID:
+			// An earlier run's commit of this very statement may have come late. Swapping two names again would undo it.
+			stale = "the sink's table changed while the statement was applied"
 		case ddl.SinkChanged && wanted.fits(c.schema, c.spec):
-			// An ALTER is one commit. So one that an earlier run began is complete, unless someone else has changed the table.
-			return errUnchanged
+			// An ALTER is one commit. So one that an earlier run began is complete, unless someone else has changed the table. The
+			// empty snapshot completes a commit that was cut short, as before the catalog's version hint.
+			return nil
 		case ddl.SinkChanged || !found:
 			stale = "the sink's table has other columns than the source's had"
 		default:
@@ -250,6 +255,7 @@ func (i inspector) Fingerprint(ctx context.Context, names []record.TableName) (s
 			return "", t.explain("look at", err)
 		}
 		if v != nil {
+			t.fingerprinted.Store(v.schema)
 			for _, field := range v.schema.Fields() {
 				fmt.Fprintf(&schemas, "%d %q %s,", field.ID, field.Name, field.Type)
 			}

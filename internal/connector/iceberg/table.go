@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"millrace/internal/fault"
@@ -41,12 +42,16 @@ type lakeTable struct {
 	source record.TableName
 	id     table.Identifier
 	name   string
+	// errGone is the error of a change to the table when it does not exist.
+	errGone error
 
 	// current is the version that was last seen, or nil.
 	current atomic.Pointer[version]
 	// publishedAt is when the last flush was published, or the handle made. committedIn is the epoch of the last commit.
 	publishedAt atomic.Pointer[time.Time]
 	committedIn atomic.Int64
+	// fingerprinted is the schema that Fingerprint saw last.
+	fingerprinted atomic.Pointer[ice.Schema]
 	// held has the paths of the files that this process has written and may yet commit.
 	held sync.Map
 
@@ -58,6 +63,7 @@ type lakeTable struct {
 func newLakeTable(l *lake, source record.TableName) *lakeTable {
 	t := &lakeTable{lake: l, source: source, id: l.catalog.tableID(source)}
 	t.name = strings.Join(t.id, ".")
+	t.errGone = fault.New(l.catalog.where, "table %s is gone", t.name).WithFix("restore it, or run `millrace resync` for it")
 	t.publishedAt.Store(new(time.Now()))
 	return t
 }
@@ -132,7 +138,7 @@ func (t *lakeTable) update(ctx context.Context, verb string, build func(*change)
 		if v, err = t.refresh(ctx); err != nil {
 			return err
 		} else if v == nil {
-			return fault.New(t.lake.catalog.where, "table %s is gone", t.name).WithFix("restore it, or run `millrace resync` for it")
+			return t.errGone
 		}
 		c := newChange(t, v)
 		defer c.draft.release()
