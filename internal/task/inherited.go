@@ -30,7 +30,7 @@ func inheritedTables(checkpoint *connector.Checkpoint) map[record.TableName]*con
 	return inherited
 }
 
-// onlyLacksRows reports whether a reload would mend the table, and is not known to overwrite or delete any row of it.
+// onlyLacksRows reports whether a reload would mend the table, and would overwrite or delete none of its rows.
 func (o *openTask) onlyLacksRows(table *verify.Table, states map[record.TableName]*connector.TableState) bool {
 	return table.Missing == table.Different() && !slices.ContainsFunc(table.Damage.Tables, func(name record.TableName) bool {
 		return states[name] == nil || !o.mirrorsSource(states[name])

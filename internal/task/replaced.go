@@ -114,9 +114,10 @@ func (o *openTask) compareDoubted(ctx context.Context, doubted doubtedTables) (l
 			return nil, err
 		}
 		report, err := o.Verify(ctx, verify.Options{
-			Wanted:   func(name record.TableName) bool { return doubted.states[name] != nil },
-			Activity: func() verify.Activity { return verify.Running },
-			RowsOnly: true,
+			Wanted:        func(name record.TableName) bool { return doubted.states[name] != nil },
+			Activity:      func() verify.Activity { return verify.Running },
+			RowsOnly:      true,
+			BeyondMissing: doubted.inherited,
 		})
 		if err != nil {
 			return nil, err

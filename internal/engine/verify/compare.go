@@ -235,7 +235,7 @@ func (c *comparison) sift(ctx context.Context, store *digestStore) error {
 			c.result.Expected += copies
 		case c.result.Different() > MendLimit && (quiet || c.result.behind):
 			c.result.count(kind, copies)
-		case c.result.Different() > MendLimit:
+		case c.result.Different() > MendLimit && (!c.BeyondMissing || kind == Missing || c.result.Changed+c.result.Extra > 0):
 			c.result.count(Unjudged, copies)
 		default:
 			if suspects = append(suspects, c.suspect(e)); len(suspects) == suspectsAtOnce {

@@ -55,6 +55,9 @@ type Options struct {
 	AwaitImports bool
 	// RowsOnly leaves out the comparison of definitions.
 	RowsOnly bool
+	// BeyondMissing is for a caller that must know whether a table only lacks rows. While no row is known to be changed or extra,
+	// such rows are judged even past MendLimit.
+	BeyondMissing bool
 	// Meter, if it is set, receives the progress.
 	Meter *Meter
 }

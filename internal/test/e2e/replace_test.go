@@ -105,3 +105,25 @@ func TestATaskThatIsMadeAgainComparesItsTablesOnce(t *testing.T) {
 	k.source.exec(t, "INSERT INTO t VALUES (3, 3)")
 	k.awaitSame(t, s.process)
 }
+
+// While the source is written to, a comparison leaves the differences past verify.MendLimit unjudged.
+func TestATaskThatIsMadeAgainSeesAUsersRowAmongManyMissingOnes(t *testing.T) {
+	onlyInSoak(t)
+	t.Parallel()
+	source := newSource(t, "mariadb", "CREATE TABLE t (id INT PRIMARY KEY) SELECT seq AS id FROM seq_1_to_60000; CREATE TABLE busy (n INT)")
+	sink := newSink(t, "mariadb", "")
+	s, k := startServer(t), newTask(t, source, sink)
+	s.submit(t, k).expectExit(t, 0)
+	s.awaitState(t, k.name, "streaming", "idle")
+	s.do(t, "remove", k.name).expectExit(t, 0)
+	sink.exec(t, "DELETE FROM t WHERE id > 1; INSERT INTO t VALUES (70000)")
+	s.submit(t, k).expectExit(t, 0)
+	s.await(t, func() error {
+		source.exec(t, "INSERT INTO busy VALUES (1)")
+		if s.says("importing a table again") {
+			t.Fatal(s.tail())
+		}
+		return s.lacks("but the rows of")
+	})
+	sink.expect(t, "SELECT MAX(id) FROM t", "70000")
+}
