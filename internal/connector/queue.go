@@ -27,7 +27,7 @@ type QueueOptions struct {
 	Placeholder string
 	// KeyEncoding is avro.FramedKeys, avro.PlainKeys, or empty.
 	KeyEncoding string
-	// Omitted is OmitsNulls, OmitsUnchanged, or empty.
+	// Omitted is OmitsNulls, OmitsDefaults, OmitsUnchanged, or empty.
 	Omitted string
 
 	// Partitioning is ByKey, ByTable or Single.
@@ -44,7 +44,8 @@ type QueueOptions struct {
 
 // What a producer leaves out of its rows.
 const (
-	OmitsNulls = "nulls"
+	OmitsNulls    = "nulls"
+	OmitsDefaults = "defaults"
 	// OmitsUnchanged describes MySQL's minimal row images: an update lacks what did not change, and an insert what got its default.
 	OmitsUnchanged = "unchanged"
 )

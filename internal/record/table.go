@@ -173,7 +173,9 @@ type Table struct {
 	// Only is set on a table that is given to a snapshot, if no other rows are needed. The snapshot may still read others.
 	Only *Condition `json:"-"`
 	// Merged is set on a table for a queue if other source tables may share its name. Their columns may differ for a while.
-	Merged bool `json:"-"`
+	// Shard then names the source table, if that is known.
+	Merged bool   `json:"-"`
+	Shard  string `json:"-"`
 	// UserTypes lists the user-defined types that occur in the columns' types, at any depth.
 	UserTypes []UserType `json:"userTypes,omitempty"`
 }

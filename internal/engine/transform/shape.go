@@ -18,10 +18,14 @@ func (p *plan) shape(s *Set) error {
 	moved := p.target != p.source
 	p.reshaped = p.reshaped || mixed && otherUnique || (mixed || moved) && len(p.in.ForeignKeys) > 0 ||
 		slices.ContainsFunc(p.in.ForeignKeys, s.movesParent)
+	var shard string
+	if p.merges() {
+		shard = p.source.String()
+	}
 	p.out = p.in
 	if moved || p.merges() {
 		p.out = new(*p.in)
-		p.out.TableName, p.out.Merged = p.target, p.merges()
+		p.out.TableName, p.out.Merged, p.out.Shard = p.target, p.merges(), shard
 		if p.target != p.source {
 			p.out.Storage = "" // it names the source's partitions and parents
 		}
@@ -30,7 +34,8 @@ func (p *plan) shape(s *Set) error {
 		return nil
 	}
 
-	p.out = &record.Table{TableName: p.target, Collation: p.in.Collation, Flavor: p.in.Flavor, UserTypes: p.in.UserTypes, Merged: p.merges()}
+	p.out = &record.Table{TableName: p.target, Collation: p.in.Collation, Flavor: p.in.Flavor, UserTypes: p.in.UserTypes}
+	p.out.Merged, p.out.Shard = p.merges(), shard
 	key := p.in.Key()
 	for _, c := range p.columns {
 		// A generated column becomes a plain column with the source's values, because the transforms may have dropped

@@ -1,7 +1,6 @@
 package avro
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"strconv"
@@ -12,7 +11,7 @@ import (
 )
 
 // A binary key may begin with a zero byte, as a frame does. The Java Long 25,198,593 has the same eight bytes as the Avro number
-// 8,192 under the schema id 1. A key that both readings fit is never guessed at.
+// 8,192 under the schema id 1. If both readings fit, the message's row decides between them.
 
 // The values of source.keyEncoding.
 const (
@@ -70,8 +69,10 @@ func (r *Reader) hasFramedKey(m *message.Message, value []byte) (bool, error) {
 		return false, ErrNotFetched
 	}
 	use, fits := stored.(registry.KeyUse), false
+	var key []byte
 	if use.Exists {
-		_, err := r.read("key", m.Key)
+		var err error
+		key, err = r.read("key", m.Key)
 		fits = err == nil
 	}
 	if len(m.Key) != longBytes {
@@ -80,9 +81,12 @@ func (r *Reader) hasFramedKey(m *message.Message, value []byte) (bool, error) {
 	var digits [20]byte
 	long := strconv.AppendInt(digits[:0], int64(binary.BigEndian.Uint64(m.Key)), 10)
 	valueID, _ := unframe(m.Value)
+	if fits && use.ForTopic {
+		if framed, settled := weighKey(key, long, value, valueID != 0); settled {
+			return framed, nil
+		}
+	}
 	switch {
-	case fits && use.ForTopic && !bytes.Contains(value, long):
-		return true, nil
 	case use.Exists && !fits && !use.ForTopic:
 		return false, nil
 	case !use.Exists && (use.KnowsTopic || valueID != 0): // this is the producer's registry, and it never gave out the id

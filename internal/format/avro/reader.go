@@ -140,6 +140,9 @@ func (r *Reader) Read(m *message.Message) error {
 		return err
 	}
 	valueID, _ := unframe(m.Value)
+	if _, settled := r.settledKey(m); framedKey && !settled {
+		m.MayBeLong = len(m.Key) == longBytes
+	}
 	m.Key, m.Value, m.Unframed = key, value, framedKey || valueID != 0
 	return nil
 }

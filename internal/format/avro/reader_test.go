@@ -85,6 +85,12 @@ func TestABinaryKeyIsNoFrame(t *testing.T) {
 	row, foreign := register("orders-value", holding(`"int"`)), register("users-key", `"long"`)
 	long := func(frame []byte) string { return string(frame) + "\x80\x80\x01" } // The body fits both schemas.
 	unknown := string(binary.BigEndian.AppendUint64(nil, 1767225600000))
+	asLong := func(frame []byte) int64 { return int64(binary.BigEndian.Uint64([]byte(long(frame)))) }
+	item := register("items-key", `{"type":"record","name":"Key","fields":[{"name":"id","type":"long"}]}`)
+	pairs := register("items-value", `{"type":"record","name":"Pair","fields":[{"name":"id","type":"long"},{"name":"n","type":"long"}]}`)
+	pair := func(id, n int64) string {
+		return string(pairs) + string(binary.AppendVarint(binary.AppendVarint(nil, id), n))
+	}
 	const asked = "source.keyEncoding"
 	for _, c := range []struct{ topic, encoding, key, value, want string }{
 		{"orders", "", unknown, "", unknown},
@@ -94,7 +100,19 @@ func TestABinaryKeyIsNoFrame(t *testing.T) {
 		{"orders", "", long(foreign), "", asked},
 		{"orders", PlainKeys, long(foreign), "", long(foreign)},
 		{"users", "", long(foreign), "", "8192"},
-		{"users", "", long(foreign), fmt.Sprintf(`{"id":%d}`, binary.BigEndian.Uint64([]byte(long(foreign)))), asked},
+		{"users", "", long(foreign), fmt.Sprintf(`{"id":%d}`, asLong(foreign)), long(foreign)},
+		{"users", "", long(foreign), fmt.Sprintf(`{"op":"d","before":{"id":"%d"}}`, asLong(foreign)), long(foreign)},
+		{"users", "", long(foreign), `{"id":8192}`, "8192"},
+		{"users", "", long(foreign), `{"v":1}`, asked},
+		{"users", "", long(foreign), "not JSON", asked},
+		{"users", "", long(foreign), pair(1, 2), "8192"},
+		{"users", "", long(foreign), pair(1, asLong(foreign)*1000), "8192"},
+		{"users", "", long(foreign), pair(8192, asLong(foreign)), "8192"},
+		{"users", "", long(foreign), pair(asLong(foreign), 1), asked},
+		{"items", "", long(item), pair(asLong(item), 8192), long(item)},
+		{"items", "", long(item), pair(8192, asLong(item)), `{"id":8192}`},
+		{"items", "", long(item), pair(1, 2), `{"id":8192}`},
+		{"items", "", long(item), "", `{"id":8192}`},
 		{"users", "", long(row), "", asked},
 		{"users", PlainKeys, unknown, "", unknown},
 		{"mirror.users", "", string(foreign) + "\x0e", "", "7"},
@@ -105,7 +123,11 @@ func TestABinaryKeyIsNoFrame(t *testing.T) {
 	} {
 		r.reader = NewReader(r.client, c.topic, c.encoding)
 		m := message.Message{Key: []byte(c.key), Value: []byte(c.value)}
-		if err := r.read(&m); err == nil && string(m.Key) != c.want || err != nil && (c.want != asked || !strings.Contains(err.Error(), asked)) {
+		err := r.read(&m)
+		if m.Unframed && m.Key[0] == '{' {
+			m.Key = []byte(payloadOf(m.Key).Raw)
+		}
+		if err == nil && string(m.Key) != c.want || err != nil && (c.want != asked || !strings.Contains(err.Error(), asked)) {
 			t.Errorf("%+q gives %q, %v", c, m.Key, err)
 		}
 	}

@@ -12,6 +12,8 @@ type Message struct {
 	Time    time.Time `json:"time,omitzero"` // set on a message that was read
 	// Unframed is set if a reader has turned the key or the value from a schema registry's framing into JSON.
 	Unframed bool `json:"-"`
+	// MayBeLong is set if that key had eight bytes, which a Java Long may have too, and no setting has said which it is.
+	MayBeLong bool `json:"-"`
 }
 
 // Header is a named value beside a message's body.

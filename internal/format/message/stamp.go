@@ -27,6 +27,8 @@ const (
 	// HeaderTable is the table's schema as JSON. It is on the first message with that schema in each partition, and is
 	// repeated periodically.
 	HeaderTable = "millrace-table"
+	// HeaderShard names the source table of a row whose table is merged from several.
+	HeaderShard = "millrace-shard"
 	// HeaderTruncate names, as JSON, a table whose earlier messages are void. Every partition gets one.
 	HeaderTruncate = "millrace-truncate"
 	// HeaderDrop accompanies HeaderTruncate when the table's schema is void too.
@@ -56,15 +58,18 @@ func (r Run) compare(other Run) int {
 	return cmp.Or(cmp.Compare(r.Born, other.Born), cmp.Compare(r.Epoch, other.Epoch), cmp.Compare(r.Truncates, other.Truncates))
 }
 
+// fieldsBeforeTask counts the version and the numbers of HeaderRun.
+const fieldsBeforeTask = 4
+
 func parseRun(text []byte) (run Run, err error) {
-	parts := strings.SplitN(string(text), "/", 5)
+	parts := strings.SplitN(string(text), "/", fieldsBeforeTask+1)
 	if parts[0] != Version {
 		return run, fmt.Errorf("the header %s has version %.20q, and this millrace reads version %s", HeaderRun, parts[0], Version)
 	}
-	if len(parts) < 5 {
+	if len(parts) <= fieldsBeforeTask {
 		return run, malformed(HeaderRun)
 	}
-	run.Task = parts[4]
+	run.Task = parts[fieldsBeforeTask]
 	for i, number := range []*int64{&run.Born, &run.Epoch, &run.Truncates} {
 		*number, err = strconv.ParseInt(parts[i+1], 10, 64)
 		if err != nil {

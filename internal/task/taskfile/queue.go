@@ -65,7 +65,7 @@ func (l *loader) sourceQueue(source *Source) {
 	queue.TimeZone = l.timeZone(queue.Format)
 	queue.Placeholder = l.placeholder(queue.Format)
 	queue.KeyEncoding = l.chooseIfGiven(KeyKeyEncoding, avro.FramedKeys, avro.PlainKeys)
-	queue.Omitted = l.chooseIfGiven(KeyOmitted, connector.OmitsNulls, connector.OmitsUnchanged)
+	queue.Omitted = l.chooseIfGiven(KeyOmitted, connector.OmitsNulls, connector.OmitsDefaults, connector.OmitsUnchanged)
 	queue.Columns = l.columns()
 	e, key, given := l.several(KeyKey)
 	queue.Key = key

@@ -82,8 +82,8 @@ func TestADroppedColumnLeavesTheSinkOfATopic(t *testing.T) {
 	}
 }
 
-// TestMergedShardsAddAColumnOneByOne has rows that lack a column come after rows that have it, though nothing was dropped.
-func TestMergedShardsAddAColumnOneByOne(t *testing.T) {
+// TestMergedShardsAlterOneByOne has rows that lack a column come after rows that have it, before an add and after a drop.
+func TestMergedShardsAlterOneByOne(t *testing.T) {
 	t.Parallel()
 	source := newSource(t, "mariadb", "CREATE TABLE a (id INT PRIMARY KEY); CREATE TABLE b LIKE a; INSERT INTO a VALUES (1)")
 	broker, sink := testserver.SharedKafka(t), newSink(t, "mariadb", "")
@@ -94,6 +94,11 @@ func TestMergedShardsAddAColumnOneByOne(t *testing.T) {
 	r.producer.catchUp(t)
 	r.consumer.catchUp(t)
 	sink.expect(t, "SELECT GROUP_CONCAT(c ORDER BY id) FROM whole", "5,7,5")
+
+	source.exec(t, "ALTER TABLE a DROP c; INSERT INTO a VALUES (4); INSERT INTO b VALUES (5, 8)")
+	r.producer.catchUp(t)
+	r.consumer.catchUp(t)
+	sink.expect(t, "SELECT GROUP_CONCAT(COALESCE(c, '-') ORDER BY id) FROM whole", "5,7,5,-,8")
 }
 
 func TestADDLMessageThatTransformsCannotFollow(t *testing.T) {

@@ -26,6 +26,8 @@ type route struct {
 	looseEncoder func() format.Encoder
 	schema       message.Header
 	topic        *Topic
+	// shard is the value of message.HeaderShard, or empty.
+	shard []byte
 	// avro converts what the encoders write, unless it is nil.
 	avro *avro.Writer
 	// partition takes all of the table's messages, or is -1 if their keys decide.
@@ -51,6 +53,7 @@ func (s *Sink) route(ctx context.Context, table *record.Table) (*route, error) {
 		return r, nil
 	}
 	r := &route{table: table, key: table.Key(), schema: message.TableHeader(table), described: map[int]time.Time{}}
+	r.shard = []byte(table.Shard)
 	name := s.topicName(table.TableName)
 	var err error
 	if s.rows == nil {

@@ -152,7 +152,7 @@ func (p *parcel) address(ctx context.Context, from source, row record.Row) error
 		return err
 	}
 	for _, m := range p.buffer.Messages[len(p.envelopes):] {
-		if size := m.Size() + stampBytes; size > r.topic.MaxBytes {
+		if size := m.Size() + stampBytes + len(r.shard); size > r.topic.MaxBytes {
 			return p.tooLarge(r, row, size)
 		}
 		partition := r.partition
@@ -215,6 +215,9 @@ func (p *parcel) send(ctx context.Context, turn *connector.Turn) error {
 func (p *parcel) stamp(e *Envelope, from source, run message.Header) {
 	start := len(p.headers)
 	p.headers = append(append(p.headers, e.Headers...), run)
+	if r := from.route; r != nil && len(r.shard) > 0 {
+		p.headers = append(p.headers, message.Header{Key: message.HeaderShard, Value: r.shard})
+	}
 	if change := from.change; change != nil && change.At != (record.Offset{}) && change.Origin != nil {
 		position := func(key string, at record.Offset) {
 			value := p.buffer.Keep(message.AppendPosition(p.buffer.Room(), change.Origin.Server, at))

@@ -74,12 +74,19 @@ func (x *translation) edit(ctx context.Context, t *table, edits ddl.Edits, flaw 
 	if err := a.work(); err != nil {
 		return x.refuse(name, record.AlterTable, "%v", err)
 	}
+	adds := carrier{has: func(column string) bool {
+		return slices.ContainsFunc(edits.Columns, func(e ddl.ColumnEdit) bool { return strings.EqualFold(e.New, column) })
+	}}
 	if t.First != (moment{}) {
-		adds := func(column string) bool {
-			return slices.ContainsFunc(edits.Columns, func(e ddl.ColumnEdit) bool { return strings.EqualFold(e.New, column) })
-		}
 		x.noteColumns(a.before, x.p, adds)
 		x.noteColumns(a.after, x.p, adds)
+		return a.finish(ctx)
+	}
+	// No row has come yet, and those of other partitions may be older than the statement.
+	for _, e := range edits.Columns {
+		if e.Old == "" {
+			a.after.Since = with(a.after.Since, strings.ToLower(e.New), x.momentOf(x.p))
+		}
 	}
 	return a.finish(ctx)
 }

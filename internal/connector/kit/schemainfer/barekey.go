@@ -29,14 +29,14 @@ func (in *Intake) mayBeFrame(key *format.Field) bool {
 }
 
 // vetLongKey fails if a row would take its key from bytes that may be Avro. A row that has the key column settles whether the
-// messages' keys are its Longs.
+// messages' keys are its Longs. With a registry, the Avro reader has settled that already.
 func (in *Intake) vetLongKey(t *table, e *format.Event, column string) error {
 	if !e.BareKey.Long || t.KeyedByLongs {
 		return nil
 	}
 	field := cmp.Or(findField(e.After, column), findField(e.Before, column))
 	switch {
-	case field != nil && strings.Trim(field.JSON, `"`) == e.BareKey.JSON:
+	case in.registry != nil, field != nil && strings.Trim(field.JSON, `"`) == e.BareKey.JSON:
 		t.KeyedByLongs = true
 	case !in.mayBeFrame(e.BareKey):
 	case field != nil:
@@ -46,6 +46,17 @@ func (in *Intake) vetLongKey(t *table, e *format.Event, column string) error {
 			WithFix("set source.keyEncoding: plain if it is a Long; otherwise set source.registry")
 	}
 	return nil
+}
+
+// vetFramedKey fails for a key that was read as Avro but may be a Java Long, if the table has had Longs and the row does not
+// confirm the reading.
+func (v *version) vetFramedKey(p *Parsed) error {
+	if m := &p.message; !m.MayBeLong || !v.notes.KeyedByLongs || avro.RowHasKey(m.Value, m.Key) {
+		return nil
+	}
+	return v.problem("the message's key fits the topic's Avro schema, but earlier keys were Java Longs, as this one may be").
+		WithFix("set source.keyEncoding to %s if the producer's key serializer now uses the registry, and otherwise to %s",
+			avro.FramedKeys, avro.PlainKeys)
 }
 
 // nameBareKey puts the event's bare key into its row, unless that has the key column already.
@@ -79,7 +90,7 @@ func (v *version) useBareKey(e *format.Event) error {
 		if contradictsBareKey(v.format, e, &v.Columns[v.key[0]]) {
 			return errOtherKey
 		}
-		if !v.notes.KeyedByLongs && v.intake.mayBeFrame(e.BareKey) {
+		if !v.notes.KeyedByLongs && (v.intake.mayBeFrame(e.BareKey) || e.BareKey.Long && v.intake.registry != nil) {
 			return errLongKey
 		}
 		nameBareKey(e, v.Columns[v.key[0]].Name)

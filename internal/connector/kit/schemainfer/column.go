@@ -101,8 +101,11 @@ func fallback(c *record.Column) record.Value {
 	return record.Value{}
 }
 
+// hasDefault reports whether the column has a default that is no expression.
+func hasDefault(c *record.Column) bool { return c.Default != nil && !c.Default.Expression }
+
 func constantDefault(c *record.Column) (record.Value, bool) {
-	if c.Default == nil || c.Default.Expression {
+	if !hasDefault(c) {
 		return record.Value{}, false
 	}
 	value, err := format.FromText(c.Default.Text, c)

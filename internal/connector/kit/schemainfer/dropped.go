@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/internal/connector"
 	"millrace/internal/connector/mysql/ddl"
 	"millrace/internal/fault"
 	"millrace/internal/record"
@@ -29,7 +30,7 @@ func (in *Intake) dropUndescribed(ctx context.Context, p *Parsed) error {
 		return nil
 	}
 	t, err := in.draft(ctx, name)
-	if err != nil || at.Run.Task == "" || t.Shared || t.First.Run.Task != at.Run.Task {
+	if err != nil || at.Run.Task == "" || t.shared() || t.First.Run.Task != at.Run.Task {
 		return err
 	}
 	var edits ddl.Edits
@@ -54,6 +55,21 @@ func (in *Intake) dropUndescribed(ctx context.Context, p *Parsed) error {
 	}
 	in.ddl.Steps, in.state, p.waits = x.steps, nil, true
 	return nil
+}
+
+// clearDroppedDefaults takes the default from each column that only a late header has. The source has dropped that column since,
+// and adding it to the sink would give the default to the newer rows.
+func (in *Intake) clearDroppedDefaults(t *table, p *Parsed) {
+	_, known := t.historyOf(&p.message)
+	sole := known && !t.shared() && !p.described.Merged
+	if !sole && in.config.Options.Omitted != connector.OmitsNulls || !in.described[t.name.String()].after(in.momentOf(p)) {
+		return
+	}
+	for i := range p.described.Columns {
+		if c := &p.described.Columns[i]; t.stored != nil && t.column(c.Name) == nil {
+			c.Nullable, c.Default = true, nil
+		}
+	}
 }
 
 // noteDescribed remembers the moment of a table's newest header, where an older one may still follow it.
@@ -86,11 +102,14 @@ func (n *rowNotes) noteStale(column string) {
 }
 
 // mayDrop reports whether the sink can drop a column now. With several partitions it can, since late rows lose their field. But
-// it must not if a later message has had the column, which the source has then added again.
+// it must not if a later message has had the column, which the source has then added again, nor if other writers may have it.
 func (a *alteration) mayDrop(column string) bool {
+	if a.before.Merged || a.before.shared() {
+		return false
+	}
 	if a.ordered || a.config.Partition != "" {
 		return a.ordered
 	}
 	at := a.momentOf(a.p)
-	return !a.before.since(column).after(at) && !a.described[a.before.name.String()].after(at) && !a.before.Merged && !a.before.Shared
+	return !a.before.since(column).after(at) && !a.described[a.before.name.String()].after(at)
 }

@@ -73,8 +73,8 @@ func TestAColumnThatStaysGetsNoDefault(t *testing.T) {
 
 	// A shard that has yet to add the column will give its rows the default.
 	r, without.Merged = newRig(t, connector.QueueOptions{}), true
-	r.expect(r.sent(with, 1, 1, 7), "+(1,7)")
-	r.expect(r.sent(without, 2, 2), "+(2,5)")
+	r.expect(by("x", "s.a1", r.sent(with, 1, 1, 7)), "+(1,7)")
+	r.expect(by("x", "s.a2", r.sent(without, 2, 2)), "+(2,5)")
 
 	row := func(op string, at int, images string) *message.Message {
 		return value(fmt.Sprintf(`{"op":%q,%s,"source":{"db":"shop","table":"a","ts_ms":%d}}`, op, images, at))

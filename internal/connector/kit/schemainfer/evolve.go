@@ -97,10 +97,8 @@ func (in *Intake) fitEvent(t *table, p *Parsed, e *format.Event) error {
 		return cmp.Or(err, keyErr)
 	}
 	key := t.keyColumns()
-	if in.habitOf(&t.rowNotes, p, e) != omitsDefaults { // such rows do not tell which columns the source has
-		in.noteColumns(t, p, func(column string) bool {
-			return cmp.Or(findField(e.After, column), findField(e.Before, column)) != nil
-		})
+	if err := in.noteRow(t, p, e); err != nil {
+		return err
 	}
 	gapOf := func(c *record.Column) gap { return in.gapIn(&t.rowNotes, p, e, c, key != nil, false) }
 	if err := in.makeRoom(t, e.After, key, false, gapOf); err != nil {

@@ -32,22 +32,24 @@ const (
 	omitsNothing
 	omitsNulls
 	omitsUnchanged
-	// omitsDefaults is the habit of an application's rows, which are like the column list of an INSERT.
 	omitsDefaults
+	// omitsNullsOrDefaults is the habit of plain rows. An application may write them like the column list of an INSERT, or leave out
+	// its nulls, and a connector's rows lose a column that is dropped.
+	omitsNullsOrDefaults
 )
 
-func (in *Intake) habitOf(notes *rowNotes, p *Parsed, e *format.Event) habit {
+func (in *Intake) habitOf(p *Parsed, e *format.Event) habit {
 	switch options, own := &in.config.Options, p.message.Header(message.HeaderRun) != nil; {
 	case options.Omitted == connector.OmitsNulls:
 		return omitsNulls
 	case options.Omitted == connector.OmitsUnchanged:
 		return omitsUnchanged
-	case own && (notes.Merged || notes.Shared): // the row's own table may have yet to add the column
+	case options.Omitted == connector.OmitsDefaults:
 		return omitsDefaults
 	case own:
 		return omitsNothing
 	case options.Format == "json" && !slices.ContainsFunc(e.After, func(f format.Field) bool { return f.Dialect != 0 }):
-		return omitsDefaults
+		return omitsNullsOrDefaults
 	case slices.Contains([]string{"", "debezium", "debezium-flatten", "debezium-smt", "json"}, options.Format):
 		return omitsNothing
 	default:
@@ -57,8 +59,8 @@ func (in *Intake) habitOf(notes *rowNotes, p *Parsed, e *format.Event) habit {
 
 // gapIn decides what stands for a column that an event's row lacks. old is set for the before image of a table with no key.
 func (in *Intake) gapIn(notes *rowNotes, p *Parsed, e *format.Event, c *record.Column, keyed, old bool) gap {
-	habit, since := in.habitOf(notes, p, e), notes.since(c.Name)
-	stale, hasDefault := hasName(notes.Stale, c.Name), c.Default != nil && !c.Default.Expression
+	writer, _ := notes.historyOf(&p.message)
+	habit, since, stale := in.habitOf(p, e), writer.since(c.Name), hasName(notes.Stale, c.Name)
 	// If only the old row has the column, it has changed, and so the new value is a null that was left out.
 	nulled := e.Op == record.Update && !old && findField(e.Before, c.Name) != nil
 	mayKeep := e.Op == record.Update && keyed && !nulled
@@ -69,17 +71,23 @@ func (in *Intake) gapIn(notes *rowNotes, p *Parsed, e *format.Event, c *record.C
 		return gapNull
 	case e.Partial && !old, mayKeep && (habit == omitsUnchanged || habit == omitsUnknown && in.config.KeepsValues):
 		return gapUnchanged
-	case habit == omitsDefaults, habit == omitsUnchanged && !old:
+	case habit == omitsDefaults, habit == omitsUnchanged && !old, habit == omitsNullsOrDefaults && !hasDefault(c):
 		return gapDefault
-	case nulled, habit == omitsNulls && !since.Statement, !hasDefault && !old && (habit != omitsUnknown || !mayKeep):
+	case nulled, !hasDefault(c) && !old && (habit != omitsUnknown || !mayKeep):
 		return gapNull
-	case !in.momentOf(p).after(since): // the row is from before the column was added, which gave it the default
+	}
+	at := in.momentOf(p)
+	undated := since == moment{} && notes.mayHaveHad(at, c.Name)
+	switch {
+	case habit == omitsNulls && !since.Statement && at.Run.Task == "": // a millrace producer leaves out no nulls
+		return gapNull
+	case !undated && !at.after(since): // the row is from before the column was added, which gave it the default
 		return gapDefault
 	case habit == omitsNulls:
 		return gapNull
 	case old:
 		return gapUnfindable
-	case habit == omitsUnknown:
+	case habit != omitsNothing, writer.Merged, undated && (in.unordered() || notes.shared()):
 		return gapAmbiguous
 	default:
 		return gapNull
@@ -104,6 +112,7 @@ func (v *version) fillGap(c int, p *Parsed, e *format.Event, old bool) (record.V
 	case gapAmbiguous:
 		return value, v.problem("the message lacks column %s, which may be null, dropped, unchanged or at its default", column.Name).
 			WithFix("set source.omitted: nulls if the producer leaves out nulls or the source has dropped the column; " +
+				"source.omitted: defaults if such rows should get the default, as those of a shard that has yet to add the column; " +
 				"or source.omitted: unchanged if the source logs minimal row images")
 	case gapUnfindable:
 		return value, v.problem("it has no key, and the old row lacks column %s, so it may not match the sink's row", column.Name).

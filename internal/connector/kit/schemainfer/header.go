@@ -26,12 +26,16 @@ func (in *Intake) follow(ctx context.Context, p *Parsed) error {
 		return err
 	}
 	described.Columns = slices.DeleteFunc(described.Columns, func(c record.Column) bool { return in.wasDropped(&t.timeline, p, c.Name) })
+	in.clearDroppedDefaults(t, p)
 	if err := in.describe(t, described); err != nil {
 		return fault.BadRow(err)
 	}
-	in.noteColumns(t, p, func(column string) bool { return described.ColumnIndex(column) >= 0 })
+	header := carrier{has: func(column string) bool { return described.ColumnIndex(column) >= 0 }, whole: true}
+	if err := in.checkOvertaken(t, p, header); err != nil {
+		return fault.BadRow(err)
+	}
+	in.noteColumns(t, p, header)
 	in.noteDescribed(t.name, p)
-	t.Merged, t.Shared = described.Merged, t.Shared || t.First.Run.Task != in.momentOf(p).Run.Task
 	p.described = nil
 	if !t.incomplete && t.retype == nil && !in.learned(t) && slices.Equal(t.key, in.tables[t.name].key) {
 		return nil

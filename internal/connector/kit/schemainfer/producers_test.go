@@ -6,10 +6,12 @@ import (
 	"testing"
 
 	"github.com/goccy/go-yaml"
+	"github.com/twmb/franz-go/pkg/sr"
 
 	"millrace/internal/connector"
 	"millrace/internal/fault"
 	"millrace/internal/format/message"
+	"millrace/internal/format/registry/registrytest"
 	"millrace/internal/record"
 )
 
@@ -345,4 +347,33 @@ func TestALongKeyThatMayBeAFrame(t *testing.T) {
 
 	r = newRig(t, connector.QueueOptions{Format: "json", Key: []string{"id"}, KeyEncoding: "plain"})
 	r.expect(keyed(key, `{"v":"b"}`), "+(b,25198593)")
+}
+
+func TestALongKeyThatFitsTheTopicsKeySchema(t *testing.T) {
+	const small, key = "\x00\x00\x00\x00\x00\x00\x00\x07", "\x00\x00\x00\x00\x01\x80\x80\x01" // 7; and 25198593, or 8192 in Avro
+	mock := registrytest.Start(t)
+	if id, _, err := mock.RegisterSchema("t-key", sr.Schema{Schema: `"long"`}); err != nil || id != 1 {
+		t.Fatal(id, err)
+	}
+	options := connector.QueueOptions{Format: "json", Key: []string{"id"}, Registry: mock.URL}
+	r := newRig(t, options)
+	r.expect(keyed(key, `{"id":8192,"v":"a"}`), "+(8192,a)")
+	r.expect(tombstone(key), "-(8192,NULL)")
+
+	for _, long := range []*message.Message{keyed(small, `{"v":"a"}`), keyed(key, `{"id":25198593,"v":"a"}`), tombstone(small)} {
+		r = newRig(t, options)
+		r.expect(value(`{"id":1,"v":"a"}`), "+(1,a)")
+		changes, err := r.take(r.parse(long))
+		if err != nil || len(changes) != 1 {
+			t.Fatal(changes, err, r.bad)
+		}
+		r.restart()
+		r.expectBad(tombstone(key), "source.keyEncoding")
+		r.expect(keyed(key, `{"id":8192,"v":"b"}`), "+(8192,b)")
+		for encoding, want := range map[string]string{"plain": "-(25198593,NULL)", "avro": "-(8192,NULL)"} {
+			r.config.Options.KeyEncoding = encoding
+			r.restart()
+			r.expect(tombstone(key), want)
+		}
+	}
 }

@@ -46,7 +46,7 @@ type rowNotes struct {
 	SourceIgnoresCase bool `json:"sourceIgnoresCase,omitempty"`
 	// KeyedOtherwise is set once a message has had a bare key that was not its row's.
 	KeyedOtherwise bool `json:"keyedOtherwise,omitempty"`
-	// KeyedByLongs is set once a message's key, read as the bytes of a Java Long, has been its row's.
+	// KeyedByLongs is set once a row or the registry has shown that a message's key is a Java Long.
 	KeyedByLongs bool `json:"keyedByLongs,omitempty"`
 }
 

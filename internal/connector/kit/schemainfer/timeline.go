@@ -70,47 +70,128 @@ func (m moment) after(other moment) bool {
 	}
 }
 
-// timeline is the part of rowNotes that says when the source had which columns. Its maps have names in lower case.
-type timeline struct {
-	// First is the moment of the table's first message. Since has each column that this message lacked, with the moment of the
-	// first one that had it.
+// history says when messages first had each column.
+type history struct {
+	// First is the moment of the first message. Since has each column that this message lacked, with the moment of the first one
+	// that had it, if any has.
 	First moment            `json:"first,omitzero"`
 	Since map[string]moment `json:"since,omitempty"`
-	// Gone has the moment at which a column was dropped, if other partitions may still have older rows.
-	Gone map[string]moment `json:"gone,omitempty"`
-	// Merged is set while headers say that the table may be merged from several. Shared is set once two producers have written it.
-	// In both cases, one message's columns say nothing of another's.
+	// FirstIsWhole is set if the first message had all the columns of its source's row.
+	FirstIsWhole bool `json:"firstIsWhole,omitempty"`
+	// Merged is set while the messages may be those of several shards, and do not say which.
 	Merged bool `json:"merged,omitempty"`
-	Shared bool `json:"shared,omitempty"`
 }
 
-func (l *timeline) since(column string) moment {
-	if at, listed := l.Since[strings.ToLower(column)]; listed {
+func (h *history) since(column string) moment {
+	if at, listed := h.Since[strings.ToLower(column)]; listed {
 		return at
 	}
-	return l.First
+	return h.First
 }
 
-// noteColumns records the message's moment for each column that it is the first to have.
-func (in *Intake) noteColumns(t *table, p *Parsed, has func(column string) bool) {
-	first := t.First == moment{}
+// timeline is the part of rowNotes that says when the source had which columns. Its maps have column names in lower case.
+type timeline struct {
+	history
+	// Writers has a history for each writer, once the table has had a shard or a second writer.
+	Writers map[string]history `json:"writers,omitempty"`
+	// Undated names the columns with a default that messages had before First.
+	Undated []string `json:"undated,omitempty"`
+	// Gone has the moment at which a column was dropped, if other partitions may still have older rows.
+	Gone map[string]moment `json:"gone,omitempty"`
+}
+
+// carrier is a row, a header or a statement, seen as a set of columns.
+type carrier struct {
+	has func(column string) bool
+	// whole is set if the source's row had no other columns.
+	whole bool
+}
+
+// isNew reports whether a draft is the first version of its table to declare the column.
+func (t *table) isNew(c *column) bool {
+	return c.used && t.stored != nil && t.stored.ColumnIndex(c.Name) < 0
+}
+
+// extend returns a history with the message's moment for each column that it is the first to have.
+func (in *Intake) extend(h history, t *table, p *Parsed, by carrier) history {
+	first := h.First == moment{}
 	for i := range t.columns {
 		c := &t.columns[i]
-		isNew := t.stored != nil && t.stored.ColumnIndex(c.Name) < 0
-		switch name := strings.ToLower(c.Name); {
+		name := strings.ToLower(c.Name)
+		switch _, listed := h.Since[name]; {
 		case !c.used:
-		case first && !has(c.Name):
-			t.Since = with(t.Since, name, moment{})
-		case !first && has(c.Name) && (isNew || t.since(name) == moment{}):
-			t.Since = with(t.Since, name, in.momentOf(p))
-			if c.fresh && hasName(t.Stale, name) {
-				t.Stale = slices.DeleteFunc(slices.Clone(t.Stale), func(stale string) bool { return strings.EqualFold(stale, name) })
-			}
+		case first && !listed && !by.has(c.Name):
+			h.Since = with(h.Since, name, moment{})
+		case !first && by.has(c.Name) && (t.isNew(c) || h.since(name) == moment{}):
+			h.Since = with(h.Since, name, in.momentOf(p))
 		}
 	}
 	if first {
-		t.First = in.momentOf(p)
+		h.First, h.FirstIsWhole = in.momentOf(p), by.whole
 	}
+	if p.described != nil {
+		h.Merged = p.described.Merged && p.message.Header(message.HeaderShard) == nil
+	}
+	return h
+}
+
+// noteColumns records a message's columns in the history of its table, and in that of its writer.
+func (in *Intake) noteColumns(t *table, p *Parsed, by carrier) {
+	before := t.history
+	if before.First == (moment{}) && t.stored != nil {
+		t.noteUndated()
+	}
+	t.history = in.extend(before, t, p, by)
+	in.noteWriter(t, before, p, by)
+	for i := range t.columns {
+		c := &t.columns[i]
+		if !t.isNew(c) || !by.has(c.Name) {
+			continue
+		}
+		t.noteOthersLack(p, c.Name)
+		if c.fresh && hasName(t.Stale, c.Name) {
+			t.Stale = slices.DeleteFunc(slices.Clone(t.Stale), func(stale string) bool { return strings.EqualFold(stale, c.Name) })
+		}
+	}
+}
+
+// noteRow is noteColumns for an event. Plain rows begin a timeline only where a default depends on it, since they may be sparse
+// enough to need a moment for every column.
+func (in *Intake) noteRow(t *table, p *Parsed, e *format.Event) error {
+	habit := in.habitOf(p, e)
+	if habit == omitsNullsOrDefaults && t.First == (moment{}) &&
+		!slices.ContainsFunc(t.columns, func(c column) bool { return hasDefault(&c.Column) }) {
+		return nil
+	}
+	row := carrier{
+		has: func(column string) bool {
+			return cmp.Or(findField(e.After, column), findField(e.Before, column)) != nil
+		},
+		whole: e.Op == record.Insert || e.Op == record.Update && habit == omitsNothing,
+	}
+	if err := in.checkOvertaken(t, p, row); err != nil {
+		return err
+	}
+	in.noteColumns(t, p, row)
+	return nil
+}
+
+// checkOvertaken fails if a message is the first to have a column with a default, but newer rows of its writer came without it.
+// They were taken for rows from before the column was added.
+func (in *Intake) checkOvertaken(t *table, p *Parsed, by carrier) error {
+	h, known := t.historyOf(&p.message)
+	if !known || !h.FirstIsWhole || in.config.Options.Omitted != "" {
+		return nil
+	}
+	for i := range t.columns {
+		c := &t.columns[i]
+		if hasDefault(&c.Column) && by.has(c.Name) && (t.isNew(c) || h.since(c.Name) == moment{}) && h.First.after(in.momentOf(p)) {
+			return t.problem("newer rows that lack column %s have overtaken this one, and its default may not be their value", c.Name).
+				WithFix("if the source has dropped the column or the producer leaves out nulls, set source.omitted: nulls, and " +
+					"replace the default by NULL in any of the sink's rows that got it; otherwise set source.omitted: defaults")
+		}
+	}
+	return nil
 }
 
 // wasDropped reports whether a message's column is one that the source has dropped since.

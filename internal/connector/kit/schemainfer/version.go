@@ -103,7 +103,13 @@ func (v *version) change(e *format.Event, p *Parsed, rows *slab) (record.Change,
 	if e.Schema != v.schema && e.Schema != "" {
 		return change, errNewSchema
 	}
+	if _, known := v.notes.historyOf(&p.message); !known {
+		return change, errNewWriter
+	}
 	v.intake.omitDropped(&v.notes.timeline, p, e)
+	if err := v.vetFramedKey(p); err != nil {
+		return change, err
+	}
 	if e.BareKey != nil {
 		if err := v.useBareKey(e); err != nil {
 			return change, err
