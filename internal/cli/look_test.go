@@ -132,7 +132,7 @@ func TestMetricsDerivesRatesAndWindows(t *testing.T) {
 		"ReadQ batchAccumulate: 1, recordAccumulate: 2",
 		"WriteConsume: 200.0ms",
 		"heap:10M/64M, noHeap:5M, threadCount:18 goroutines, cpu:50.0%, sysCpu:40.0%",
-		"[reader:0.5s, writer:3.0s, recorded:4s]",
+		"[reader:0.0s, writer:3.5s, recorded:4s]",
 		"READER_BYTES: [log(total:12 MiB, recent:8.0 MiB)]",
 		"FILTERED: 25% of bytes read [crm.audit(total:3.0 MiB, recent:2.0 MiB)]",
 		"TRANSACTION: [table:shop.t, rows:9, size:2.0 KiB, position:log.1:4]",

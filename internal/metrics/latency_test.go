@@ -64,3 +64,12 @@ func TestABacklogIsTrueOrUnknown(t *testing.T) {
 		}
 	})
 }
+
+func TestAnImportThatResumesLeavesTheOutageBehind(t *testing.T) {
+	var task Task
+	task.SetRetrying("sink db2: cannot connect")
+	task.SetPhase(Importing)
+	if status := task.Status(); status.LatencySeconds != 0 {
+		t.Errorf("the latency is %+v", status.Latency)
+	}
+}

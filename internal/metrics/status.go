@@ -115,7 +115,7 @@ func (t *Task) SetPhase(phase State) {
 		case Streaming:
 			t.lag.lastChange, t.lag.down = now, ""
 		case Importing:
-			t.lag.down = ""
+			t.lag.down, t.lag.lost = "", time.Time{} // an import has no latency, so that of an outage ends with the outage
 		}
 	})
 }

@@ -325,7 +325,11 @@ func (t *Task) includeTables(now time.Time, latency Latency) Latency {
 	}
 	for _, one := range t.tables.byName {
 		if age := now.Sub(one.behindSince).Seconds(); !one.behindSince.IsZero() && age > latency.Total {
-			latency.Source += age - latency.Total // the table's changes wait in the source's log
+			stage := &latency.Source // the table's changes wait in the source's log
+			if one.state == TableBlocked {
+				stage = &latency.Sink
+			}
+			*stage += age - latency.Total
 			latency.Total = age
 		}
 	}

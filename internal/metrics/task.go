@@ -2,6 +2,7 @@
 package metrics
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -216,6 +217,11 @@ func (t *Task) oldestWrite() (oldest Route) {
 // reason to ask why: the task is behind, or a write is taking long.
 func (t *Task) SlowTables() (tables []string, worrying bool) {
 	tables, worrying = t.ownSlowTables()
+	for _, table := range t.WaitingTables(time.Second) { // a write may wait on another table than its first
+		if !slices.Contains(tables, table) {
+			tables = append(tables, table)
+		}
+	}
 	for lane := range t.currentLanes() {
 		more, _ := lane.ownSlowTables()
 		tables, worrying = append(tables, more...), true

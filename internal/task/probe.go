@@ -46,6 +46,9 @@ func (o *openTask) startProbes(ctx context.Context) (stop func()) {
 		repeat(func(ctx context.Context) error {
 			tables, worrying := figures.SlowTables()
 			probe, err := sink.ProbeSink(ctx, tables, worrying)
+			if err != nil && (ctx.Err() != nil || fault.IsTransient(err)) {
+				probe.RoundTrip = 0 // the time until a failure would pass for a distant sink
+			}
 			figures.SetSinkProbe(probe)
 			if err == nil {
 				locks.observe(&probe, time.Now())

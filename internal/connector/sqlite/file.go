@@ -257,6 +257,10 @@ func (f *file) explain(operation string, err error) error {
 		return err
 	}
 	problem := fault.New(f.where, "%s: %v", operation, err)
+	if failure.Code()&0xff == codes.SQLITE_BUSY && f.advise == nil {
+		holder := cmp.Or(f.lockHolder(), "the other program that writes to the file")
+		return fault.Transient(fmt.Errorf("%s: %s: %w\n  fix: have %s end its transaction", f.where, operation, err, holder))
+	}
 	switch failure.Code() & 0xff {
 	case codes.SQLITE_BUSY, codes.SQLITE_LOCKED, codes.SQLITE_INTERRUPT:
 		return fault.Transient(fmt.Errorf("%s: %s: %w", f.where, operation, err))

@@ -61,6 +61,8 @@ type Finding struct {
 	rank  rank
 	side  string
 	tense tense
+	// outsideStretch is set if the wait times of the stream's latest delay say nothing about the finding.
+	outsideStretch bool
 }
 
 // rank orders findings, lowest first.
@@ -68,6 +70,7 @@ type rank int
 
 const (
 	rankDataAtRisk rank = iota
+	rankFatal           // keeps the task from running now
 	rankBlocker         // stops all writes, and so causes timeouts and restarts too
 	rankOutOfMemory
 	rankErrors
@@ -136,7 +139,7 @@ func InHindsight(window metrics.Window, present Present) Report {
 		}
 	}
 	for _, found := range []*Finding{
-		logRetention(window.Samples, &present), outOfMemory(window, latest, &present), loggedErrors(window, latest),
+		logRetention(window.Samples, &present), outOfMemory(window, latest, &present), loggedErrors(window, latest, &present),
 		frequentFailover(window, latest), partitionThrash(window.Samples, latest, &present),
 		storeFull(window.Samples, latest, &present), storeFallsBehind(window.Samples, latest, &present),
 	} {
@@ -146,7 +149,11 @@ func InHindsight(window metrics.Window, present Present) Report {
 	}
 	report.Findings = ranked(withImports(findings, window.Samples, latest, &present))
 	if len(report.Findings) > 0 {
-		report.Bottleneck = report.Findings[0].side
+		first := &report.Findings[0]
+		report.Bottleneck = first.side
+		if first.outsideStretch {
+			report.Pref = prefOf(first.side)
+		}
 	}
 	if latest != nil && (report.Bottleneck == "" || report.Bottleneck == sideNone) {
 		report.Bottleneck = latest.side()

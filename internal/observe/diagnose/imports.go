@@ -12,25 +12,13 @@ import (
 	"millrace/internal/settings"
 )
 
-// An import has no latency, and some stage always sets its pace. So it is judged by its speed, and a cause is named only if
-// that is far below what any healthy pair of servers reaches.
-
-const (
-	// An import is slow if it takes longer than its rows, bytes and tables would at these rates together.
-	slowRows, slowBytes, slowTables = 10_000, 4 * mebibyte, 2
-	// starvedFactor is how many times slower than that each single reader must be, for a faster import to count as slow.
-	starvedFactor = 4
-	// An import must have run for importSeconds to be judged. If it has ended, it must have taken endedImportSeconds to matter.
-	importSeconds, endedImportSeconds = 4.0, 10.0
-	// A slow reader hands its rows on in rare bursts, so the pace is also measured over this many samples.
-	burstSamples = 120
-)
-
 // importStretch is consecutive samples of an import, with their sums.
 type importStretch struct {
 	series
 	metrics.ImportWork
 	seconds float64
+	// before is the samples of the same run that precede the stretch.
+	before series
 	// tables has each table's sums and latest progress, in the order of the time that they took.
 	tables []metrics.TableImport
 }
@@ -55,7 +43,8 @@ func hasEnded(x *sample) bool { return x.State == metrics.Stopped || x.State == 
 
 // newImportStretch takes the last count samples of a run.
 func newImportStretch(run series, count int) *importStretch {
-	s := &importStretch{series: run[max(0, len(run)-count):]}
+	first := max(0, len(run)-count)
+	s := &importStretch{series: run[first:], before: run[:first]}
 	tables := map[string]metrics.TableImport{}
 	for _, x := range s.series {
 		s.seconds += x.Seconds
@@ -76,51 +65,6 @@ func (s *importStretch) perSecond(amount float64) float64 { return ratio(amount,
 func (s *importStretch) rowRate() float64 { return s.perSecond(float64(s.Rows)) }
 
 func (s *importStretch) byteRate() float64 { return s.perSecond(float64(s.Bytes)) }
-
-// moving reports whether rows were being read or written, as opposed to indexes built.
-func (s *importStretch) moving() bool {
-	return len(s.tables) > 0 && s.perSecond(s.Reading+s.Held+s.Writing) >= 0.7
-}
-
-func (s *importStretch) capped() bool {
-	return s.rate(func(x *sample) float64 { return x.Source.ThrottleWait }) >= 0.5
-}
-
-func (s *importStretch) slow() bool {
-	finished := s.sum(func(x *sample) float64 { return float64(x.Import.Finished) })
-	deserved := float64(s.Rows)/slowRows + float64(s.Bytes)/slowBytes + finished/slowTables
-	indexing := s.sum(func(x *sample) float64 {
-		if work := x.Import; work.Finishing > work.Seconds()/2 {
-			return x.Seconds
-		}
-		return 0
-	})
-	// Many readers can hide a narrow link behind a fair total, while the writers have next to nothing to do.
-	starved := s.Reading > starvedFactor*max(s.Held+s.Writing, deserved)
-	return s.moving() && !s.capped() && (deserved < s.seconds-indexing || starved) && s.seconds-indexing >= importSeconds
-}
-
-// side returns the side that sets the pace.
-func (s *importStretch) side() string {
-	cpu := s.sum(func(x *sample) float64 { return x.Process.CPU })
-	cores := float64(max(1, s.last().Process.Cores))
-	switch {
-	case cpu >= 0.6*min(s.Reading+s.Writing, cores*s.seconds) && s.moving():
-		return sideProcess
-	case s.Reading > s.Held+s.Writing+s.Finishing:
-		return sideSource
-	case s.shortOfMemory():
-		return sideProcess
-	default:
-		return sideSink
-	}
-}
-
-// shortOfMemory reports whether the byte budget held the readers back while most writers had nothing to do.
-func (s *importStretch) shortOfMemory() bool {
-	waited := s.sum(func(x *sample) float64 { return x.Source.BudgetWait })
-	return s.perSecond(waited) >= 0.5 && waited >= s.Held/2 && s.perSecond(s.Writing) < float64(s.last().Settings.SinkWorkers)/2
-}
 
 // culprits names the tables that took most of some kind of time.
 func (s *importStretch) culprits(of func(metrics.TableImport) float64) (names []string) {
@@ -159,30 +103,14 @@ func (s *importStretch) pace(t tense) string {
 
 func (s *importStretch) workload() string {
 	then := &s.last().Settings
-	return fmt.Sprintf("%.1f of %s reading, and %.1f of %s writing", s.perSecond(s.Reading), units.Counted(then.SourceWorkers, "reader"),
-		s.perSecond(s.Writing), units.Counted(then.SinkWorkers, "worker"))
-}
-
-// judgedImport returns the stretch in which a run was slow, or else the stretch that shows its present pace.
-func judgedImport(run series, ongoing bool) (s *importStretch, slow bool) {
-	if !ongoing {
-		s = newImportStretch(run, wholeSamples)
-		return s, s.seconds >= endedImportSeconds && s.slow()
-	}
-	recent, long := newImportStretch(run, recentSamples), newImportStretch(run, burstSamples)
-	switch {
-	case long.slow() && recent.moving() && !recent.capped() && long.side() == recent.side():
-		return long, true
-	case run.last().Sink.Partitioning.Interval > 0 && recent.side() == sideSink:
-		return long, long.slow() // a healthy warehouse takes no rows while it stores a flush
-	default:
-		return recent, recent.slow()
-	}
+	return fmt.Sprintf("%.1f of %s reading, %.1f of %s writing, and %.2f of %s in use",
+		s.perSecond(s.Reading), units.Counted(then.SourceWorkers, "reader"), s.perSecond(s.Writing), units.Counted(then.SinkWorkers, "worker"),
+		s.rate(processCPU), units.Counted(s.last().Process.Cores, "core"))
 }
 
 // slowImport names the side and the tables that hold a slow import back.
 func slowImport(s *importStretch, now *settings.Values, t tense) *Finding {
-	found := &Finding{side: s.side(), tense: t}
+	found := &Finding{side: s.side(), tense: t, outsideStretch: true}
 	tables := s.culprits(metrics.TableImport.Seconds)
 	var reason, link string
 	switch {
@@ -200,7 +128,7 @@ func slowImport(s *importStretch, now *settings.Values, t tense) *Finding {
 		}
 		link = roundTripTo("sink", s.median(func(x *sample) float64 { return x.Sink.Probe.RoundTrip }))
 		found.Action = "check the link to the sink, and look there for triggers, many indexes or a busy disk under " + strings.Join(tables, ", ") + noSetting
-	case s.shortOfMemory():
+	case !s.cpuBound():
 		then := &s.last().Settings
 		p := plan{then: then, now: now}
 		found.Action = p.enlargeBuffers()
@@ -209,7 +137,7 @@ func slowImport(s *importStretch, now *settings.Values, t tense) *Finding {
 	default:
 		found.Cause, found.rank = "cpu-bound", rankSource
 		reason = t.say("the process itself {is|was} busy, on %.1f of %s",
-			s.rate(func(x *sample) float64 { return x.Process.CPU }), units.Counted(s.last().Process.Cores, "core"))
+			s.rate(processCPU), units.Counted(s.last().Process.Cores, "core"))
 		found.Action = "add cores, or simplify the transforms of " + strings.Join(tables, ", ") + noSetting
 	}
 	first := s.tables[slices.IndexFunc(s.tables, func(table metrics.TableImport) bool { return table.Table == tables[0] })]
@@ -217,7 +145,7 @@ func slowImport(s *importStretch, now *settings.Values, t tense) *Finding {
 	found.Evidence = evidence{
 		"table": first.Table, "tables": tables, "rowsPerSecond": s.rowRate(), "bytesPerSecond": s.byteRate(),
 		"busyReaders": s.perSecond(s.Reading), "busyWorkers": s.perSecond(s.Writing), "rows": first.Copied, "estimate": first.Estimate,
-	}.saying("%s%s; %s", s.workload(), link, s.progressOf(first))
+	}.saying("%s; %s%s; %s", s.slowness(t), s.workload(), link, s.progressOf(first))
 	return found
 }
 
@@ -248,7 +176,7 @@ func importSkew(run series, t tense) *Finding {
 		action = "wait for it; such a table, as one with cascading foreign keys, starts over if the task restarts"
 	}
 	found := &Finding{
-		Cause: "import-skew", rank: rankTraffic, side: sideSource, tense: t,
+		Cause: "import-skew", rank: rankTraffic, side: sideSource, tense: t, outsideStretch: true,
 		Summary: t.say("the import {waits|waited} for %s, which {has|had} only one reader because %s", table.Table, why),
 		Evidence: evidence{
 			"table": table.Table, "reason": table.Unsplit, "rowsPerSecond": s.rowRate(), "rows": table.Copied, "estimate": table.Estimate,
@@ -270,7 +198,7 @@ func importFindings(window []sample, present *Present) (findings []Finding, ongo
 	}
 	t := present.tenseOf(run.last()) || tense(!ongoing)
 	// A lock or a DDL on the sink has a rule of its own.
-	if s, slow := judgedImport(run, ongoing); slow && (s.side() != sideSink || !s.mostly(func(x *sample) bool { return blockedFor(x) > 0 })) {
+	if s, slow := judgedImport(run, ongoing); slow && (s.side() != sideSink || !blocked(s.last())) {
 		findings = append(findings, *slowImport(s, &present.Settings, t))
 	}
 	if ongoing {
@@ -294,9 +222,11 @@ func markEarlier(findings []Finding, run series) []Finding {
 func withImports(findings []Finding, window []sample, latest *stretch, present *Present) []Finding {
 	imports, importing := importFindings(window, present)
 	reloads, reloading := reloadFindings(window, present)
-	if (importing && len(imports) > 0 || reloading) && latest != nil && !latest.ongoing() {
+	if (importing && len(imports) > 0 || reloading) && (latest == nil || !latest.ongoing()) {
 		for i := range findings {
-			findings[i].rank += rankEarlier // a present delay comes before one that is over
+			if f := &findings[i]; f.rank > rankFatal && (latest != nil || f.tense == past) {
+				f.rank += rankEarlier // a present delay comes before one that is over
+			}
 		}
 	}
 	return slices.Concat(findings, reloads, imports)
@@ -317,7 +247,7 @@ func importState(window []sample, t tense) (text string, well bool) {
 	case s.seconds < importSeconds:
 		return t.say("The task {is|was} importing, but {has|had} not been for long enough to judge."), false
 	default:
-		return t.say("The task {is|was} importing %s rows/s, at the pace of %s; %s.",
-			whole(s.rowRate()), sideNames[s.side()], s.progressOf(s.tables[0])), s.Rows > 0
+		return t.say("The task {is|was} importing %s rows/s (%s/s), at the pace of %s, with %s; %s.",
+			whole(s.rowRate()), size(s.byteRate()), sideNames[s.side()], s.workload(), s.progressOf(s.tables[0])), s.well()
 	}
 }

@@ -12,6 +12,7 @@ func copies(work metrics.ImportWork) func(*sample) {
 	return func(x *sample) {
 		work.Bytes = 100 * work.Rows
 		x.State, x.Latency = metrics.Importing, metrics.Latency{}
+		x.Process.CPU = 0.01 + 2e-6*float64(work.Rows)
 		x.Import = &metrics.ImportSample{
 			ImportWork: work, Left: 1,
 			Tables: []metrics.TableImport{{Table: "shop.orders", ImportWork: work, Copied: 1000, Estimate: 10_001_000}},
@@ -82,13 +83,62 @@ func TestAnImportIsCalledWellOnlyOnEvidence(t *testing.T) {
 	}
 }
 
+// rowsOf gives an import's rows a width, and the process a CPU use.
+func rowsOf(bytes int64, cpu float64) func(*sample) {
+	return func(x *sample) {
+		x.Import.Bytes, x.Process.CPU = bytes*x.Import.Rows, cpu
+		x.Import.Tables[0].Bytes = x.Import.Bytes
+	}
+}
+
+func TestAnImportIsJudgedByEvidenceAndNotByItsRate(t *testing.T) {
+	at := func(rows int64, reading, writing float64) func(*sample) {
+		return copies(metrics.ImportWork{Rows: rows, Reading: reading, Writing: writing})
+	}
+	onServer := func(x *sample) { x.Settings.ServerMemory, x.Process.CPU = gibibyte, 2.5 }
+	piece, between := during(1, at(200_000, 1, 4)), during(11, at(0, 0, 4), rowsOf(0, 0.05))
+	for name, c := range map[string]struct {
+		window       metrics.Window
+		cause, words string
+	}{
+		"a small machine":          {windowOf(during(20, at(4000, 0.3, 4), rowsOf(100, 0.2))), "", "4,000 rows/s (391 KiB/s), at the pace of the sink"},
+		"wide rows on it":          {windowOf(during(20, at(3, 0.4, 4), rowsOf(mebibyte, 0.15))), "", "3 rows/s (3.0 MiB/s), at the pace of the sink"},
+		"a full small machine":     {windowOf(during(20, at(8000, 0.5, 0.5), rowsOf(100, 0.9))), "", "pace of the process"},
+		"a fair link":              {windowOf(during(20, at(60_000, 4, 0.2))), "", "pace of the source"},
+		"its usual bursts":         {windowOf(piece, between, piece, between, piece, between), "", "pace of the sink"},
+		"narrow rows that crawl":   {windowOf(during(20, at(12_000, 0.003, 4), rowsOf(8, 0.02))), "sink-slow", "1,333 times as long"},
+		"wide rows that crawl":     {windowOf(during(20, at(5, 0.02, 4), rowsOf(mebibyte, 0.05))), "sink-slow", "200 times as long"},
+		"wide rows on a thin link": {windowOf(during(20, at(5, 4, 0.3), rowsOf(mebibyte, 0.05))), "source-slow", "13 times as long"},
+		"both sides far away":      {windowOf(during(20, at(900, 4, 3))), "source-slow", "next to nothing to do"},
+		"a lost rate":              {windowOf(during(30, fastCopy), during(10, at(25_000, 0.1, 4))), "sink-slow", "200,000 rows/s before"},
+		"a regained rate":          {windowOf(during(100, cloggedCopy), during(10, at(30_000, 0.2, 4))), "", "30,000 rows/s"},
+		"another task's CPU":       {windowOf(during(20, at(200, 4, 0.01), onServer)), "source-slow", "400 times as long"},
+	} {
+		t.Run(name, func(t *testing.T) { expect(t, c.window, c.cause, c.words) })
+	}
+	// Neither side stands out, and the CPU time proves nothing, so there is no finding. That is not health.
+	if got := expect(t, windowOf(during(20, at(900, 4, 3), onServer)), "", "900 rows/s"); strings.Contains(got.Verdict, "Nothing is wrong") {
+		t.Error(got.Verdict)
+	}
+}
+
+func TestALockDuringAReloadIsTheOnlyCause(t *testing.T) {
+	stuck := copies(metrics.ImportWork{Writing: 4})
+	if got := expect(t, windowOf(during(9, stuck, besideStream, longLock)), "sink-lock-wait"); len(got.Findings) != 2 || !got.Pref.SinkBlock {
+		t.Errorf("got %+v", got)
+	}
+	if got := expect(t, windowOf(during(90, stuck, longLock), during(6, fastCopy)), "sink-lock-wait", "cause was"); len(got.Findings) != 1 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestImportSkew(t *testing.T) {
 	oneReader := copies(metrics.ImportWork{Rows: 100_000, Reading: 0.9, Held: 0.1, Writing: 0.8})
 	keyless := func(x *sample) { x.Import.Tables[0].Unsplit = metrics.UnsplitNoKey }
 	last := func(x *sample) { x.Import.Done = 7 }
 	nearlyDone := func(x *sample) { x.Import.Tables[0].Estimate = 200_000 }
 	expect(t, windowOf(during(5, oneReader, keyless, last)), "import-skew", "shop.orders", "no key", "7 other tables", "100 s more")
-	expect(t, windowOf(during(5, starvedCopy, keyless, last)), "import-skew", "source-slow")
+	expect(t, windowOf(during(5, starvedCopy, keyless, last)), "import-skew", "source-slow", "no write has finished for 5.0 s")
 	expect(t, windowOf(during(5, starvedCopy, keyless)), "source-slow", "import-skew")
 	expect(t, windowOf(during(5, cloggedCopy, keyless, last)), "sink-slow")
 	expect(t, windowOf(during(5, oneReader, keyless, last, nearlyDone)), "")

@@ -109,7 +109,7 @@ func suggestDistributing(s *stretch, found *Finding) {
 // waitsOutside reports whether the task mostly waited for something that more CPU would not speed up.
 func (s *stretch) waitsOutside() bool {
 	if s.readerLimited() {
-		return s.sourceWait >= 0.5 || s.readerStuck()
+		return s.sourceWait >= 0.5 || s.readerStuck() || s.mostly(isDisconnected)
 	}
 	return s.applied == 0 || s.distant() || sinkSlow(s) != nil || s.writesBlocked()
 }

@@ -21,7 +21,7 @@ func reloadFindings(window []sample, present *Present) (_ []Finding, ongoing boo
 		return nil, false
 	}
 	table, t := run.last().Behind, present.tenseOf(run.last()) || tense(!ongoing)
-	found := Finding{Cause: "table-reloading", rank: rankLimit, side: sideSink, tense: t}
+	found := Finding{Cause: "table-reloading", rank: rankLimit, side: sideSink, tense: t, outsideStretch: true}
 	figures := evidence{"table": table.Table, "state": table.State, "latencySeconds": peak}
 	doing := "it is copied again"
 	if table.State == metrics.TableImporting {

@@ -59,22 +59,31 @@ func failures(window metrics.Window) []failure {
 	return all
 }
 
+// sideOfError also looks past the start of the message, where a refused row has its table and its key.
 func sideOfError(message string) string {
-	return cmp.Or(string(metrics.SideOf(message)), sideProcess)
+	line, _, _ := strings.Cut(message, "\n")
+	side := metrics.SideOf(line)
+	if side == "" && strings.Contains(line, ": sink ") {
+		side = metrics.SideSink
+	}
+	return cmp.Or(string(side), sideProcess)
 }
+
+func isDisconnected(x *sample) bool { return x.State == metrics.Disconnected }
 
 func sinkIsDown(x *sample) bool { return x.Down == metrics.SideSink }
 
 // loggedErrors reports the errors in the window. Those on the bottleneck's side come first, because back-pressure from
 // one side causes errors on the other.
-func loggedErrors(window metrics.Window, latest *stretch) *Finding {
+func loggedErrors(window metrics.Window, latest *stretch, present *Present) *Finding {
 	all := failures(window)
 	if len(all) == 0 {
 		return disconnected(latest)
 	}
 	slices.SortStableFunc(all, func(a, b failure) int { return b.last.Compare(a.last) })
 	newest := all[0].last
-	if latest != nil {
+	t, fatal := errorsNow(window.Samples, newest, latest, present)
+	if latest != nil && !fatal {
 		side := latest.side()
 		if i := slices.IndexFunc(all, func(f failure) bool { return f.side == side && newest.Sub(f.last) < aftermath }); i > 0 {
 			all[0], all[i] = all[i], all[0]
@@ -92,8 +101,14 @@ func loggedErrors(window metrics.Window, latest *stretch) *Finding {
 	if _, fix, ok := strings.Cut(first.message, "\n  fix: "); ok {
 		action = headline(fix)
 	}
+	at := rankAt(rankErrors, newest, latest)
+	if fatal {
+		at = rankFatal
+	} else if t == past {
+		action = "if it comes back, " + action
+	}
 	return &Finding{
-		Cause: "errors", rank: rankAt(rankErrors, newest, latest), side: first.side,
+		Cause: "errors", rank: at, side: first.side, tense: t, outsideStretch: fatal,
 		Summary: fmt.Sprintf("%s; at %s: %s", units.Counted(total, "error"), clock(first.last), messages[0]),
 		Evidence: evidence{"errors": total, "bySide": bySide, "messages": messages, "last": newest}.
 			saying("%d from the source, %d from the sink, %d from the process; %s",
@@ -102,12 +117,27 @@ func loggedErrors(window metrics.Window, latest *stretch) *Finding {
 	}
 }
 
+// errorsNow returns the tense for errors, and whether the newest keeps the task from running, whatever delayed it before.
+func errorsNow(window []sample, newest time.Time, latest *stretch, present *Present) (t tense, fatal bool) {
+	if len(window) == 0 {
+		return t, false
+	}
+	switch last := &window[len(window)-1]; {
+	case last.State == metrics.Failed:
+		return t, true
+	case isDisconnected(last):
+		return present.tenseOf(last), latest != nil && !latest.ongoing()
+	default:
+		return tense(last.Time.Sub(newest).Seconds() >= gapSeconds), false
+	}
+}
+
 // disconnected covers a long outage, whose error was logged before the window began.
 func disconnected(s *stretch) *Finding {
 	if s == nil {
 		return nil
 	}
-	down := s.where(func(x *sample) bool { return x.State == metrics.Disconnected })
+	down := s.where(isDisconnected)
 	if len(down) < 3 || 2*len(down) < len(s.series) {
 		return nil
 	}

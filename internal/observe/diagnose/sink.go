@@ -65,10 +65,18 @@ func (s *stretch) tenseOf(x *sample) tense {
 	return s.present.tenseOf(x) || tense(s.sawEnd(x))
 }
 
-// sawEnd reports whether the window goes on after the lock or DDL that was last seen in x.
+// lateProbe is how long a lock or a DDL may go unseen while it lasts.
+const lateProbe = 3 * time.Second
+
+// sawEnd reports whether the task went on after the lock or DDL that was last seen in x. One that is cut off from its sink sees
+// no locks.
 func (s *stretch) sawEnd(x *sample) bool {
-	const margin = 3 * time.Second // a probe may come late
-	return s.window[len(s.window)-1].Time.Sub(x.Time) > margin
+	for i := len(s.window) - 1; i >= 0 && s.window[i].Time.Sub(x.Time) > lateProbe; i-- {
+		if !sinkIsDown(&s.window[i]) {
+			return true
+		}
+	}
+	return false
 }
 
 const mayHaveEnded = "it may have ended since these samples, so diagnose the running task's last minute before you end anything"
@@ -102,6 +110,8 @@ func sinkLockWait(s *stretch) *Finding {
 	switch {
 	case s.sawEnd(x):
 		action = "that wait is over, so end nothing now; keep such transactions on the sink short"
+	case t == past && sinkIsDown(&s.window[len(s.window)-1]):
+		action = "the task has been cut off from the sink since, so see whether that holder still has the lock"
 	case t == past:
 		action = mayHaveEnded
 	case lock.Process != "":
@@ -222,14 +232,23 @@ func sinkSlow(s *stretch) *Finding {
 		}.saying("%s%s; commits take %s of that", s.workload(), s.againstCalm(), percent(ratio(commit, busy))),
 		Action: "look on the sink for triggers, many indexes or a busy disk under " + where + noSetting,
 	}
-	if s.writes == 0 {
-		oldest := s.last().Sink.Oldest.Seconds
-		found.Summary = s.say("a write to %s {has run|ran} for %s, and no lock or DDL {explains|explained} it", where, span(oldest))
-		found.Evidence["text"] = fmt.Sprintf("%.1f of %s busy, and no write finished in %s%s",
-			s.active, units.Counted(s.then.SinkWorkers, "worker"), span(s.seconds), s.againstCalm())
-	}
 	if slowCommits {
 		found.Action = "look at what a commit waits for on the sink: its disk, a group commit delay or a synchronous replica" + noSetting
 	}
+	if s.writes == 0 {
+		longest, why := s.highest(func(x *sample) float64 { return x.Sink.Oldest.Seconds }), "no lock or DDL {explains|explained} it"
+		if s.sinkIsSilent(longest) {
+			why, found.Action = "the sink {does|did} not answer", "check that the sink is up, and the link to it"+noSetting
+		}
+		found.Summary = s.say("a write to %s {has run|ran} for %s, and "+why, where, span(longest.Sink.Oldest.Seconds))
+		found.Evidence["text"] = fmt.Sprintf("%.1f of %s busy, and no write finished in %s%s",
+			s.active, units.Counted(s.then.SinkWorkers, "worker"), span(s.seconds), s.againstCalm())
+	}
 	return found
+}
+
+// sinkIsSilent reports whether the sink's probe went unanswered in x. Some sinks have no round trip to measure.
+func (s *stretch) sinkIsSilent(x *sample) bool {
+	answered := func(x *sample) bool { return x.Sink.Probe.RoundTrip > 0 }
+	return !answered(x) && (slices.ContainsFunc(s.calm, answered) || slices.ContainsFunc(s.series, answered))
 }

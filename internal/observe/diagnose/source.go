@@ -21,14 +21,25 @@ func (s *stretch) readerStarved() bool {
 	return s.readerLimited() && s.sourceWait >= 0.5 && s.mostly(func(x *sample) bool { return x.State != metrics.Disconnected })
 }
 
+// sourceIsSilent reports whether the source's probes went unanswered, mostly or at the end. Earlier answers are then out of date.
+func (xs series) sourceIsSilent() bool {
+	unanswered := func(x *sample) bool { return x.Source.Log.RoundTrip == 0 }
+	return unanswered(xs.last()) || xs.mostly(unanswered)
+}
+
 func sourceSlow(s *stretch) *Finding {
 	if !s.readerStarved() || s.storeAtFault() {
 		return nil
 	}
 	read, trip := s.rate(bytesRead), s.median(func(x *sample) float64 { return x.Source.Log.RoundTrip })
 	backlog := s.last().Source.Log.BacklogBytes
-	link := s.say("the source {does|did} not answer")
-	if trip > 0 {
+	var link string
+	switch {
+	case s.sourceIsSilent():
+		link = s.say("the source {does|did} not answer")
+	case backlog == 0:
+		link = s.say("the round trip {is|was} %s", span(trip))
+	default:
 		link = s.say("%s of log {is|was} still to come; the round trip {is|was} %s", size(backlog), span(trip))
 	}
 	return &Finding{

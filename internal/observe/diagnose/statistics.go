@@ -118,16 +118,23 @@ type Pref struct {
 	SinkBlock       bool `json:"sinkBlock"`
 	GC              bool `json:"gc"`
 	CPUFull         bool `json:"cpuFull"`
-	// SourceWait is the share of its time that the reader waited for the source, and SinkWait for later stages.
+	// SourceWait is the share of the time that the task waited for the source, and SinkWait for the sink.
 	SourceWait float64 `json:"sourceWait"`
 	SinkWait   float64 `json:"sinkWait"`
 }
 
+func prefOf(side string) Pref {
+	return Pref{SourceBlock: side == sideSource, DispatcherBlock: side == sideDispatcher, SinkBlock: side == sideSink}
+}
+
 func (s *stretch) pref() Pref {
-	side := s.side()
-	return Pref{
-		SourceBlock: side == sideSource, DispatcherBlock: side == sideDispatcher, SinkBlock: side == sideSink,
-		GC: gcPressure(s) != nil, CPUFull: s.machineFull(),
-		SourceWait: rounded(s.sourceWait), SinkWait: rounded(s.backPressure),
+	p := prefOf(s.side())
+	p.GC, p.CPUFull = gcPressure(s) != nil, s.machineFull()
+	var source, sink float64
+	for _, x := range s.series {
+		forSource, forSink := x.Waits()
+		source, sink = source+forSource, sink+forSink
 	}
+	p.SourceWait, p.SinkWait = rounded(ratio(source, s.seconds)), rounded(ratio(sink, s.seconds))
+	return p
 }

@@ -106,7 +106,7 @@ func storeSlow(lagged series, at rank, t tense) *Finding {
 	switch {
 	case !last.Store.Reading: // the probe's last answer may be from before the loss
 		link = fmt.Sprintf("it was not connected in %d of %s", len(lagged.where(storeIsCutOff)), units.Counted(len(lagged), "sample"))
-	case trip > 0:
+	case !lagged.sourceIsSilent():
 		link = fmt.Sprintf("the source writes %s/s of log, and the round trip is %s", size(written), span(trip))
 	}
 	task := "the task adds no delay of its own"

@@ -107,8 +107,11 @@ func (s *stretch) machineFull() bool { return s.systemCPU >= 0.88 }
 func (s *stretch) readerLimited() bool {
 	queued := s.sum(func(x *sample) float64 { return x.Latency.Queue + x.Latency.Sink - flushWait(x) })
 	return s.backPressure < 0.3 && queued <= s.sum(func(x *sample) float64 { return x.Latency.Total - flushWait(x) })/2 &&
-		s.mean(func(x *sample) float64 { return float64(x.Dispatcher.Held) }) <= max(s.applied, 1)
+		s.mean(func(x *sample) float64 { return float64(x.Dispatcher.Held) }) <= max(s.applied, 1) &&
+		!s.mostly((*sample).WaitsForSink) && !s.mostly(blocked)
 }
+
+func writeHangs(x *sample) bool { return x.Sink.Oldest.Seconds >= lagging || blocked(x) }
 
 // side locates the bottleneck from wait times alone.
 func (s *stretch) side() string {
@@ -119,7 +122,7 @@ func (s *stretch) side() string {
 		return sideSource
 	case s.readerLimited():
 		return sideProcess
-	case s.workersBusy() || s.rate(func(x *sample) float64 { return x.Dispatcher.Barrier }) >= 0.5:
+	case s.workersBusy() || s.mostly(writeHangs) || s.rate(func(x *sample) float64 { return x.Dispatcher.Barrier }) >= 0.5:
 		return sideSink
 	default:
 		return sideDispatcher
@@ -156,6 +159,11 @@ func (xs series) peak(of func(*sample) float64) float64 {
 		most = max(most, of(x))
 	}
 	return most
+}
+
+// highest returns the first sample in which a gauge is at its peak.
+func (xs series) highest(of func(*sample) float64) *sample {
+	return slices.MaxFunc(xs, func(a, b *sample) int { return cmp.Compare(of(a), of(b)) })
 }
 
 // median ignores zeros, which mean that a probe got no answer.

@@ -103,7 +103,11 @@ func gapsIn(samples []sample, end time.Time) (sentences []string) {
 			break
 		}
 	}
-	if last := &samples[len(samples)-1]; stoppedEarly(last, end) {
+	switch last := &samples[len(samples)-1]; {
+	case !stoppedEarly(last, end):
+	case hasEnded(last):
+		sentences = append(sentences, fmt.Sprintf("There are no samples after %s.", clock(last.Time)))
+	default:
 		sentences = append(sentences, fmt.Sprintf(
 			"There are no samples after %s: the task had stopped, or was frozen. What follows is as of then.", clock(last.Time)))
 	}
@@ -116,7 +120,7 @@ func presentState(samples []sample, t tense) string {
 	case x.State == metrics.Failed:
 		return "The task has failed."
 	case paused(x):
-		return t.say("The task {is|was} paused, %s behind{; resume it to go on|}.", span(x.Latency.Total))
+		return t.say("The task {is|was} paused%s{; resume it to go on|}.", howFar(x))
 	case capped(x) && !hasEnded(x):
 		var caps []string
 		if rate := x.Settings.RecordsPerSecond; rate > 0 {
@@ -125,8 +129,7 @@ func presentState(samples []sample, t tense) string {
 		if rate := x.Settings.BytesPerSecond; rate > 0 {
 			caps = append(caps, "coordinator.throttleIOPS="+spell("coordinator.throttleIOPS", rate))
 		}
-		return t.say("The task {is|was} held by its own rate cap (%s), %s behind; 0 lifts a cap.",
-			strings.Join(caps, ", "), span(x.Latency.Total))
+		return t.say("The task {is|was} held by its own rate cap (%s)%s; 0 lifts a cap.", strings.Join(caps, ", "), howFar(x))
 	case x.State == metrics.Idle:
 		return t.say("The task {is|was} caught up and idle.")
 	case x.State == metrics.Importing:
@@ -148,9 +151,21 @@ func presentState(samples []sample, t tense) string {
 	}
 }
 
+// howFar returns a clause with the delay of a task that is held on purpose. An import has no latency, and a reload has its own.
+func howFar(x *sample) string {
+	switch {
+	case x.Behind != nil && x.Behind.LatencySeconds > x.Latency.Total:
+		return fmt.Sprintf(", with %s %s behind", x.Behind.Table, span(x.Behind.LatencySeconds))
+	case x.Import != nil && x.Latency.Total == 0:
+		return ", in its import"
+	default:
+		return ", " + span(x.Latency.Total) + " behind"
+	}
+}
+
 func trend(s *stretch) string {
 	switch growth := s.growth(); {
-	case taken(s.last()) == 0 && growth > 0.9:
+	case taken(s.last()) == 0 && (growth > 0.9 || blocked(s.last())):
 		return "writing nothing"
 	case growth > 0.1:
 		return "falling further back"

@@ -48,6 +48,16 @@ type line struct {
 
 func seconds(s *metrics.Sample) float64 { return s.Seconds }
 
+func sourceWait(s *metrics.Sample) float64 {
+	wait, _ := s.Waits()
+	return wait
+}
+
+func sinkWait(s *metrics.Sample) float64 {
+	_, wait := s.Waits()
+	return wait
+}
+
 // ofStore returns the amount of a line that has gaps where the task had no Store.
 func ofStore(amount func(*metrics.StoreSample) float64) func(*metrics.Sample) float64 {
 	return func(s *metrics.Sample) float64 {
@@ -77,8 +87,8 @@ var lines = [...]line{
 	{"cpuPercent", 100, func(s *metrics.Sample) float64 { return s.Process.CPU }, seconds},
 	{"gcCpuPercent", 100, func(s *metrics.Sample) float64 { return s.Process.GCCPU }, seconds},
 	{"gcPauseMs", 1000, func(s *metrics.Sample) float64 { return s.Process.GCPause }, seconds},
-	{"readerWait", 1, func(s *metrics.Sample) float64 { return s.Source.Wait }, seconds},
-	{"writerWait", 1, func(s *metrics.Sample) float64 { return s.Source.BudgetWait + s.Source.QueueWait }, seconds},
+	{"readerWait", 1, sourceWait, seconds},
+	{"writerWait", 1, sinkWait, seconds},
 }
 
 // Plot folds samples into the points of a Series. It is safe for concurrent use.

@@ -216,6 +216,7 @@ declare namespace Api {
   }
   interface Diagnosis {
     bottleneck: string;
+    pref: { dispatcherBlock: boolean; sinkBlock: boolean };
     verdict: string;
     findings: List<Finding>;
     samples: number;

@@ -94,8 +94,7 @@ type processFigures struct {
 	GCCPUPercent     float64 `json:"gcCpuPercent"`
 }
 
-// windowWait is how long the reader waited for the source (ReaderSeconds) and for the later stages (WriterSeconds), out
-// of Seconds.
+// windowWait is how long the task waited for the source (ReaderSeconds) and for the sink (WriterSeconds), out of Seconds.
 type windowWait struct {
 	Seconds       float64 `json:"seconds"`
 	ReaderSeconds float64 `json:"readerSeconds"`
@@ -134,8 +133,9 @@ func NewMetrics(status statedir.Status, samples []metrics.Sample, run history.Ru
 			read += sample.Source.Bytes
 		}
 		wait.Seconds += sample.Seconds
-		wait.ReaderSeconds += sample.Source.Wait
-		wait.WriterSeconds += sample.Source.BudgetWait + sample.Source.QueueWait
+		forSource, forSink := sample.Waits()
+		wait.ReaderSeconds += forSource
+		wait.WriterSeconds += forSink
 		applied, written = applied+sample.Sink.Applied, written+sample.Sink.Rows
 	}
 	view.Figures = &Figures{

@@ -31,6 +31,14 @@ func newProbeRig(t *testing.T, privileged bool) *probeRig {
 	if privileged {
 		r.server.Exec(t, r.db, "GRANT pg_read_all_stats TO "+r.db)
 	}
+	r.open()
+	r.must(r.sink.Create(t.Context(), r.table, nil, false))
+	r.must(r.write("first"))
+	return r
+}
+
+func (r *probeRig) open() {
+	t := r.t
 	var err error
 	r.sink, err = sink.Open(t.Context(), connector.SinkConfig{
 		URL: "postgres://" + r.db + "@" + r.server.Addr() + "/" + r.db, Bookkeeping: "_millrace",
@@ -40,9 +48,6 @@ func newProbeRig(t *testing.T, privileged bool) *probeRig {
 	t.Cleanup(func() { r.sink.Close() })
 	_, err = r.sink.Acquire(t.Context(), 0)
 	r.must(err)
-	r.must(r.sink.Create(t.Context(), r.table, nil, false))
-	r.must(r.write("first"))
-	return r
 }
 
 func (r *probeRig) must(err error) {
@@ -66,6 +71,25 @@ func (r *probeRig) await(shows func(metrics.SinkProbe) bool) metrics.SinkProbe {
 			r.t.Fatalf("the probe still says %+v", probe)
 		}
 	}
+}
+
+// A table's first write looks at its indexes, and waits there, before the table counts as written.
+func TestPostgresProbeSeesALockBeforeTheFirstWrite(t *testing.T) {
+	r := newProbeRig(t, true)
+	r.sink.Close()
+	r.open()
+	other, err := r.server.Open(r.db)
+	r.must(err)
+	defer other.Close()
+	holder, err := other.BeginTx(t.Context(), nil)
+	r.must(err)
+	_, err = holder.ExecContext(t.Context(), "LOCK item")
+	r.must(err)
+	wrote := make(chan error, 1)
+	go func() { wrote <- r.write("second") }()
+	r.await(func(p metrics.SinkProbe) bool { return p.Lock.Table == "shop.item" })
+	r.must(holder.Rollback())
+	r.must(<-wrote)
 }
 
 func TestPostgresProbeNamesWhatBlocksAndHowToEndIt(t *testing.T) {

@@ -23,7 +23,7 @@ func (s *Sink) ProbeSink(ctx context.Context, tables []string, deep bool) (probe
 	if err != nil || !deep || s.server.Hologres {
 		return probe, s.server.Wrap("ping", err)
 	}
-	all, err := s.backends(ctx)
+	all, err := s.backends(ctx, tables)
 	if err != nil {
 		return probe, s.server.Wrap("list backends and locks", err)
 	}

@@ -52,7 +52,8 @@ type backend struct {
 
 type backends []*backend
 
-func (s *Sink) backends(ctx context.Context) (all backends, err error) {
+// backends lists the database's connections. writing has the labels of the tables whose writes are slow.
+func (s *Sink) backends(ctx context.Context, writing []string) (all backends, err error) {
 	rows, err := s.server.Query(ctx, backendsQuery, s.pool.lock)
 	if err != nil {
 		return nil, err
@@ -63,6 +64,11 @@ func (s *Sink) backends(ctx context.Context) (all backends, err error) {
 	}
 	locks, err := s.server.Query(ctx, query)
 	labels := map[record.TableName]string{}
+	// A table's first write, and a reload, may wait for a lock before the table counts as written.
+	for _, label := range writing {
+		db, name, _ := strings.Cut(label, ".")
+		labels[s.dialect.name(record.TableName{DB: db, Name: name})] = label
+	}
 	for table := range s.Written() {
 		labels[s.dialect.name(table.TableName)] = table.String()
 	}

@@ -101,12 +101,8 @@ function windowWait({ windowWait: { seconds, readerSeconds, writerSeconds } }) {
       "div",
       "stack",
       line("Reader", "waited for the source", readerSeconds),
-      line("Writer", "held the reader back", writerSeconds),
-      h(
-        "small",
-        "",
-        "While the task is behind, the longer wait usually names the slow side. A slow writer shows here only once the queues are full.",
-      ),
+      line("Writer", "kept changes waiting", writerSeconds),
+      h("small", "", "While the task is behind, the longer wait names the slow side. An idle source counts too."),
     ),
   );
 }
@@ -188,6 +184,16 @@ function culprits({ source, sink, dispatcher }) {
   ];
 }
 
+/**
+ * A cause on the source, such as a burst of changes, may pile up before a later stage. That stage gets the mark.
+ * @param {Api.Diagnosis} diagnosis
+ */
+function slowStage({ bottleneck, pref }) {
+  if (bottleneck !== "source") return bottleneck;
+  if (pref.sinkBlock) return "sink";
+  return pref.dispatcherBlock ? "dispatcher" : bottleneck;
+}
+
 /** @param {string} name @param {Api.Status} status @param {Api.Metrics} metrics @param {Api.Diagnosis} diagnosis */
 function overview(name, status, metrics, diagnosis) {
   const ended = hasEnded(status);
@@ -201,7 +207,7 @@ function overview(name, status, metrics, diagnosis) {
     importing && importProgress(name, status.import ?? []),
     !figures && empty("No figures yet", "They appear a moment after the task starts."),
     figures && ended && notice("plain", `The task is not running. These figures are from ${moment(figures.time)}.`),
-    figures && pipeline(figures, diagnosis.bottleneck),
+    figures && pipeline(figures, slowStage(diagnosis)),
     !ended && status.store && storeCard(status.store),
     figures &&
       h(
