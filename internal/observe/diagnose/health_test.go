@@ -10,6 +10,7 @@ import (
 func TestATaskThatDoesNotRunIsNotCalledWell(t *testing.T) {
 	for words, end := range map[string]func(*sample){
 		"has failed": func(x *sample) { x.State, x.Settings.Paused = metrics.Failed, true },
+		"starting":   func(x *sample) { x.State = metrics.Disconnected },
 		"stopped":    func(x *sample) { x.State = metrics.Stopped },
 		"paused":     func(x *sample) { x.Settings.Paused = true },
 	} {

@@ -215,10 +215,13 @@ func judgedImport(run series, ongoing bool) (s *importStretch, slow bool) {
 	recent, long := newImportStretch(run, recentSamples), newImportStretch(run, burstSamples)
 	steady := recent.mostly(func(x *sample) bool { return x.Import.Rows > 0 })
 	recovered := steady && !recent.slow() && recent.rowRate() > 2*long.rowRate()
+	warehouse := run.last().Sink.Partitioning.Interval > 0 && recent.side() == sideSink
 	switch {
+	case recent.Rows == 0 && long.Rows > 0 && !warehouse && recent.slow():
+		return recent, true // the mean rate would hide the stall
 	case long.slow() && recent.moving() && !recent.capped() && long.side() == recent.side() && !recovered:
 		return long, true
-	case run.last().Sink.Partitioning.Interval > 0 && recent.side() == sideSink:
+	case warehouse:
 		return long, long.slow() // a healthy warehouse takes no rows while it stores a flush
 	case recent.slow():
 		return recent, true

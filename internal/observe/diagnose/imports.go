@@ -78,12 +78,12 @@ func (s *importStretch) culprits(of func(metrics.TableImport) float64) (names []
 }
 
 // progressOf says how far a table has come, and how long the rest will take at the present rate.
-func (s *importStretch) progressOf(table metrics.TableImport) string {
+func (s *importStretch) progressOf(table metrics.TableImport, t tense) string {
 	if table.Estimate <= table.Copied {
-		return fmt.Sprintf("%s has %s so far", table.Table, units.Counted(table.Copied, "row"))
+		return t.say("%s {has|had} %s{ so far|}", table.Table, units.Counted(table.Copied, "row"))
 	}
-	text := fmt.Sprintf("%s has %s of about %s rows", table.Table, whole(table.Copied), whole(table.Estimate))
-	if left := s.secondsLeft(table); left > 0 {
+	text := t.say("%s {has|had} %s of about %s rows", table.Table, whole(table.Copied), whole(table.Estimate))
+	if left := s.secondsLeft(table); left > 0 && t != past {
 		text += ", and needs " + span(left) + " more at this rate"
 	}
 	return text
@@ -118,7 +118,7 @@ func slowImport(s *importStretch, now *settings.Values, t tense) *Finding {
 		tables = s.culprits(func(table metrics.TableImport) float64 { return table.Reading })
 		found.Cause, found.rank = "source-slow", rankSource
 		reason = t.say("its readers {wait|waited} for the source %s of the time", percent(ratio(s.Reading, s.Reading+s.Held)))
-		link = roundTripTo("source", s.median(func(x *sample) float64 { return x.Source.Log.RoundTrip }))
+		link = s.link("source", func(x *sample) float64 { return x.Source.Log.RoundTrip }, t)
 		found.Action = "look on the source for a lock on " + strings.Join(tables, ", ") + "; otherwise " + checkSourceLink
 	case found.side == sideSink:
 		tables = s.culprits(func(table metrics.TableImport) float64 { return table.Writing })
@@ -126,7 +126,7 @@ func slowImport(s *importStretch, now *settings.Values, t tense) *Finding {
 		if s.Rows == 0 {
 			reason = t.say("it {waits|waited} for the sink")
 		}
-		link = roundTripTo("sink", s.median(func(x *sample) float64 { return x.Sink.Probe.RoundTrip }))
+		link = s.link("sink", func(x *sample) float64 { return x.Sink.Probe.RoundTrip }, t)
 		found.Action = "check the link to the sink, and look there for triggers, many indexes or a busy disk under " + strings.Join(tables, ", ") + noSetting
 	case !s.cpuBound():
 		then := &s.last().Settings
@@ -145,8 +145,16 @@ func slowImport(s *importStretch, now *settings.Values, t tense) *Finding {
 	found.Evidence = evidence{
 		"table": first.Table, "tables": tables, "rowsPerSecond": s.rowRate(), "bytesPerSecond": s.byteRate(),
 		"busyReaders": s.perSecond(s.Reading), "busyWorkers": s.perSecond(s.Writing), "rows": first.Copied, "estimate": first.Estimate,
-	}.saying("%s; %s%s; %s", s.slowness(t), s.workload(), link, s.progressOf(first))
+	}.saying("%s; %s%s; %s", s.slowness(t), s.workload(), link, s.progressOf(first, t))
 	return found
+}
+
+// link returns a clause about the round trip to a side, or "" if that has never been measured.
+func (s *importStretch) link(side string, trip func(*sample) float64, t tense) string {
+	if s.Rows == 0 && trip(s.last()) == 0 && max(s.before.peak(trip), s.peak(trip)) > 0 {
+		return t.say("; the %s {does|did} not answer", side)
+	}
+	return roundTripTo(side, s.median(trip))
 }
 
 func roundTripTo(side string, seconds float64) string {
@@ -181,7 +189,7 @@ func importSkew(run series, t tense) *Finding {
 		Evidence: evidence{
 			"table": table.Table, "reason": table.Unsplit, "rowsPerSecond": s.rowRate(), "rows": table.Copied, "estimate": table.Estimate,
 			"tablesDone": s.last().Import.Done,
-		}.saying("%s done; %s; %s", units.Counted(s.last().Import.Done, "other table"), s.workload(), s.progressOf(table)),
+		}.saying("%s done; %s; %s", units.Counted(s.last().Import.Done, "other table"), s.workload(), s.progressOf(table, t)),
 		Action: action + noSetting,
 	}
 	if s.last().Import.Done == 0 {
@@ -248,6 +256,6 @@ func importState(window []sample, t tense) (text string, well bool) {
 		return t.say("The task {is|was} importing, but {has|had} not been for long enough to judge."), false
 	default:
 		return t.say("The task {is|was} importing %s rows/s (%s/s), at the pace of %s, with %s; %s.",
-			whole(s.rowRate()), size(s.byteRate()), sideNames[s.side()], s.workload(), s.progressOf(s.tables[0])), s.well()
+			whole(s.rowRate()), size(s.byteRate()), sideNames[s.side()], s.workload(), s.progressOf(s.tables[0], t)), s.well()
 	}
 }

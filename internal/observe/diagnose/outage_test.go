@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -65,4 +66,22 @@ func TestQueuesThatFillDoNotBlameTheSource(t *testing.T) {
 	if strings.Contains(got.Text(""), "source-slow") {
 		t.Error(got.Text(""))
 	}
+}
+
+func TestTheBacklogOfAStoppedTaskIsCalledSo(t *testing.T) {
+	window := windowOf(during(5), during(60, sourceBound), during(6, sinkBound), during(3))
+	if verdict := Diagnose(window).Verdict; strings.Contains(verdict, "not running") {
+		t.Error(verdict)
+	}
+	window.Samples = slices.Delete(window.Samples, 5, 65)
+	if verdict := Diagnose(window).Verdict; !strings.Contains(verdict, "not running, from "+clock(began.Add(5*time.Second))) {
+		t.Error(verdict)
+	}
+}
+
+func TestAnImportWhoseSourceFreezesHasStalled(t *testing.T) {
+	trickle := copies(metrics.ImportWork{Rows: 900, Reading: 4})
+	unanswered := func(x *sample) { x.Source.Log.RoundTrip = 0 }
+	expect(t, windowOf(during(20, trickle), during(10, starvedCopy, unanswered)), "source-slow", "no row in 10 s", "the source does not answer")
+	expect(t, windowOf(during(9, starvedCopy, besideStream)), "table-reloading", "remove what slows the copy at the source")
 }

@@ -38,7 +38,7 @@ func reloadFindings(window []sample, present *Present) (_ []Finding, ongoing boo
 	if len(copied) == 0 {
 		found.Evidence = figures.saying("no rows are being copied: the table is being prepared, or is catching up")
 	} else {
-		s, _ := judgedImport(copied, ongoing)
+		s, slow := judgedImport(copied, ongoing)
 		found.side, figures["rowsPerSecond"] = s.side(), s.rowRate()
 		pace, progress := sideNames[found.side], s.tables[0]
 		if s.capped() {
@@ -48,7 +48,10 @@ func reloadFindings(window []sample, present *Present) (_ []Finding, ongoing boo
 			progress = s.tables[i]
 		}
 		if copied.last() == run.last() && ongoing {
-			found.Evidence = figures.saying("the import %s, at the pace of %s; %s", s.pace(t), pace, s.progressOf(progress))
+			if slow && t != past {
+				found.Action = "remove what slows the copy at " + pace + "; the table then rejoins the stream by itself" + noSetting
+			}
+			found.Evidence = figures.saying("the import %s, at the pace of %s; %s", s.pace(t), pace, s.progressOf(progress, t))
 		} else {
 			found.Evidence = figures.saying("the import ran at %s rows/s until %s, at the pace of %s", whole(s.rowRate()), clock(s.last().Time), pace)
 		}

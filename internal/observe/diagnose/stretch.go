@@ -122,7 +122,7 @@ func (s *stretch) side() string {
 		return sideSource
 	case s.readerLimited():
 		return sideProcess
-	case s.workersBusy() || s.mostly(writeHangs) || s.rate(func(x *sample) float64 { return x.Dispatcher.Barrier }) >= 0.5:
+	case s.workersBusy() || s.mostly(writeHangs) || s.writesBlocked() || s.rate(func(x *sample) float64 { return x.Dispatcher.Barrier }) >= 0.5:
 		return sideSink
 	default:
 		return sideDispatcher

@@ -40,6 +40,12 @@ func verdict(samples []sample, stretches []*stretch, present *Present, report *R
 		sentences = append(sentences, fmt.Sprintf("It was up to %s behind between %s and %s.",
 			span(stated), clock(samples[latest.episode.first].Time), clock(latest.last().Time)))
 	}
+	if latest != nil {
+		sentences = append(sentences, downtimeBefore(samples, latest.episode)...)
+	}
+	if latest != nil && latest.ongoing() && last.Behind != nil && last.Behind.LatencySeconds > stated+episodePeak {
+		sentences = append(sentences, tableBehind(last, atEnd))
+	}
 	if atEnd == past && !hasEnded(last) && !stoppedEarly(last, report.Window.End) {
 		sentences = slices.Insert(sentences, len(gaps), "This window ended at "+clock(last.Time)+".")
 	}
@@ -57,6 +63,17 @@ func verdict(samples []sample, stretches []*stretch, present *Present, report *R
 		sentences = append(sentences, atEnd.say("Nothing {is|was} wrong."))
 	}
 	return strings.TrimSpace(strings.Join(append(sentences, spike), " "))
+}
+
+// downtimeBefore says so if an episode is the backlog of a time in which the task did not run.
+func downtimeBefore(samples []sample, e episode) []string {
+	for i := e.first; i > 0 && i > e.first-recentSamples; i-- {
+		from, to := samples[i-1].Time, series{&samples[i]}.period().Start
+		if down := to.Sub(from).Seconds(); down >= gapSeconds && down >= lag(&samples[e.first])/2 {
+			return []string{fmt.Sprintf("That backlog built up while the task was not running, from %s to %s.", clock(from), clock(to))}
+		}
+	}
+	return nil
 }
 
 // delay is how far behind a sample was, also during an import.
@@ -137,8 +154,10 @@ func presentState(samples []sample, t tense) string {
 		return text
 	case x.State == metrics.Stopped:
 		return "The task is stopped."
+	case x.State == metrics.Disconnected && x.Down != "":
+		return t.say("The task {is|was} disconnected from its %s.", x.Down)
 	case x.State == metrics.Disconnected:
-		return t.say("The task {is|was} disconnected.")
+		return t.say("The task {is|was} starting, or disconnected; `millrace logs` says what it {waits|waited} for.")
 	case x.Behind != nil:
 		return tableBehind(x, t)
 	case lag(x) >= episodePeak || x.State == metrics.Stalled && x.Latency.Total >= episodePeak:

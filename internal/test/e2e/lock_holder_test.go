@@ -119,3 +119,24 @@ func TestDiagnoseFollowsAWaitThroughADDL(t *testing.T) {
 	}
 	sink.await(t, "SELECT COUNT(*) FROM item", "4")
 }
+
+// A reload first reads the sink's rows, and meets the lock there.
+func TestDiagnoseNamesALockThatStopsAReload(t *testing.T) {
+	t.Parallel()
+	source := newSource(t, "mariadb", "CREATE TABLE item (id INT PRIMARY KEY); INSERT INTO item SELECT seq FROM seq_1_to_5000")
+	sink := newSink(t, "mariadb", "")
+	task := newTask(t, source, sink)
+	run := task.start(t, "run")
+	task.awaitState(t, run, "idle")
+	task.start(t, "set", "coordinator.throttleRps=100").expectExit(t, 0)
+	task.start(t, "resync", "item").expectExit(t, 0)
+	run.await(t, func() error {
+		if applied := *task.status(t).RowsApplied; applied <= 5000 {
+			return fmt.Errorf("%d rows applied", applied)
+		}
+		return nil
+	})
+	_, release := sink.hold(t, "LOCK TABLES item WRITE")
+	defer release()
+	task.awaitOutput(t, run, "diagnose", "the first cause is sink-lock-wait", "writes to "+source.Name+".item")
+}

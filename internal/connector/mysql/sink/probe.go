@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -18,6 +19,8 @@ type thread struct {
 	id, user, db, state, statement string
 	seconds                        float64
 	own                            bool
+	// reads is the table that a reload's query waits to read.
+	reads string
 }
 
 // ProbeSink implements connector.SinkProber.
@@ -32,7 +35,7 @@ func (s *Sink) ProbeSink(ctx context.Context, tables []string, deep bool) (probe
 	if err != nil || !deep {
 		return probe, s.server.Wrap("ping", err)
 	}
-	threads, err := s.threads(ctx)
+	threads, err := s.threads(ctx, tables)
 	if err != nil {
 		return probe, s.server.Wrap("list connections", err)
 	}
@@ -77,19 +80,38 @@ func (s *Sink) isHousekeeping(statement string) bool {
 		slices.ContainsFunc(verbs, func(verb string) bool { return strings.HasPrefix(statement, verb) })
 }
 
-func (s *Sink) threads(ctx context.Context) ([]thread, error) {
+// threads returns the process list. writing has the labels of the tables whose writes are slow.
+func (s *Sink) threads(ctx context.Context, writing []string) ([]thread, error) {
 	own, err := s.pool.holders(ctx, s.Owner())
 	if err != nil {
 		return nil, err
 	}
-	rows, err := s.server.Query(ctx, "SELECT id, user, db, state, LEFT(CAST(info AS BINARY), 400), time FROM information_schema.processlist "+
+	rows, err := s.server.Query(ctx, "SELECT id, user, db, state, LEFT(CAST(info AS BINARY), 400), time, "+
+		"IF(user = SUBSTRING_INDEX(USER(), '@', 1), SUBSTRING(CAST(info AS BINARY), LOCATE(' FROM ', CAST(info AS BINARY)), 400), '') "+
+		"FROM information_schema.processlist "+
 		"WHERE command IN ('Query', 'Execute', 'Sleep') AND id <> CONNECTION_ID() ORDER BY time DESC")
 	threads := make([]thread, len(rows))
 	for i, row := range rows {
 		threads[i] = thread{id: row[0], user: row[1], db: row[2], state: row[3], statement: strings.ToValidUTF8(row[4], "?"), own: slices.Contains(own, row[0])}
 		threads[i].seconds, _ = strconv.ParseFloat(row[5], 64)
+		// A reload compares the sink's rows over connections that have no lock by which to know them.
+		if t := &threads[i]; !t.own && t.waitsForTable() && strings.HasPrefix(t.statement, "SELECT ") {
+			t.reads = s.tableAfterFrom(row[6], writing)
+			t.own = t.reads != ""
+		}
 	}
 	return threads, err
+}
+
+// tableAfterFrom returns the label of the table with which a FROM clause starts, or "" if that is none of the given ones.
+func (s *Sink) tableAfterFrom(clause string, labels []string) string {
+	for _, label := range labels {
+		db, name, _ := strings.Cut(label, ".")
+		if strings.HasPrefix(clause, " FROM "+s.dialect.Table(record.TableName{DB: db, Name: name})) {
+			return label
+		}
+	}
+	return ""
 }
 
 // label returns the source's name for a sink table that the task has written.
@@ -152,7 +174,7 @@ func (s *Sink) findBlockers(ctx context.Context, threads []thread) (lock metrics
 	knowsRows := s.addRowWaits(ctx, graph)
 	graph.addMetadataWaits(s.metadataLocks(ctx, threads))
 	for _, waiter := range waiters {
-		chain, table := graph.behind(waiter.id), s.ddlOf(waiter).Table
+		chain, table := graph.behind(waiter.id), cmp.Or(waiter.reads, s.ddlOf(waiter).Table)
 		if written := s.TableIn(waiter.statement); written != nil {
 			table = written.String()
 		}
