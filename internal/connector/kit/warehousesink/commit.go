@@ -157,7 +157,12 @@ func (s *Sink) Save(ctx context.Context, update connector.Update) (err error) {
 	case s.broken != nil:
 		return s.broken
 	case len(tickets) == 0:
-		return s.save(ctx, update, nil)
+		err = s.save(ctx, update, nil)
+		if err != nil && update.Head != nil && len(update.Put)+len(update.Remove) > 0 {
+			// The store may have the update. Another Save would then put the old head back beside the tables' new states.
+			s.broken = fault.Transient(fmt.Errorf("%s: a checkpoint was cut short: %s", s.where, err.Error()))
+		}
+		return err
 	case s.head == nil: // there is no checkpoint yet from which the rows could come again
 		if err := s.target.Publish(ctx, tickets); err != nil {
 			return err

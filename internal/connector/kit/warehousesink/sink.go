@@ -40,7 +40,7 @@ type Sink struct {
 	saving   sync.Mutex
 	acquired bool
 	head     *connector.Head // as stored, or nil before the first Save
-	// broken is set once a flush has stopped half way. Only Acquire can finish it.
+	// broken is set once a flush has stopped half way, or the stored head is in doubt. Only Acquire can settle either.
 	broken error
 }
 

@@ -84,6 +84,22 @@ func TestAnInterruptedFlushBlocksTheNext(t *testing.T) {
 	}
 }
 
+// An import saves its progress while the stream checkpoints a DDL.
+func TestASaveWhoseReplyWasLostIsNotHalfUndone(t *testing.T) {
+	w := newWorld()
+	sink, ddl := w.own(t, nil), at(1)
+	ddl.Put = []*connector.TableState{{Name: clicks.TableName, Table: clicks}}
+	w.fuse = 1 // stored, with no reply
+	if err := sink.Save(t.Context(), ddl); err == nil {
+		t.Fatal("the Save did not fail")
+	}
+	w.fuse = -1
+	err := sink.Save(t.Context(), connector.Update{Put: []*connector.TableState{{Name: record.TableName{Name: "imported"}}}})
+	if !fault.IsTransient(err) || w.checkpoint.Position.Next.Txn != 1 {
+		t.Fatalf("the next Save gives %v, and leaves the position %v", err, w.checkpoint.Position.Next)
+	}
+}
+
 func TestSpilledPartitionsStillMakeOnePartEach(t *testing.T) {
 	w, task, random := newWorld(), &metrics.Task{}, rand.New(rand.NewPCG(1, 2))
 	sink := w.own(t, func(config *connector.SinkConfig, values *settings.Values) {
