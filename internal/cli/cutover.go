@@ -39,6 +39,10 @@ func (a *app) cutoverCommand() *cobra.Command {
 			defer file.Cleanup() //nolint:errcheck // it leaves only a temporary file
 		}
 		result, err := task.Cutover(command.Context(), request)
+		if err != nil && request.Apply && command.Context().Err() != nil { // a running task may finish what it was asked for
+			return fault.New("", "the cut-over was interrupted, and may have taken place all the same").
+				WithFix("keep the application stopped, and run the same command again")
+		}
 		if err == nil && file != nil {
 			_, err = file.WriteString(result.Reverse)
 			err, result.Reverse = errors.Join(err, file.CloseAtomicallyReplace()), reverseFile
@@ -68,8 +72,8 @@ func (a *app) reportCutover(result control.Cutover, request control.CutoverReque
 	for _, step := range result.ByHand {
 		fmt.Fprintln(a.stderr, "by hand:", step)
 	}
-	for _, grant := range result.Grants {
-		fmt.Fprintf(a.stderr, "the application's role needs: %s;\n", grant)
+	if len(result.Grants) > 0 {
+		fmt.Fprintf(a.stderr, "grants to run on the sink after the cut-over:\n  %s;\n", strings.Join(result.Grants, ";\n  "))
 	}
 	var text strings.Builder
 	switch {

@@ -47,6 +47,8 @@ type Head struct {
 	Types []TypeRule `json:"types,omitempty"`
 	// CutOver is when the sink took the source's place. The task does not run again.
 	CutOver time.Time `json:"cutOver,omitzero"`
+	// WayBack is set if the task began at a cut-over, so that the sink's tables are the originals of the source's.
+	WayBack bool `json:"wayBack,omitempty"`
 	// BadRows counts the rows waiting in the dead-letter store, so that the loss of that store is noticed. Package
 	// badrows sets it on Save and clears it on Load.
 	BadRows int `json:"badRows,omitempty"`

@@ -58,6 +58,8 @@ type Object struct {
 	Table record.TableName
 	// Create lists the statements that make it. It is empty if the source cannot say how.
 	Create []string
+	// ToRead is the grant that the source's account lacks in order to read Create, if that is known.
+	ToRead string
 	// Definition is equal for objects that differ at most in their names.
 	Definition string
 	// Drop removes it. It is empty if Create can replace it.

@@ -2,11 +2,14 @@ package task
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"millrace/internal/connector"
 	"millrace/internal/engine/importer"
 	"millrace/internal/fault"
+	"millrace/internal/record"
+	"millrace/internal/task/taskfile"
 )
 
 // Cutover is the work that readies the sink for the applications that now write to the source.
@@ -30,6 +33,9 @@ func (t *Task) Cutover(ctx context.Context) (work Cutover, err error) {
 			WithFix("add the sequences, foreign keys, checks and triggers by hand; the sink's page in docs/ says what it lacks").AsRefusal()
 	}
 	checkpoint, err := o.loadImported(ctx)
+	if err == nil && checkpoint.CutOver.IsZero() {
+		err = o.checkUncopied(ctx, checkpoint)
+	}
 	if err != nil {
 		return work, err
 	}
@@ -47,6 +53,9 @@ func (t *Task) Cutover(ctx context.Context) (work Cutover, err error) {
 	work.ByHand = append(append(reshaped.ByHand, work.ByHand...), move.Unseen...)
 	if move.SetAsideBy != nil { // the way back has begun, so the source is no model any more
 		work.ByHand = nil
+	}
+	if checkpoint.WayBack && !o.sinkDriver().HasSlot { // MySQL's accounts have kept their grants, and it has no owners
+		work.Grants = nil
 	}
 	work.Script, work.Done = o.sink.CutoverSink.Script(work.Cutover), checkpoint.CutOver
 	return work, nil
@@ -75,11 +84,11 @@ func (o *openTask) describeMove(ctx context.Context, checkpoint *connector.Check
 		mapping, err := o.transforms.Mapping(table)
 		if err != nil {
 			return move, reshaped, err
-		} else if mapping.Table != table {
+		} else if mapping.Table != table && !leavesOutOnlyColumns(checkpoint, table, mapping.Table) {
 			reshaped.Leave(state.Name, "prepare the whole table by hand, because transforms rename it or change its columns")
 			continue
 		}
-		converted, err := o.types.Table(table)
+		converted, err := o.types.Table(mapping.Table)
 		if err != nil {
 			return move, reshaped, err
 		}
@@ -91,6 +100,42 @@ func (o *openTask) describeMove(ctx context.Context, checkpoint *connector.Check
 	}
 	move.Objects, err = o.source.CutoverSource.Objects(ctx)
 	return move, reshaped, err
+}
+
+// leavesOutOnlyColumns reports whether a transform is the way back's own, which leaves out the columns that the sink computes.
+func leavesOutOnlyColumns(checkpoint *connector.Checkpoint, table, mapped *record.Table) bool {
+	return checkpoint.WayBack && mapped.TableName == table.TableName &&
+		!slices.ContainsFunc(mapped.Columns, func(column record.Column) bool { return table.ColumnIndex(column.Name) < 0 })
+}
+
+// checkUncopied fails if the source has a new table that the task cannot take, such as one with no replica identity. The task only
+// waits for such a table, so the user would otherwise learn of it once the application has stopped.
+func (o *openTask) checkUncopied(ctx context.Context, checkpoint *connector.Checkpoint) error {
+	names, err := o.source.Tables(ctx)
+	if err != nil {
+		return err
+	}
+	plan := connector.Plan{Selection: o.source.Selection(), SourceInstance: o.source.Instance(), ImportOnly: o.Spec.Mode == taskfile.Full}
+	for _, name := range names {
+		if checkpoint.Tables[name] != nil {
+			continue
+		}
+		table, err := o.source.Describe(ctx, name)
+		if err != nil {
+			return err
+		} else if table != nil {
+			plan.Tables = append(plan.Tables, table)
+		}
+	}
+	if plan.Tables == nil {
+		return nil
+	}
+	for _, problem := range o.source.Check(ctx, plan) {
+		if !problem.Warning {
+			return problem.AsRefusal()
+		}
+	}
+	return nil
 }
 
 // Execute runs one of a Cutover's lists in the sink.

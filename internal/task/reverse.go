@@ -51,7 +51,9 @@ func (t *Task) BeginVerified(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var update connector.Update
+	head := checkpoint.Head
+	head.WayBack = true
+	update := connector.Update{Head: &head}
 	for _, state := range checkpoint.States() {
 		next := *state
 		next.Ownership, next.Unimported = connector.Adopted, false

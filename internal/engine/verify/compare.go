@@ -32,6 +32,8 @@ type comparison struct {
 	all, identity []int
 	keyed         bool
 	expected      map[Kind]bool
+	// wayBack is set if the sink's table is the original of the source's.
+	wayBack bool
 
 	// These fields record the state at the start of the comparison, so that later changes can be detected.
 	fingerprint string
@@ -90,6 +92,7 @@ func (c *comparison) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	c.caughtUp = checkpoint == nil || streams(checkpoint, c.names) && !checkpoint.Position.Next.Before(c.logEnd)
+	c.wayBack = checkpoint != nil && checkpoint.WayBack
 	c.starts, c.expected = starts(checkpoint, c.names), map[Kind]bool{}
 	for _, name := range c.names {
 		state := new(connector.TableState)

@@ -71,6 +71,9 @@ type review struct {
 	// ours is set if millrace made the table for this source table alone, and has followed each DDL. A table with tags may have
 	// been altered by other tasks.
 	ours bool
+	// original is set on the way back from a cut-over, for a table that millrace did not make. Its types are narrower than the
+	// source's wherever the way there had to widen them, as for an unsigned number, and they are the ones that the application knows.
+	original bool
 	// others has the other source tables that go to the sink's table.
 	others []*member
 
@@ -96,6 +99,7 @@ func (c *comparison) compareDefinitions(ctx context.Context) error {
 	}
 	r := &review{member: m, shape: shape, others: slices.Concat(c.members[1:], c.neighbours)}
 	r.ours = m.state.Ownership == connector.Owned && m.state.Stage == connector.Ready && m.state.Drift == "" && r.others == nil && len(m.Tags) == 0
+	r.original = c.wayBack && m.state.Ownership != connector.Owned
 	for _, column := range d.Columns {
 		r.column(column)
 	}
@@ -142,12 +146,14 @@ func (r *review) column(c connector.ColumnDefinition) {
 	source := &r.Table.Columns[c.Source]
 	if c.Type != c.WantedType {
 		inSink := r.shape.ColumnIndex(c.Name)
-		if c.Changes || c.MayChange && r.ours || inSink >= 0 && narrower(&r.shape.Columns[inSink], source, r.ours) {
+		if c.Changes || c.MayChange && r.ours || inSink >= 0 && !r.original && narrower(&r.shape.Columns[inSink], source, r.ours) {
 			r.restore.Types = true
 			r.differs(true, "column %s is %s, which cannot hold every value of the source's as %s does", c.Name, c.Type, c.WantedType)
 		} else {
-			r.note("column %s is %s, where millrace would create %s", c.Name, c.Type, c.WantedType)
 			r.restore.Keep = append(r.restore.Keep, c.Name)
+			if !r.original {
+				r.note("column %s is %s, where millrace would create %s", c.Name, c.Type, c.WantedType)
+			}
 		}
 	}
 	origin := r.Origin(c.Source)

@@ -229,7 +229,8 @@ func (p *typePlan) leftOut() (notes []string) {
 			}
 		}
 		for _, check := range table.Checks {
-			if check.Standard == "" && check.JSON == "" {
+			becomesBoolean := slices.ContainsFunc(table.ColumnIndexes(check.Columns), func(c int) bool { return table.Columns[c].Flag && table.Profile[c].Binary })
+			if check.Standard == "" && check.JSON == "" || becomesBoolean {
 				note(check.SQL)
 			}
 		}

@@ -150,6 +150,10 @@ func TestACutoverThatCannotGoAheadChangesNothing(t *testing.T) {
 	}
 	run.await(t, func() error { return p.differs(t, allItems) })
 
+	p.exec(t, "CREATE TABLE keyless (n int)")
+	p.start(t, "cutover", "--prepare").expectExit(t, 1, "public.keyless has no replica identity")
+	p.exec(t, "DROP TABLE keyless")
+
 	p.sinkOf().exec(t, "UPDATE item SET name = 'wrong' WHERE id = 2")
 	p.start(t, "cutover", "--apply").expectExit(t, 1, "public.item (1 differ")
 	p.start(t, "verify", "--repair").expectExit(t, 0)
@@ -170,6 +174,7 @@ func TestACutoverSparesTheSinksOwnObjects(t *testing.T) {
 	p.sinkOf().exec(t, "CREATE VIEW v AS SELECT 7 AS x; CREATE FUNCTION f() RETURNS int LANGUAGE sql AS 'SELECT 999'; CREATE SEQUENCE shared; SELECT setval('shared', 5000)")
 	p.set("source.exclude", []string{"skip"}).catchUp(t)
 	p.start(t, "cutover", "--apply").expectExit(t, 0, "view public.v; the sink has its own", "set the sequence public.shared", "the default of public.t.id, which needs",
+		"if the application needs them: public.skip",
 		"GRANT UPDATE (n) ON TABLE public.t TO pg_monitor", "GRANT SELECT ON TABLES TO pg_monitor")
 	p.sinkOf().finds(t, "SELECT x, f(), nextval('shared') FROM v", "(7,999,5001)")
 }
@@ -296,4 +301,20 @@ func TestTheWayBackEvictsNoRow(t *testing.T) {
 		back("--set", "badRows=keep").expectExit(t, 0)
 		m.source.expect(t, "SELECT word, n, login FROM word, member WHERE login = 'cy'", "one 2 cy")
 	})
+}
+
+func TestTheWayBackAcceptsTheOriginalTables(t *testing.T) {
+	t.Parallel()
+	m := newMoveToPostgres(t, "mysql", `CREATE TABLE sale (id INT UNSIGNED AUTO_INCREMENT PRIMARY KEY, note TEXT, n INT, twice INT AS (2 * n) STORED);
+		INSERT INTO sale (n) VALUES (1)`)
+	m.catchUp(t)
+	m.start(t, "cutover", "--apply", "--reverse", "back.yaml").expectExit(t, 0)
+	m.into.exec(t, "INSERT INTO sale (n) VALUES (2); SELECT nextval(pg_get_serial_sequence('sale', 'id'))")
+	spawn(t, m.dir, "run", "back.yaml", "--until", "caught-up").expectExit(t, 0)
+	spawn(t, m.dir, "verify", "back.yaml", "--strict").expectExit(t, 0, "identical")
+	if back := spawn(t, m.dir, "cutover", "back.yaml", "--apply").expectExit(t, 0); back.says("by hand") || back.says("GRANT") {
+		t.Error(back.tail())
+	}
+	m.source.exec(t, "INSERT INTO sale (n) VALUES (4)")
+	m.source.expect(t, "SELECT GROUP_CONCAT(id, ':', twice ORDER BY id) FROM sale", "1:2,2:4,4:8")
 }

@@ -105,11 +105,18 @@ func readDatabase(ctx context.Context, s *conn.Server, session *sql.Conn, db str
 	for _, row := range sequences {
 		found.Unseen = append(found.Unseen, "create the sequence "+db+"."+row[0]+" at its present value, and restore the defaults that use it")
 	}
-	if len(hidden) > 0 || slices.ContainsFunc(found.List[first:], func(o connector.Object) bool { return o.Create == nil }) {
-		bodies := "SELECT ON mysql.proc"
-		if s.Flavor == conn.MySQL && s.Version >= 80020 {
-			bodies = "SHOW_ROUTINE ON *.*"
+	bodies := "SELECT ON mysql.proc"
+	if s.Flavor == conn.MySQL && s.Version >= 80020 {
+		bodies = "SHOW_ROUTINE ON *.*"
+	}
+	for i := first; i < len(found.List); i++ {
+		if o := &found.List[i]; o.Create == nil && o.Kind == "view" {
+			o.ToRead = fmt.Sprintf("GRANT SHOW VIEW ON %s.* TO %s;", ddl.Quote(db), s.Account)
+		} else if o.Create == nil && (o.Kind == "function" || o.Kind == "procedure") {
+			o.ToRead = fmt.Sprintf("GRANT %s TO %s;", bodies, s.Account)
 		}
+	}
+	if len(hidden) > 0 {
 		found.Unseen = append(found.Unseen, fmt.Sprintf("look for the triggers, views, routines and events of %s, not all of which the account may read; "+
 			"or GRANT SHOW VIEW, TRIGGER, EVENT, EXECUTE ON %s.* TO %s; GRANT %s TO %[3]s;", db, ddl.Quote(db), s.Account, bodies))
 	}

@@ -154,8 +154,8 @@ func (s *Sink) checkTriggers(ctx context.Context, plan connector.Plan) (problems
 			}
 			if harm := sqlsink.TriggerHarm(row[2], plan.Tables[i], plan.Tables); harm != "" {
 				problems = append(problems, fault.New(s.Where, "table %s has the trigger %s, which %s, so the copy would differ from the source",
-					name, row[1], harm).WithFix("save its definition, and drop it until the cut-over; for a way back, first cut over without --reverse, which "+
-					"needs the trigger, and then drop it and repeat the command with --reverse"))
+					name, row[1], harm).WithFix("save its definition, and drop it until the application writes to this server. For a way back, the application "+
+					"still needs it: cut over without --reverse, drop the trigger, and repeat the command with --reverse before the application starts"))
 			}
 		}
 	}

@@ -149,6 +149,9 @@ func (c *cutover) provide(ctx context.Context, o *connector.Object) bool {
 	case at >= 0 && (o.Create == nil || !c.move.OwnSchema || !c.mayRecreate(ctx, &c.held[at])):
 		leave("compare the %s with the sink's own of that name, which stays")
 		return true
+	case o.Create == nil && o.ToRead != "":
+		c.ByHand = append(c.ByHand, "create the "+o.Key()+"; or let the source's account read it: "+o.ToRead)
+		return false
 	case o.Create == nil:
 		return leave("create the %s, whose definition the account may not read")
 	case c.move.Flavor != c.server.Flavor || o.Kind == "event" && c.server.OceanBase:

@@ -211,5 +211,5 @@ func (s *Source) checkLeftBehind(ctx context.Context) []*fault.Problem {
 		return nil
 	}
 	return []*fault.Problem{fault.New(s.Where, "these are not copied: %s", strings.Join(objects, "; ")).
-		WithFix("create them on the sink at cut-over; a trigger there would act a second time").AsWarning()}
+		WithFix("nothing for now: the rows that they write are copied, and `millrace cutover` brings or lists them if the application moves").AsWarning()}
 }

@@ -72,6 +72,7 @@ func Diff(move connector.Move, sink Sink) (connector.Cutover, error) {
 		return d.Cutover, fault.New("source", "the account may not read the sequences, and the sink's must go on from theirs").WithFix("%s", d.unreadable).AsRefusal()
 	}
 	d.reviewExtras()
+	d.listLeftOut()
 	slices.Reverse(d.drops)
 	d.Switch = slices.Concat(d.drops, d.makes)
 	return d.Cutover, nil
@@ -161,6 +162,8 @@ func (d *diff) decide(o *connector.Object, lacking string, renewed bool) outcome
 		return kept
 	case o.Kind == "partition" && (held != nil || d.held[Table+" "+d.rootOf(o)].Definition == "plain"):
 		return left
+	case o.Kind == Setting:
+		return d.leave(`copy the %s, which psql's \drds shows`, o.Key())
 	case o.Create == nil:
 		return d.leave("create the %s", o.Key())
 	case held == nil && d.rename(o):
@@ -281,6 +284,20 @@ func (d *diff) reviewExtras() {
 		}
 	}
 	d.drops = append(own, d.drops...)
+}
+
+// listLeftOut names the tables of the moving schemas that the sink will lack. Users exclude an unlogged table only because no task can
+// follow it, and their application still needs it.
+func (d *diff) listLeftOut() {
+	var names []string
+	for _, o := range d.move.List {
+		if o.Kind == Table && d.held[o.Key()] == nil && d.move.Selection.HasDatabase(o.Table.DB) && !d.move.Selection.Has(o.Table) {
+			names = append(names, o.Name)
+		}
+	}
+	if names != nil {
+		d.leave("create the tables that the task leaves out, if the application needs them: %.300s", strings.Join(names, ", "))
+	}
 }
 
 func unquote(name string) string {

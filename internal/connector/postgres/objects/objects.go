@@ -30,6 +30,7 @@ const (
 	Contents      = "contents of"
 	Grant         = "grant"
 	Locality      = "inherited column"
+	Setting       = "setting"
 )
 
 // SetAsideTable is the bookkeeping table that keeps what a task has removed from its sink, until the cut-over or a reset.

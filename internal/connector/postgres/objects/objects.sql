@@ -291,6 +291,12 @@ UNION ALL SELECT 24, classid || ':' || objid, NULL, o.type, o.identity, namespac
 ) rare (classid, objid, namespace), pg_identify_object(classid, objid, 0) o
 WHERE objid >= 16384 AND NOT EXISTS (SELECT FROM pg_depend d WHERE d.classid = rare.classid AND d.objid = rare.objid AND deptype IN ('e', 'i'))
 
+-- Only the name of a setting is ever shown, since its value may be a secret.
+UNION ALL SELECT 24, format('setting:%s:%s', setrole, split_part(setting, '=', 1)), NULL, 'setting',
+    split_part(setting, '=', 1) || CASE setrole WHEN 0 THEN ' of the database' ELSE format(' of the role %s in the database', setrole::regrole) END,
+    NULL, NULL, NULL, NULL, setting
+FROM pg_db_role_setting, unnest(setconfig) setting WHERE setdatabase = (SELECT oid FROM pg_database WHERE datname = current_database())
+
 UNION ALL SELECT 24, 'large objects', NULL, 'large objects', 'of the database', NULL, NULL, NULL, NULL, 'any'
 WHERE EXISTS (SELECT FROM pg_largeobject_metadata m WHERE COALESCE(obj_description(m.oid, 'pg_largeobject'), '') NOT LIKE '%millrace%')
 )
