@@ -39,7 +39,9 @@ func TestJobMoveToPostgres(t *testing.T) {
 		p.await(t, func() error {
 			return old.answers("SELECT MAX(id), (SELECT COUNT(*) FROM visits) FROM customers", "4 4")
 		})
+		p.start(t, "millrace verify back.yaml").expectExit(t, 0)
 		p.runs[1].stop(t, syscall.SIGINT)
+		next.exec(t, p.localize("ALTER TABLE customers OWNER TO etl")) // as if the grants had been skipped
 		p.follow(t, "Clean up")
 		next.finds(t, "SELECT slot_name FROM pg_replication_slots WHERE database = current_database()", "")
 		next.finds(t, "SELECT count(*) FROM customers", "(3)")
@@ -52,14 +54,21 @@ func TestJobUpgradePostgres(t *testing.T) {
 	p := openPage(t, "upgrade-postgres.md")
 	old := p.postgres(t, "db1", testserver.StartSystemPostgres(t), orders+`CREATE TABLE notes (id serial PRIMARY KEY, customer int REFERENCES customers);
 		INSERT INTO notes (customer) VALUES (1); CREATE VIEW revenue AS SELECT sum(total) FROM orders`)
+	old.exec(t, p.localize("ALTER DATABASE shop SET jwt.key = 'hush'; ALTER ROLE app IN DATABASE shop SET work_mem = '5MB'"))
 	next := p.postgres(t, "db2", testserver.SharedPostgres(t), "")
 	p.follow(t, "Plan and copy")
 	p.awaitImport(t, "shop")
-	expectText(t, p.follow(t, "Check the copy"), "identical")
+	output := p.follow(t, "Check the copy")
+	expectText(t, output, "identical", "copy the setting jwt.key of the database", p.localize("copy the setting work_mem of the role app"))
+	if strings.Contains(output, "hush") {
+		t.Errorf("the output has the value of a setting:\n%s", output)
+	}
 	old.exec(t, laterOrders+"; ALTER TABLE notes ADD body text; INSERT INTO notes (body) VALUES ('late')")
 	expectText(t, p.follow(t, "Cut over"), "is cut over")
 	p.runs[0].expectExit(t, 0)
 
+	next.exec(t, p.localize("ALTER TABLE notes OWNER TO etl")) // as a step by hand may leave it
+	p.follow(t, "Clean up")
 	const work = "INSERT INTO notes (customer) VALUES (2) RETURNING id; TABLE revenue; SELECT body FROM notes WHERE id = 2"
 	if got, err := psql(next, p.words["app"], work); got != "3 306.00 late" {
 		t.Errorf("the application gets %q (%v)", got, err)
