@@ -55,9 +55,12 @@ func TestJobUpgradePostgres(t *testing.T) {
 	old := p.postgres(t, "db1", testserver.StartSystemPostgres(t), orders+`CREATE TABLE notes (id serial PRIMARY KEY, customer int REFERENCES customers);
 		INSERT INTO notes (customer) VALUES (1); CREATE VIEW revenue AS SELECT sum(total) FROM orders`)
 	old.exec(t, p.localize("ALTER DATABASE shop SET jwt.key = 'hush'; ALTER ROLE app IN DATABASE shop SET work_mem = '5MB'"))
+	old.exec(t, "CREATE EXTENSION pg_buffercache")
 	next := p.postgres(t, "db2", testserver.SharedPostgres(t), "")
 	p.follow(t, "Plan and copy")
 	p.awaitImport(t, "shop")
+	p.start(t, "millrace cutover shop --prepare").expectExit(t, 1, "have a superuser run")
+	next.exec(t, "CREATE EXTENSION pg_buffercache")
 	output := p.follow(t, "Check the copy")
 	expectText(t, output, "identical", "copy the setting jwt.key of the database", p.localize("copy the setting work_mem of the role app"))
 	if strings.Contains(output, "hush") {

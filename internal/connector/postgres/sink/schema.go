@@ -56,6 +56,8 @@ func (s *Sink) explainRefusal(statement string, err error) *fault.Problem {
 		blockers := strings.Join(withoutRepeats(views), ", ")
 		problem.What += "; it is blocked by " + blockers
 		return problem.WithFix("drop %s, run again, and then create it again", blockers)
+	case conn.Is(err, conn.Denied) && strings.HasPrefix(statement, "CREATE EXTENSION"):
+		return problem.WithFix("have a superuser run that statement on the sink, and run again")
 	case conn.Is(err, conn.Denied):
 		return problem.WithFix("make %s the owner, or make the same change on the sink by hand; and run again", s.server.Account)
 	case s.dialect.hologres && strings.HasPrefix(statement, "ALTER TABLE"):
