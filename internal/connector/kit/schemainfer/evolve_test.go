@@ -97,7 +97,6 @@ func TestUsersTableWins(t *testing.T) {
 	mine.Columns[3].Generated = record.Virtual
 	mine.Columns[4].Default = &record.Default{Text: "CURRENT_TIMESTAMP", Expression: true}
 	r := newRig(t, connector.QueueOptions{Format: "json", Key: []string{"small"}, Columns: []string{"small bigint"}}, mine)
-	r.setOmitted(connector.OmitsDefaults)
 	r.expectBad(value(`{"id":1}`), "lacks column small")
 	r.expect(value(`{"id":1,"small":2,"twice":9}`), "+(1,2)")
 	changes := r.expect(value(`{"id":"1","small":2,"note":"é"}`), "+(1,2,é)")

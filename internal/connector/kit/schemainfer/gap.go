@@ -32,10 +32,8 @@ const (
 	omitsNothing
 	omitsNulls
 	omitsUnchanged
+	// omitsDefaults is the habit of an application's rows, which are like the column list of an INSERT.
 	omitsDefaults
-	// omitsNullsOrDefaults is the habit of plain rows. An application may write them like the column list of an INSERT, or leave out
-	// its nulls, and a connector's rows lose a column that is dropped.
-	omitsNullsOrDefaults
 )
 
 func (in *Intake) habitOf(p *Parsed, e *format.Event) habit {
@@ -49,7 +47,7 @@ func (in *Intake) habitOf(p *Parsed, e *format.Event) habit {
 	case own:
 		return omitsNothing
 	case options.Format == "json" && !slices.ContainsFunc(e.After, func(f format.Field) bool { return f.Dialect != 0 }):
-		return omitsNullsOrDefaults
+		return omitsDefaults
 	case slices.Contains([]string{"", "debezium", "debezium-flatten", "debezium-smt", "json"}, options.Format):
 		return omitsNothing
 	default:
@@ -71,7 +69,7 @@ func (in *Intake) gapIn(notes *rowNotes, p *Parsed, e *format.Event, c *record.C
 		return gapNull
 	case e.Partial && !old, mayKeep && (habit == omitsUnchanged || habit == omitsUnknown && in.config.KeepsValues):
 		return gapUnchanged
-	case habit == omitsDefaults, habit == omitsUnchanged && !old, habit == omitsNullsOrDefaults && !hasDefault(c):
+	case habit == omitsDefaults, habit == omitsUnchanged && !old:
 		return gapDefault
 	case nulled, !hasDefault(c) && !old && (habit != omitsUnknown || !mayKeep):
 		return gapNull

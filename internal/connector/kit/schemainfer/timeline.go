@@ -155,12 +155,11 @@ func (in *Intake) noteColumns(t *table, p *Parsed, by carrier) {
 	}
 }
 
-// noteRow is noteColumns for an event. Plain rows begin a timeline only where a default depends on it, since they may be sparse
-// enough to need a moment for every column.
+// noteRow is noteColumns for an event. Rows that leave out their defaults need no timeline, and may be sparse enough to have a
+// moment for every column.
 func (in *Intake) noteRow(t *table, p *Parsed, e *format.Event) error {
 	habit := in.habitOf(p, e)
-	if habit == omitsNullsOrDefaults && t.First == (moment{}) &&
-		!slices.ContainsFunc(t.columns, func(c column) bool { return hasDefault(&c.Column) }) {
+	if habit == omitsDefaults {
 		return nil
 	}
 	row := carrier{

@@ -53,23 +53,21 @@ func nullableWithDefault(name string) *record.Table {
 	return table
 }
 
+// An application's row is like an INSERT into the user's table. A connector's row has every column that its source has.
 func TestAPlainRowThatLacksAColumnWithADefault(t *testing.T) {
-	for omitted, want := range map[string]string{connector.OmitsNulls: "+(1,NULL)", connector.OmitsDefaults: "+(1,5)"} {
+	for _, c := range []struct{ omitted, mark, want string }{
+		{"", "", "+(1,5)"},
+		{connector.OmitsNulls, "", "+(1,NULL)"},
+		{"", `,"__deleted":"false"`, "+(1,NULL)"},
+		{connector.OmitsDefaults, `,"__deleted":"false"`, "+(1,5)"},
+	} {
 		r := newRig(t, plainJSON, nullableWithDefault("t"))
-		r.expect(value(`{"id":2}`), "+(2)")
-		r.expect(value(`{"id":1,"c":7}`), "+(1,7)")
+		r.setOmitted(c.omitted)
+		r.expect(value(`{"id":2`+c.mark+`}`), "+(2)")
+		r.expect(value(`{"id":1,"c":7`+c.mark+`}`), "+(1,7)")
 		r.restart()
-		r.expectBad(value(`{"id":1}`), "source.omitted: "+omitted)
-		r.setOmitted(omitted)
-		r.expect(value(`{"id":1}`), want)
+		r.expect(value(`{"id":1`+c.mark+`}`), c.want)
 	}
-
-	r := newRig(t, plainJSON, nullableWithDefault("t"))
-	r.offset = 10
-	r.expect(value(`{"id":1,"c":7,"n":1}`), "+(1,7,1)")
-	r.expect(value(`{"id":1,"c":7}`), "+(1,7,NULL)")
-	r.offset = 0
-	r.expect(value(`{"id":2}`), "+(2,5,NULL)")
 }
 
 func TestRealSinksFollowEachWriterOfATable(t *testing.T) {
@@ -178,14 +176,14 @@ func TestRowsFromAfterADropAreReadFirst(t *testing.T) {
 
 	r = newRig(t, keyedJSON, nullableWithDefault("t"))
 	r.offset = 10
-	r.expect(value(`{"id":1}`), "+(1)")
+	r.expect(value(`{"id":1,"__op":"c"}`), "+(1)")
 	r.offset = 0
-	r.expectBad(value(`{"id":2,"c":7}`), "have overtaken")
+	r.expectBad(value(`{"id":2,"c":7,"__op":"c"}`), "have overtaken")
 
 	// A delete lacks the column for another reason.
 	r = newRig(t, keyedJSON, nullableWithDefault("t"))
 	r.offset = 10
 	r.expect(tombstone("1"), "-(1)")
 	r.offset = 0
-	r.expect(value(`{"id":2,"c":7}`), "+(2,7)")
+	r.expect(value(`{"id":2,"c":7,"__op":"c"}`), "+(2,7)")
 }
