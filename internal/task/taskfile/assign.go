@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/internal/connector"
 	"millrace/internal/settings"
 )
 
@@ -37,7 +38,7 @@ func (l *loader) written(pins settings.Pins) Written {
 		}
 	}
 	for _, key := range SelectionKeys {
-		if typed := strings.Join(splitList(strings.Join(l.entries[key].values, ",")), ","); typed != "" {
+		if typed := strings.Join(connector.SplitPatterns(strings.Join(l.entries[key].values, ",")), ","); typed != "" {
 			written.Text[key] = typed
 		}
 	}

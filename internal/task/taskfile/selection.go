@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/internal/connector"
 	"millrace/internal/settings"
 )
 
@@ -26,7 +27,7 @@ func (s *Spec) WithOverrides(overrides settings.RuntimeOverrides) *Spec {
 	spec.FromFile = fromFile
 	for key, patterns := range map[string]*[]string{KeyTables: &spec.Source.Tables, KeyExclude: &spec.Source.Exclude} {
 		if set, given := overrides.Set[key]; given && set.Value != settings.Auto {
-			*patterns = splitList(set.Value)
+			*patterns = connector.SplitPatterns(set.Value)
 		}
 	}
 	return &spec
@@ -56,7 +57,7 @@ func ListSelection(written Written, overrides settings.RuntimeOverrides) (list [
 
 // selectionText checks the patterns that were given to the set command, and returns them with only commas between them.
 func (l *loader) selectionText(at place, key, text string) string {
-	patterns := splitList(text)
+	patterns := connector.SplitPatterns(text)
 	l.checkPatterns(entry{place: at, key: key}, key, patterns)
 	text = strings.Join(patterns, ",")
 	if strings.EqualFold(text, settings.Auto) {

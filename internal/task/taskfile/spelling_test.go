@@ -10,9 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"millrace/internal/lib/endpoint"
-	"millrace/internal/test/fuzztest"
-
 	"millrace/internal/connector"
 	"millrace/internal/connector/datahub"
 	"millrace/internal/connector/kafka"
@@ -23,6 +20,9 @@ import (
 	"millrace/internal/connector/postgres"
 	"millrace/internal/connector/rocketmq"
 	"millrace/internal/connector/sqlite"
+	"millrace/internal/lib/endpoint"
+	"millrace/internal/settings"
+	"millrace/internal/test/fuzztest"
 )
 
 var everyScheme = connector.Drivers{
@@ -135,4 +135,14 @@ func FuzzLoad(f *testing.F) {
 			t.Fatalf("got %v, %v", spec, err)
 		}
 	})
+}
+
+func TestAnEscapedCommaStaysInATablePattern(t *testing.T) {
+	const typed = `a\,b, c`
+	want := []string{`a\,b`, "c"}
+	spec := load(t, Input{Text: minimal, Overrides: flags(KeyTables + "=" + typed)})
+	set := settings.RuntimeOverrides{Set: map[string]settings.Assignment{KeyExclude: {Value: typed}}}
+	if source := spec.WithOverrides(set).Source; !slices.Equal(source.Tables, want) || !slices.Equal(source.Exclude, want) {
+		t.Errorf("tables %q, exclude %q, want %q", source.Tables, source.Exclude, want)
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/internal/connector"
 	"millrace/internal/lib/typo"
 	"millrace/internal/settings"
 )
@@ -95,10 +96,14 @@ func (l *loader) several(key string) (entry, []string, bool) {
 	if !ok {
 		return e, nil, false
 	}
-	if !e.list {
+	switch {
+	case e.list:
+		return e, withoutEmpty(e.values), true
+	case slices.Contains(SelectionKeys, key):
+		return e, connector.SplitPatterns(e.values[0]), true
+	default:
 		return e, splitList(e.values[0]), true
 	}
-	return e, withoutEmpty(e.values), true
 }
 
 func splitList(text string) []string { return withoutEmpty(strings.Split(text, ",")) }
