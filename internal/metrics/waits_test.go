@@ -7,6 +7,7 @@ import (
 
 func TestWaitsNameTheSlowSideAndFitTheSample(t *testing.T) {
 	listening, busy := SourceSample{Wait: 1}, SinkSample{Busy: 4}
+	warehouse := SinkSample{Busy: 1, Partitioning: Partitioning{Interval: 60}}
 	importing := func(work ImportWork) *ImportSample { return &ImportSample{ImportWork: work} }
 	for name, c := range map[string]struct {
 		sample       Sample
@@ -17,7 +18,7 @@ func TestWaitsNameTheSlowSideAndFitTheSample(t *testing.T) {
 		"queues that fill":  {Sample{Source: listening, Latency: Latency{Total: 5, Sink: 5}, Sink: busy}, 0, 1},
 		"after a backlog":   {Sample{Source: listening, Latency: Latency{Total: 605, Source: 600, Queue: 5}, Sink: busy}, 0, 1},
 		"full queues":       {Sample{Source: SourceSample{Wait: 0.1, QueueWait: 0.8}}, 0.1, 0.8},
-		"a flush interval":  {Sample{Source: listening, Latency: Latency{Total: 9, Sink: 9}, Sink: SinkSample{Busy: 1, Partitioning: Partitioning{Interval: 60}}}, 1, 0},
+		"a flush interval":  {Sample{Source: listening, Latency: Latency{Total: 9, Sink: 9}, Sink: warehouse}, 1, 0},
 		"a rate cap":        {Sample{Source: SourceSample{QueueWait: 1, ThrottleWait: 1}, Latency: Latency{Total: 9, Queue: 9}}, 0, 0},
 		"a pause":           {Sample{State: Paused, Source: SourceSample{QueueWait: 1}}, 0, 0},
 		"a sink that's off": {Sample{State: Disconnected, Down: SideSink}, 0, 1},

@@ -85,3 +85,14 @@ func TestAnImportWhoseSourceFreezesHasStalled(t *testing.T) {
 	expect(t, windowOf(during(20, trickle), during(10, starvedCopy, unanswered)), "source-slow", "no row in 10 s", "the source does not answer")
 	expect(t, windowOf(during(9, starvedCopy, besideStream)), "table-reloading", "remove what slows the copy at the source")
 }
+
+func TestACuredDelayKeepsItsCause(t *testing.T) {
+	draining := func(x *sample) {
+		left := x.Latency.Total - 2
+		keepingUp(x)
+		x.Latency, x.Dispatcher.Held = metrics.Latency{Total: left, Sink: left}, 5000
+	}
+	cured := with(24, 2048)
+	window := windowOf(during(12, with(1, 1024), sinkBound, fullMachine), during(5, cured, draining, fullMachine), during(5, cured))
+	expect(t, window, "sink-workers-saturated", "all workers (1) were busy", "and "+clock(began.Add(17*time.Second)))
+}

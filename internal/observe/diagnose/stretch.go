@@ -49,6 +49,9 @@ func newStretch(window []sample, e episode, count int, present *Present) *stretc
 		}
 	}
 	slices.Reverse(s.series)
+	if !s.ongoing() {
+		s.series = s.beforeCure()
+	}
 	// A warehouse may have been falling behind for a whole flush interval before the latency showed it.
 	hidden := runUp + int(window[e.first].Sink.Partitioning.Interval)
 	for i := e.first - hidden - 1; i >= 0 && len(s.calm) < calmSamples; i-- {
@@ -75,6 +78,21 @@ func newStretch(window []sample, e episode, count int, present *Present) *stretc
 	s.roundTrip = s.median(func(x *sample) float64 { return x.Sink.Probe.RoundTrip })
 	s.systemCPU = s.mean(func(x *sample) float64 { return x.Process.SystemCPU })
 	return s
+}
+
+// beforeCure drops the samples in which the task caught up under other settings than those under which it fell behind. The
+// rules would take the new settings for the old, and miss the cause.
+func (xs series) beforeCure() series {
+	// The latency goes on growing for a moment after a cure.
+	growing := slices.Index(xs, xs.highest(lag)) - runUp
+	if growing < 0 {
+		return xs
+	}
+	cure := slices.IndexFunc(xs[growing:], func(x *sample) bool { return x.Settings != xs[growing].Settings })
+	if cure < 0 {
+		return xs
+	}
+	return xs[:growing+cure]
 }
 
 // runUp is how many samples before an episode may already contain its cause.

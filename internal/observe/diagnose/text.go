@@ -38,7 +38,7 @@ func verdict(samples []sample, stretches []*stretch, present *Present, report *R
 	case latest != nil:
 		stated = latest.episode.peak + latest.last().Sink.Partitioning.Interval
 		sentences = append(sentences, fmt.Sprintf("It was up to %s behind between %s and %s.",
-			span(stated), clock(samples[latest.episode.first].Time), clock(latest.last().Time)))
+			span(stated), clock(samples[latest.episode.first].Time), clock(samples[latest.episode.end-1].Time)))
 	}
 	if latest != nil {
 		sentences = append(sentences, downtimeBefore(samples, latest.episode)...)
