@@ -250,7 +250,7 @@ func cancelVerification(c *call) (control.Verification, error) {
 }
 
 func cutover(c *call) (control.Cutover, error) {
-	var request control.CutoverRequest
+	request := control.CutoverRequest{Detached: true}
 	c.decode(&request)
 	return then(c, func() (control.Cutover, error) { return c.task.Cutover(c.ctx, request) })
 }

@@ -28,6 +28,9 @@ type CutoverRequest struct {
 	Reverse bool `json:"reverse,omitempty"`
 	// KeepSecrets leaves the passwords that the task's file has in that of the way back. No server does that.
 	KeepSecrets bool `json:"-"`
+	// Detached lets Apply outlive its caller once the switch has been asked for. A task finishes a switch that it has taken, so a
+	// lost connection would otherwise leave it cut over with no way back, and with its constraints unchecked.
+	Detached bool `json:"-"`
 }
 
 // Cutover describes the work that readies the sink for the applications that write to the source.
@@ -83,6 +86,9 @@ func (l *Local) Cutover(ctx context.Context, request CutoverRequest) (Cutover, e
 	}
 	if err != nil || !request.Apply {
 		return l.describe(work), declined(err)
+	}
+	if request.Detached {
+		ctx = context.WithoutCancel(ctx)
 	}
 	result, err := l.apply(ctx, job, work, back, began)
 	return result, declined(err)

@@ -80,6 +80,9 @@ func (s busyShop) eachPage(look func(name string)) {
 func (s busyShop) fitsEveryScreen() {
 	s.visit("#/tasks/shop/diagnosis")
 	s.await(`document.querySelector(".finding")`)
+	s.visit("#/")
+	s.await(`document.querySelector(".finding-link")`)
+	s.sees("tr[data-key=shop]", "1 bad row") // which the finding must not hide
 	s.await(`(document.querySelector(".toast")?.remove(), true)`)
 	saveBothThemes := func(name string) {
 		if *screenshots == "" {

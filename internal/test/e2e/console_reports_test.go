@@ -29,11 +29,12 @@ func TestConsoleReportsOnlyWhatHappened(t *testing.T) {
 	// A pause waits ten seconds for its writes, so other steps run meanwhile.
 	endPause := o.pauseWithAWriteInFlight()
 	o.stopAndStartAFailedTask()
-	o.startAFinishedTask()
+	o.resetAFailedTask(o.startAFinishedTask())
 	k, sink := o.settleBadRows()
 	o.pressTwice(k)
 	o.setARefusedValue(k)
 	endPause()
+	o.cutOverUnattended()
 	o.verify(k, sink)
 	o.loseTheServer(k)
 }
@@ -117,12 +118,108 @@ func (o operator) stopAndStartAFailedTask() {
 	o.server.do(t, "start", k.name).expectExit(t, 0, "was running already")
 }
 
-func (o operator) startAFinishedTask() {
-	k, _ := o.run(oneTable, map[string]any{"mode": "full"})
+func (o operator) startAFinishedTask() *task {
+	schema := oneTable
+	for i := range 6 {
+		schema += fmt.Sprintf("; CREATE TABLE t%d (id INT PRIMARY KEY) SELECT 1 AS id", i)
+	}
+	k, _ := o.run(schema, map[string]any{"mode": "full"})
 	o.open(k, "failover")
 	o.press("main", "Start")
 	o.toasted(k.name + " has finished and stopped, after writing 0 rows")
 	o.neverToasted("Started " + k.name + ".")
+	return k
+}
+
+// resetAFailedTask has a finished task fail with an error for each of its tables, which are not empty in the sink.
+func (o operator) resetAFailedTask(k *task) {
+	o.server.do(o.t, "reset", k.name).expectExit(o.t, 0)
+	o.do(chromedp.EmulateViewport(360, 740))
+	o.press("main", "Start")
+	o.sees(".toast .bad", "it is not empty")
+	o.sees(".notice .cause", "it is not empty")
+	o.await(`[".toast", ".cause"].every(box => document.querySelector(box).offsetHeight < innerHeight / 3)`)
+	o.do(chromedp.EmulateViewport(1360, 900))
+
+	// The back button withdraws a question. The old error has gone as soon as it was asked.
+	o.tab("Edit")
+	o.press("main", "Reset")
+	o.await(`document.querySelector("dialog") && !document.querySelector(".toast")`)
+	o.await("(history.back(), true)")
+	o.await(`!document.querySelector("dialog")`)
+	o.sees(".tabs [aria-current]", "Failover")
+	o.press("main", "Reset")
+	o.press("dialog", "Reset")
+	o.toasted("Reset " + k.name)
+	o.sees("button[data-key=run]", "Start")
+
+	// The tables share one notice, and a refusal reaches an operator who has left the form.
+	o.tab("Edit")
+	o.editFile("full", "full+incremental")
+	o.press("main", "Review changes")
+	o.sees(".outcome .bad", "t4, sink table t5: it is not empty")
+	o.await(`document.querySelectorAll(".outcome .bad").length === 1`)
+	o.await(`(document.querySelector("main form").requestSubmit(), document.querySelector("main form").remove(), true)`)
+	o.toasted("sink table t5: it is not empty")
+
+	o.open(k, "failover")
+	o.server.do(o.t, "remove", k.name).expectExit(o.t, 0)
+	o.sees(".empty", "no such task")
+	o.await(`!document.querySelector("button[data-key=run], .state")`)
+	o.await(`location.hash = "#/"`)
+	o.sees("h1", "Tasks")
+	o.sees("main a", "New task")
+	o.expectComplaint("status of 404")
+}
+
+// cutOverUnattended reloads the page during a cut-over, as a phone does that has gone to sleep.
+func (o operator) cutOverUnattended() {
+	t := o.t
+	k, sink := o.run(oneTable, nil)
+	// The page gets the answer to a cut-over only when it calls answer.
+	const holdAnswers = `window.fetch = (real => async (path, options) => {
+		const reply = await real(path, options);
+		if (path.endsWith("/cutover")) await new Promise(resolve => { window.answer = resolve });
+		return reply;
+	})(window.fetch)`
+	cutOver := func() {
+		o.await(holdAnswers)
+		o.press("main", "Cut over")
+		o.fill("[name=confirmation]", k.name+"\r")
+		o.sees(".outcome", "Cutting over")
+		o.tab("Failover")
+	}
+	wayBacks := "SELECT COUNT(*) FROM _millrace.tables WHERE task LIKE '%" + k.name + "-back%'"
+	o.open(k, "cutover")
+	o.await(`(box => box && (box.checked = true))(document.querySelector("[name=reverse]"))`)
+	cutOver()
+	o.tab("Cut-over")
+	o.sees(".outcome", "Cutting over")
+	o.server.await(t, func() error {
+		if taken, _ := filepath.Glob(filepath.Join(o.server.dir, "state", k.name, "requests", "*.taken")); taken != nil {
+			return nil
+		}
+		return k.source.answers(wayBacks, "1")
+	})
+	o.do(chromedp.Reload())
+	o.sees(".outcome .warn", "The answer to your cut-over was lost")
+
+	// After this write, a way back that the server had not started would be refused.
+	k.source.await(t, wayBacks, "1")
+	o.sees(".state", "stopped")
+	sink.exec(t, "INSERT INTO t VALUES (3, 3)")
+	cutOver()
+	o.await("window.answer && (answer(), true)")
+	o.sees(".toast", "The cut-over of "+k.name+" has ended")
+	o.do(chromedp.Reload())
+	o.tab("Cut-over")
+	o.sees(".notice.good", "Point the application at the sink")
+	o.sees("[data-key='The way back']", k.name+"-back")
+
+	o.press("main", "Start")
+	o.sees(".notice .cause", "start over: “Reset”")
+	o.press("main", "Stop")
+	o.sees("button[data-key=run]", "Start")
 }
 
 // settleBadRows leaves a task whose sink refuses two rows of table t.
@@ -254,6 +351,9 @@ func (o operator) loseTheServer(k *task) {
 	o.server.kill()
 	o.sees(".state", "unknown")
 	o.await(`!document.querySelector(".state.good")`)
+	o.press("main", "Stop")
+	o.sees(".toast", "not known whether your request was carried out")
+	o.press(".toast", "×")
 
 	// The server stays down for an hour.
 	files, _ := filepath.Glob(filepath.Join(o.server.dir, "state", k.name, "history", "run*.json"))

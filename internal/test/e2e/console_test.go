@@ -88,6 +88,7 @@ func TestConsoleCreatesATaskAndCuresItsDelay(t *testing.T) {
 
 	b.sees(".state", "importing")
 	b.sees("[data-key=Import]", "0 of 1 table done")
+	b.sees(".tile[data-key=Backlog]", "besides the import")
 	b.await(`document.querySelector("[data-key=Import] progress")?.value > 0`)
 	b.tab("Settings")
 	b.pressToSee(`tr[data-key="coordinator.throttleRps"]`, "Unpin", ".state", "idle")
@@ -139,6 +140,9 @@ func TestConsoleShowsTextAsTextOnEveryPage(t *testing.T) {
 	}
 
 	b.do(chromedp.Navigate(server.url + "/#/new"))
+	// The sign-in form stays when the address changes, as it does with the back button.
+	b.await(`document.querySelector(".sign-in") && (performance.clearResourceTimings(), location.hash = "#/new?again")`)
+	b.await(`performance.getEntriesByType("resource").some(e => e.name.endsWith("/server"))`)
 	b.fill("[name=token]", "wrong\r")
 	b.sees(".notice", "refused that token")
 	b.expectComplaint("status of 401")

@@ -3,6 +3,7 @@
 import { byId, h } from "./dom.js";
 import { refresh } from "./live.js";
 import { errorNotice, notice } from "./widgets.js";
+import { inConsoleTerms } from "./wording.js";
 
 /** @param {HTMLElement} message @param {number} [lifetime] milliseconds; without one it stays until dismissed or replaced */
 function toast(message, lifetime) {
@@ -11,13 +12,28 @@ function toast(message, lifetime) {
   const box = h("div", "toast", message, close);
   byId("toasts").replaceChildren(box);
   if (lifetime) setTimeout(() => box.remove(), lifetime);
+  return box;
+}
+
+/** Says what is going on if a request takes long, as one that drains a task may. @template T @param {string} doing @param {Promise<T>} request */
+export function announced(doing, request) {
+  /** @type {HTMLElement | undefined} */
+  let box;
+  const timer = setTimeout(() => {
+    box = toast(notice("info", doing));
+  }, 1000);
+  return request.finally(() => {
+    clearTimeout(timer);
+    box?.remove();
+  });
 }
 
 /** The result of work that did less than was asked, or has not finished yet. */
 export class Caveat {
-  /** @param {string} text */
-  constructor(text) {
+  /** @param {string} text @param {number} lifetime milliseconds, or 0 if it stays until it is dismissed */
+  constructor(text, lifetime = 15_000) {
     this.text = text;
+    this.lifetime = lifetime;
   }
 }
 
@@ -30,10 +46,11 @@ export class Caveat {
 export async function perform(control, work, rest) {
   if (!(control instanceof Element) || control.hasAttribute("aria-busy")) return;
   control.setAttribute("aria-busy", "true");
+  document.querySelector(".toast:has(.bad)")?.remove(); // it would be taken for the result of this work
   try {
     const message = await work();
     if (typeof message === "string") toast(notice("good", message), 6000);
-    if (message instanceof Caveat) toast(notice("warn", message.text), 15_000);
+    if (message instanceof Caveat) toast(notice("warn", inConsoleTerms(message.text)), message.lifetime);
   } catch (error) {
     toast(errorNotice(error));
   }
@@ -69,8 +86,12 @@ export function confirmed(title, verb, ...body) {
   const dialog = h("dialog", { "aria-label": title }, form);
   document.body.append(dialog);
   dialog.showModal();
+  // The back button must not leave the question standing over another page.
+  const asking = new AbortController();
+  addEventListener("hashchange", () => dialog.close(), { signal: asking.signal });
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => {
+      asking.abort();
       dialog.remove();
       resolve(dialog.returnValue === "yes");
     });

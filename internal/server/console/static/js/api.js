@@ -11,6 +11,14 @@ export class ApiError extends Error {
   }
 }
 
+/** No answer has come from the server, which may have done the work all the same. */
+export class Unanswered extends ApiError {
+  /** @param {string} method @param {string} cause */
+  constructor(method, cause) {
+    super(method === "GET" ? cause : `${cause} It is not known whether your request was carried out.`);
+  }
+}
+
 export const hasToken = () => sessionStorage.getItem(tokenKey) !== null;
 
 /** @param {string} token */
@@ -21,6 +29,9 @@ export function signOut() {
   sessionStorage.clear();
   location.reload();
 }
+
+/** @param {unknown} error @param {number} status */
+export const hasStatus = (error, status) => error instanceof ApiError && error.status === status;
 
 /** @param {string} name @param {string} rest */
 export const taskPath = (name, rest = "") => `tasks/${encodeURIComponent(name)}${rest && `/${rest}`}`;
@@ -39,17 +50,18 @@ async function call(method, path, body) {
     headers.set("Content-Type", typeof body === "string" ? "application/yaml" : "application/json");
   const text = typeof body === "object" ? JSON.stringify(body) : body;
   const reply = await fetch(`api/v1/${path}`, { method, headers, body: text }).catch(() => {
-    throw new ApiError("The server does not answer. Check that millrace is running.");
+    throw new Unanswered(method, "The server does not answer. Check that millrace is running.");
   });
   if (reply.ok) return reply;
-  if (reply.status === 401) dispatchEvent(new Event("unauthorized"));
   /** @type {Api.Failure} */
   const failure = await reply.json().catch(() => ({}));
-  throw new ApiError(
-    failure.error ?? `The server answered ${reply.status} ${reply.statusText}.`,
-    failure.problems ?? [],
-    reply.status,
-  );
+  if (reply.status === 401) {
+    dispatchEvent(new Event("unauthorized"));
+    throw new ApiError("Sign in, and then try again.", [], reply.status);
+  }
+  // A proxy that has given up waiting answers in a form of its own.
+  if (!failure.error) throw new Unanswered(method, `The request ended with HTTP status ${reply.status}.`);
+  throw new ApiError(failure.error, failure.problems ?? [], reply.status);
 }
 
 /** @template T @param {string} path @param {Record<string, string | undefined>} query @returns {Promise<T>} */

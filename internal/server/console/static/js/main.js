@@ -1,6 +1,6 @@
 // Shows the page that the address names.
 
-import { get, hasToken, signOut } from "./api.js";
+import { get, hasStatus, hasToken, signOut } from "./api.js";
 import { byId, h } from "./dom.js";
 import { refresh } from "./live.js";
 import { newTaskPage } from "./pages/new-task.js";
@@ -54,7 +54,7 @@ async function show() {
     scrollTo(0, 0);
     shownPath = path;
   } catch (error) {
-    if (signal.aborted) return;
+    if (signal.aborted || hasStatus(error, 401)) return; // the sign-in form is on show
     main.replaceChildren(
       h("div", "stack", errorNotice(error), h("p", "", h("button", { onclick: show }, "Try again"))),
     );

@@ -1,6 +1,6 @@
 // Starts, stops, pauses and resyncs a task. Each message is made from the server's answer, never from the request.
 
-import { Caveat } from "./actions.js";
+import { announced, Caveat } from "./actions.js";
 import { post, taskPath } from "./api.js";
 import { counted } from "./format.js";
 import { hasEnded } from "./widgets.js";
@@ -8,7 +8,7 @@ import { hasEnded } from "./widgets.js";
 /** @param {string} name */
 export async function start(name) {
   /** @type {Api.Started} */
-  const { done, state, rowsApplied, error = "" } = await post(taskPath(name, "start"));
+  const { done, state, rowsApplied, error = "" } = await announced(`Starting ${name}…`, post(taskPath(name, "start")));
   switch (done) {
     case "failed":
       throw new Error(`${name} has failed: ${error}`);
@@ -25,7 +25,7 @@ export async function start(name) {
 
 /** @param {string} name */
 export async function stop(name) {
-  await post(taskPath(name, "stop"));
+  await announced(`Stopping ${name}, which first finishes its writes…`, post(taskPath(name, "stop")));
   return `Stopped ${name}.`;
 }
 

@@ -56,10 +56,18 @@ export function problemNotice({ where, what, fix, warning }) {
   );
 }
 
+/** A problem that many tables share is shown once, so that it does not bury the others. @param {Api.Problem[]} problems */
+export function problemNotices(problems) {
+  const groups = Map.groupBy(problems, ({ what, fix, warning }) => JSON.stringify([what, fix, warning]));
+  return [...groups.values()].flatMap((group) => {
+    const where = group.map((each) => each.where).join(", ");
+    return group.slice(0, 1).map((first) => problemNotice({ ...first, where }));
+  });
+}
+
 /** @param {unknown} error */
 export function errorNotice(error) {
-  if (error instanceof ApiError && error.problems.length > 0)
-    return h("div", "stack", error.problems.map(problemNotice));
+  if (error instanceof ApiError && error.problems.length > 0) return h("div", "stack", problemNotices(error.problems));
   return notice("bad", inConsoleTerms(error instanceof Error ? error.message : String(error)));
 }
 

@@ -49,7 +49,7 @@ async function drop(name, rows) {
 function story({ error, note, position, values }) {
   return [
     error,
-    h("small", "", [note, position && `at ${position}`].filter(Boolean).join(" · ")),
+    h("small", "", [note !== error && note, position && `at ${position}`].filter(Boolean).join(" · ")),
     values && h("details", "", h("summary", "", "Values"), h("pre", "", JSON.stringify(values, null, 2))),
   ];
 }

@@ -7,6 +7,7 @@ import { live } from "../live.js";
 import { pauseFor, range, rangePicker, timesForm } from "../range.js";
 import { go, linkWith, route, taskLink } from "../route.js";
 import { badge, card, empty, table } from "../widgets.js";
+import { inConsoleTerms } from "../wording.js";
 
 /** The window under diagnosis is the link's "from" and "to", or else all that the charts show. */
 function diagnosed() {
@@ -55,7 +56,7 @@ function findingCard(name, window, { cause, summary, evidence, suggest, action }
     h("h3", "", badge(cause, "warn"), " ", summary),
     h("dl", "", text ? [h("dt", "", "Evidence"), h("dd", "", plain(text))] : null, [
       h("dt", "", "Action"),
-      h("dd", "", action),
+      h("dd", "", inConsoleTerms(action)),
     ]),
     suggest?.length ? remedy(name, window, cause, suggest) : null,
     rows.length > 0 &&
@@ -91,7 +92,7 @@ function reportView(name, { bottleneck, verdict, findings, samples, window }) {
     card(
       selected ? "Selected window" : "Whole range",
       tools,
-      h("p", "verdict", samples > 0 && side, " ", verdict),
+      h("p", "verdict", samples > 0 && side, " ", inConsoleTerms(verdict)),
       h("small", "", `${moment(start)} to ${moment(end)} ${zone(end)} · ${counted(samples, "sample")}`),
     ),
     findings?.map((finding) => findingCard(name, window, finding)),

@@ -7,7 +7,7 @@ import { h, submitted } from "../dom.js";
 import { dropDraft, keepDraft, recallDraft } from "../drafts.js";
 import { card, errorNotice, field, notice, problemNotice } from "../widgets.js";
 import { secretInput } from "./end-fields.js";
-import { fileEditor, newWarnings, outcomeOf } from "./saving.js";
+import { fileEditor, outcomeOf, withNewWarnings } from "./saving.js";
 
 /** @param {string} name */
 export const editDraft = (name) => `task.${name}`;
@@ -62,7 +62,7 @@ function editor(name, stored, reload) {
     const saved = await outcome.send(path, checked.draft, "Applying the change…");
     if (!saved?.stored) return undefined;
     await discard();
-    return `Saved the file of ${name}.${newWarnings(saved, checked.saved)}`;
+    return withNewWarnings(`Saved the file of ${name}.`, saved, checked.saved);
   }
 
   function oninput() {

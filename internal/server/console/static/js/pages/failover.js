@@ -27,7 +27,7 @@ function listing(name, events) {
   const recent = events.filter((event) => Date.parse(event.time) > Date.now() - 10 * minute).length;
   /** @param {Api.Failover} event */
   const story = ({ message, stack, restartedAt }) => [
-    message,
+    h("div", "cause", message),
     restartedAt && h("small", "", `Started again at ${moment(restartedAt)}`),
     stack && h("details", "", h("summary", "", "Stack"), h("pre", "", stack)),
   ];

@@ -5,7 +5,7 @@ import { splitList } from "../format.js";
 import { go, taskLink } from "../route.js";
 import { card, field, notice, problemNotice } from "../widgets.js";
 import { endFields, textInput } from "./end-fields.js";
-import { fileEditor, newWarnings, outcomeOf } from "./saving.js";
+import { fileEditor, outcomeOf, withNewWarnings } from "./saving.js";
 
 export const newTaskDraft = "new";
 
@@ -30,7 +30,7 @@ function ofField(problem) {
   const [key = "", ...words] = problem.what.split(" ");
   const label = labels[key];
   if (!label || !problem.where.startsWith("task file")) return problem;
-  const fix = words.includes("missing") || key === "name" ? "fill in that field" : problem.fix;
+  const fix = words.includes("missing") ? "fill in that field" : key === "name" ? undefined : problem.fix;
   return { ...problem, where: label, what: `it ${words.join(" ")}`, fix: fix?.includes("quotes") ? undefined : fix };
 }
 
@@ -120,7 +120,7 @@ export function newTaskPage(server) {
     if (!saved) return undefined;
     dropDraft(newTaskDraft);
     go(taskLink(saved.name));
-    return `Created ${saved.name}.${newWarnings(saved, checked.saved)}`;
+    return withNewWarnings(`Created ${saved.name}.`, saved, checked.saved);
   }
 
   const discard = h("button", { type: "button", onclick: () => changed(false) }, "Discard edits");

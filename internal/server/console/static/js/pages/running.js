@@ -33,7 +33,9 @@ function backlogTile(status) {
   const retention = noRetention ? " · the source retains no log" : expiry;
   if (backlogBytes === null) return tile("Backlog", "–", `not known now${retention}`);
   const gain = catchUpSeconds === null ? "not gaining on the source" : `caught up in ${span(catchUpSeconds)}`;
-  return tile("Backlog", bytes(backlogBytes), (backlogBytes > 0 ? gain : "nothing waits") + retention);
+  const importing = status.import?.some((each) => !each.done);
+  const outlook = importing ? "of changes, besides the import" : backlogBytes > 0 ? gain : "nothing waits";
+  return tile("Backlog", bytes(backlogBytes), outlook + retention);
 }
 
 /** @param {Api.Store} store */

@@ -1,9 +1,9 @@
 // What making a task and editing one have in common: preflight, and the question about a checkpoint.
 
-import { confirmed } from "../actions.js";
-import { post } from "../api.js";
+import { Caveat, confirmed } from "../actions.js";
+import { ApiError, post } from "../api.js";
 import { h, patch } from "../dom.js";
-import { errorNotice, notice, problemNotice } from "../widgets.js";
+import { errorNotice, notice, problemNotices } from "../widgets.js";
 
 /**
  * Asks for one of several answers, and returns nothing if the dialog is cancelled.
@@ -72,8 +72,9 @@ export function outcomeOf(reword = (problem) => problem) {
       // A task that has been stored is reported, whatever has been typed since.
       return changes === before || Reflect.get(Object(reply), "stored") ? reply : undefined;
     } catch (error) {
+      if (!element.isConnected) throw error; // the operator has left the form, and gets a toast instead
       const problems = /** @type {{problems?: Api.Problem[]}} */ (error).problems ?? [];
-      show(problems.length > 0 ? problems.map(reword).map(problemNotice) : errorNotice(error));
+      show(problems.length > 0 ? problemNotices(problems.map(reword)) : errorNotice(error));
       return undefined;
     }
   }
@@ -92,7 +93,8 @@ export function outcomeOf(reword = (problem) => problem) {
     if (!saved) return undefined;
     const problems = saved.problems ?? [];
     const passed = problems.every(({ warning }) => warning);
-    show(passed && notice("good", "Preflight passed."), problems.map(reword).map(problemNotice));
+    if (!passed && !element.isConnected) throw new ApiError("Preflight failed.", problems.map(reword));
+    show(passed && notice("good", "Preflight passed."), problemNotices(problems.map(reword)));
     return passed ? { draft, saved } : undefined;
   }
 
@@ -105,9 +107,10 @@ export function outcomeOf(reword = (problem) => problem) {
   return { element, show, send, preflight, outdate };
 }
 
-/** Returns the warnings that preflight had not given. @param {Api.Saved} saved @param {Api.Saved} checked */
-export const newWarnings = (saved, checked) =>
-  (saved.problems ?? [])
+/** Adds the warnings that preflight had not given. No page shows them later, so they stay. @param {string} done @param {Api.Saved} saved @param {Api.Saved} checked */
+export function withNewWarnings(done, saved, checked) {
+  const notes = (saved.problems ?? [])
     .filter(({ what }) => !checked.problems?.some((known) => known.what === what))
-    .map(({ what }) => ` Note: ${what}.`)
-    .join("");
+    .map(({ what, fix }) => `\nNote: ${what}.${fix ? ` Fix: ${fix}.` : ""}`);
+  return notes.length > 0 ? new Caveat(done + notes.join(""), 0) : done;
+}

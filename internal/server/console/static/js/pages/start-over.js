@@ -1,23 +1,25 @@
 // Resets and removes a task.
 
-import { confirmed } from "../actions.js";
+import { announced, confirmed } from "../actions.js";
 import { post, queryText, remove, taskPath } from "../api.js";
 import { h } from "../dom.js";
 import { dropDraft } from "../drafts.js";
 import { go } from "../route.js";
+import { stop } from "../steer.js";
 import { forgetCutover } from "./cutover.js";
 import { editDraft } from "./edit.js";
 import { chosen } from "./saving.js";
 
 const forgotten = "Its checkpoint, replication slot, bad rows and changed settings are removed.";
 
-/** @param {string} name */
-export async function resetTask(name) {
+/** @param {string} name @param {boolean | undefined} willRetry set for a failed task, which must be stopped first */
+export async function resetTask(name, willRetry) {
   const next = "The sink's tables stay. To import into them again, empty them or set sink.onNotEmpty.";
   if (!(await confirmed(`Reset ${name}?`, "Reset", h("p", "", forgotten), h("p", "", next)))) return undefined;
-  await post(taskPath(name, "reset"));
+  if (willRetry) await stop(name);
+  await announced(`Resetting ${name}…`, post(taskPath(name, "reset")));
   forgetCutover(name);
-  return `Reset ${name}. Its next run starts from nothing.`;
+  return `Reset ${name}. It is stopped, and its next run starts from nothing.`;
 }
 
 /** @param {string} name */
@@ -38,7 +40,8 @@ export async function removeTask(name) {
   if (!answer) return undefined;
   const forget = answer === "forget";
   dispatchEvent(new Event("removing"));
-  await remove(taskPath(name) + queryText({ forget: String(forget) })).finally(() => go("#/"));
+  const removal = remove(taskPath(name) + queryText({ forget: String(forget) }));
+  await announced(`Removing ${name}…`, removal).finally(() => go("#/"));
   forgetCutover(name);
   dropDraft(editDraft(name));
   return `Removed ${name}, and ${forget ? "forgot" : "kept"} its checkpoint.`;

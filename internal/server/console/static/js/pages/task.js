@@ -1,13 +1,14 @@
 // The frame around a task's tabs: its state, and the buttons that steer it.
 
 import { actionButton, confirmed, toggleButton } from "../actions.js";
-import { get, taskPath } from "../api.js";
+import { get, hasStatus, taskPath } from "../api.js";
 import { h, patch } from "../dom.js";
 import { span, splitList } from "../format.js";
 import { forgetStates, live } from "../live.js";
 import { route, taskLink } from "../route.js";
 import { pause, resume, resyncTables, start, stop } from "../steer.js";
-import { badge, field, hasEnded, notice, stateBadge } from "../widgets.js";
+import { badge, empty, field, hasEnded, notice, stateBadge } from "../widgets.js";
+import { inConsoleTerms } from "../wording.js";
 import { badRowsTab } from "./bad-rows.js";
 import { cutoverTab } from "./cutover.js";
 import { diagnosisTab } from "./diagnosis.js";
@@ -54,10 +55,19 @@ function controls({ name, state, paused, willRetry }, server) {
     toggleButton("pause", paused ? "Resume" : "Pause", () => (paused ? resume : pause)(name)),
     !server.single && toggleButton("run", atRest ? "Start" : "Stop", () => (atRest ? start : stop)(name)),
     actionButton("Resync", () => resync(name)),
-    !server.single && atRest && actionButton("Reset", () => resetTask(name), "caution"),
+    !server.single &&
+      (atRest || state === "failed") &&
+      actionButton("Reset", () => resetTask(name, willRetry), "caution"),
     !server.single && actionButton("Remove", () => removeTask(name), "caution"),
   );
 }
+
+/** An error may have lines for every table, so it scrolls by itself. @param {string} text */
+const cause = (text) => h("div", "cause", inConsoleTerms(text));
+
+/** Returns nothing if the server has no such task. @param {string} name @returns {Promise<Api.Status | undefined>} */
+const statusOf = (name) =>
+  get(taskPath(name)).catch((error) => (hasStatus(error, 404) ? undefined : Promise.reject(error)));
 
 /** Says what the state alone does not. @param {Api.Status} status @param {Api.Server} server */
 function notices({ name, state, error, retrying, willRetry, paused, silentSeconds }, server) {
@@ -65,8 +75,8 @@ function notices({ name, state, error, retrying, willRetry, paused, silentSecond
     ? ["The server tries it again until you stop it. ", actionButton("Try now", () => start(name))]
     : "It is stopped: the server does not try it again.";
   return [
-    error && notice("bad", error, state === "failed" && !server.single && h("p", "", next)),
-    retrying && notice("warn", `Trying again after: ${retrying}`),
+    error && notice("bad", cause(error), state === "failed" && !server.single && h("p", "", next)),
+    retrying && notice("warn", cause(`Trying again after: ${retrying}`)),
     paused &&
       state !== "paused" &&
       notice(
@@ -123,21 +133,25 @@ export function taskPage(name, tab, server, leaving) {
   const head = h("div", "stack", heading(name, known, server));
   const nav = h("nav", { class: "tabs", "aria-label": "Task" }, tabLinks(name, tab, known?.badRows, server));
   const body = h("div");
+  function forget() {
+    last = undefined;
+    forgetStates(head);
+  }
   const failure = live(
     signal,
     1000,
-    () => get(taskPath(name)),
-    (/** @type {Api.Status} */ status) => {
+    () => statusOf(name),
+    (status) => {
       last = status;
       patch(head, heading(name, status, server));
-      patch(nav, tabLinks(name, tab, status.badRows, server));
+      patch(nav, status && tabLinks(name, tab, status.badRows, server));
+      body.hidden = !status;
+      if (!status) return empty("This server has no such task", h("a", { href: "#/" }, "Go to the tasks"));
       if (!body.hasChildNodes()) body.append(view(name, signal, server));
       return null;
     },
-    () => {
-      last = undefined;
-      forgetStates(head);
-    },
+    forget,
   );
-  return h("div", "stack", head, nav, failure, body);
+  removing.signal.onabort = forget;
+  return h("div", "stack task", head, nav, failure, body);
 }

@@ -4,6 +4,7 @@ import { counted, span, whole } from "../format.js";
 import { live, refresh } from "../live.js";
 import { linkWith, route, taskLink } from "../route.js";
 import { badge, empty, hasEnded, stateBadge, table } from "../widgets.js";
+import { inConsoleTerms } from "../wording.js";
 
 /** @param {Api.Listed} task */
 function sparkline(task) {
@@ -24,10 +25,15 @@ function sparkline(task) {
 /** @param {Api.Listed} task */
 function topFinding({ name, error, retrying, finding, badRows }) {
   const cause = error ?? retrying;
-  if (cause) return h("a", { class: "finding-link", href: taskLink(name, "logs") }, badge("error", "bad"), " ", cause);
-  if (!finding && badRows)
-    return h("a", { href: taskLink(name, "bad-rows") }, badge(counted(badRows, "bad row"), "warn"));
-  if (!finding) return h("span", "muted", "None");
+  if (cause)
+    return h(
+      "a",
+      { class: "finding-link", href: taskLink(name, "logs") },
+      badge("error", "bad"),
+      " ",
+      inConsoleTerms(cause),
+    );
+  if (!finding) return !badRows && h("span", "muted", "No finding");
   return h(
     "a",
     { class: "finding-link", href: taskLink(name, "diagnosis") },
@@ -36,6 +42,10 @@ function topFinding({ name, error, retrying, finding, badRows }) {
     finding.summary,
   );
 }
+
+/** @param {Api.Listed} task */
+const badRowsLink = ({ name, badRows }) =>
+  badRows ? h("a", { href: taskLink(name, "bad-rows") }, badge(counted(badRows, "bad row"), "warn")) : null;
 
 /** @param {Api.Listed[]} all */
 function listing(all) {
@@ -72,7 +82,7 @@ function listing(all) {
         ["Recent latency", sparkline, "tight"],
         ["Rows/s", (task) => whole(task.rate), "number"],
         ["Rows applied", (task) => whole(task.rowsApplied), "number"],
-        ["Top finding", topFinding],
+        ["Top finding", (task) => [topFinding(task), badRowsLink(task)]],
       ]),
     ),
   ];
