@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"millrace/internal/lib/units"
 	"millrace/internal/metrics"
 )
 
@@ -42,7 +43,7 @@ func formatFailovers(failovers []metrics.Failover, stacks bool) string {
 		if stacks {
 			detail += "\n" + failover.Stack
 		}
-		fmt.Fprintf(&text, "%s  %-13s  %s\n", failover.Time.Local().Format(time.DateTime), failover.Cause,
+		fmt.Fprintf(&text, "%s  %-13s  %s\n", units.Time(failover.Time, time.DateTime), failover.Cause,
 			strings.ReplaceAll(strings.TrimSpace(detail), "\n", "\n    "))
 	}
 	return text.String()

@@ -91,7 +91,7 @@ func formatStatus(view control.Status) string {
 		row("bad rows", humanize.Comma(int64(status.BadRows)))
 	}
 	row("position", status.Position)
-	row("as of", status.UpdatedAt.Local().Format(time.DateTime))
+	row("as of", units.Time(status.UpdatedAt, time.DateTime))
 	row("error", status.Error)
 	return text.String()
 }
@@ -139,7 +139,7 @@ func formatStore(store *metrics.StoreSample) string {
 	if store.Oldest != "" {
 		text += "\nholds the log from " + store.Oldest
 		if !store.OldestTime.IsZero() {
-			text += " (" + store.OldestTime.Local().Format(time.DateTime) + ")"
+			text += " (" + units.Time(store.OldestTime, time.DateTime) + ")"
 		}
 	}
 	if store.Full != "" {

@@ -23,14 +23,14 @@ func formatTables(tables []metrics.TableStatus, running bool) string {
 	counts := metrics.CountByState(tables)
 	for _, state := range slices.Backward(metrics.TableStates) {
 		if counts[state] > 0 {
-			totals = append(totals, humanize.Comma(int64(counts[state]))+" "+string(state))
+			totals = append(totals, humanize.Comma(int64(counts[state]))+" "+stateWord(state, running))
 		}
 	}
 	var text strings.Builder
 	text.WriteString(strings.Join(totals, ", "))
 	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, table := range slices.SortedFunc(slices.Values(tables), metrics.ByNeed)[:min(len(tables), listedTables)] {
-		fmt.Fprintf(columns, "\n%s\t%s\t%s", printableName(table.Table), table.State, units.Counted(table.RowsApplied, "row"))
+		fmt.Fprintf(columns, "\n%s\t%s\t%s", printableName(table.Table), stateWord(table.State, running), units.Counted(table.RowsApplied, "row"))
 		if running {
 			fmt.Fprintf(columns, "\t%s behind", units.Seconds(table.LatencySeconds))
 		}
@@ -40,6 +40,14 @@ func formatTables(tables []metrics.TableStatus, running bool) string {
 		fmt.Fprintf(&text, "\nand %s more, which --json lists", humanize.Comma(int64(more)))
 	}
 	return text.String()
+}
+
+// stateWord names a table's state. A stopped task keeps the states that it ended with, but no table of it streams.
+func stateWord(state metrics.TableState, running bool) string {
+	if state == metrics.TableStreaming && !running {
+		return "stopped"
+	}
+	return string(state)
 }
 
 // printableName quotes a name that could break a line or steer the terminal.

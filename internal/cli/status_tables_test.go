@@ -22,4 +22,7 @@ func TestTheTextOfStatusListsFewTables(t *testing.T) {
 			t.Errorf("line %d is %q, want %q", i, lines[i], want)
 		}
 	}
+	if text := formatTables(tables, false); strings.Contains(text, "streaming") || !strings.Contains(text, "3,000 stopped") {
+		t.Errorf("a stopped task has the tables %s", text)
+	}
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"millrace/internal/lib/units"
 )
 
 const noSetting = "; no setting will help"
@@ -51,10 +53,7 @@ func whole[N int | int64 | float64](n N) string { return humanize.Comma(int64(ma
 
 func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*min(share, 1)) }
 
-func clock(t time.Time) string { return t.Local().Format(time.TimeOnly) + " " + zone(t) }
-
-// zone gives this machine's offset from UTC. A name such as CST or IST would stand for several.
-func zone(t time.Time) string { return "UTC" + strings.TrimSuffix(t.Local().Format("Z07:00"), "Z") }
+func clock(t time.Time) string { return units.Time(t, time.TimeOnly) }
 
 // tense says whether a trouble goes on or is over.
 type tense bool
