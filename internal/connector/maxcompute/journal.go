@@ -22,6 +22,8 @@ type journal struct {
 
 	mu      sync.Mutex
 	removal string
+	// doubt is the error of the last Save. That Save may land yet, and record would then put an older head back over it.
+	doubt error
 }
 
 // Load implements connector.Store.
@@ -70,15 +72,20 @@ func (j *journal) Save(ctx context.Context, update connector.Update) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if update.Head == nil || j.removal == "" {
-		return j.ClosableStore.Save(ctx, update)
+		j.doubt = j.ClosableStore.Save(ctx, update)
+	} else {
+		j.doubt = j.saveWithRemoval(ctx, update)
 	}
-	return j.saveWithRemoval(ctx, update)
+	return j.doubt
 }
 
 // record is the client's Journal.
 func (j *journal) record(ctx context.Context, id string) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if j.doubt != nil {
+		return j.doubt
+	}
 	j.removal = id
 	checkpoint, err := j.ClosableStore.Load(ctx)
 	if checkpoint == nil { // a task saves its first checkpoint before it changes any table

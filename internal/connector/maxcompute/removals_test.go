@@ -174,3 +174,14 @@ func TestARunThatCannotListRemovalsStops(t *testing.T) {
 	r.server.Inject(double.ListInstances, double.Denied, double.Denied)
 	says(t, r.Sweep(t.Context()), "NoPermission", "earlier runs", "List")
 }
+
+// silentStore gives no answer to a Save, which may land later.
+type silentStore struct{ connector.ClosableStore }
+
+func (silentStore) Save(context.Context, connector.Update) error { return context.DeadlineExceeded }
+
+func TestNoRemovalIsRecordedOverASaveInDoubt(t *testing.T) {
+	j := &journal{ClosableStore: silentStore{}}
+	says(t, j.Save(t.Context(), connector.Update{Head: &connector.Head{}}), "deadline")
+	says(t, j.record(t.Context(), "id"), "deadline")
+}
