@@ -52,7 +52,7 @@ func (l *loader) build() *Spec {
 		OnNotEmpty:  choose(l, KeyOnNotEmpty, Fail, Keep, Truncate),
 	}
 	spec.Source.TypedURL, spec.Sink.TypedURL = strings.Join(l.entries[KeySourceURL].values, ""), strings.Join(l.entries[KeySinkURL].values, "")
-	spec.Types, spec.Cutover = l.types(spec), l.cutover()
+	spec.Types, spec.Cutover = l.types(), l.cutover()
 	spec.Limits = l.input.Limits
 	l.confine(KeySourceURL, spec.Source.URL)
 	l.confine(KeySinkURL, spec.Sink.URL)
@@ -119,10 +119,15 @@ func (l *loader) sourceURL() string {
 }
 
 func (l *loader) sinkURL(task string) string {
-	if _, given := l.entries[KeySinkURL]; !given && l.drivers.DefaultSink(task) == "" {
+	_, given := l.entries[KeySinkURL]
+	if !given && l.drivers.DefaultSink(task) == "" {
 		l.fail(l.sections["sink"], KeySinkURL, "is missing").suggest("add the URL of the sink")
 	}
-	return l.anchoredSink(l.url(KeySinkURL, l.drivers.Sinks()), task)
+	raw := l.url(KeySinkURL, l.drivers.Sinks())
+	if given && raw == "" {
+		return "" // the default sink must not stand in for a URL that could not be read
+	}
+	return l.anchoredSink(raw, task)
 }
 
 func (l *loader) url(key string, drivers connector.Drivers) string {
@@ -183,7 +188,7 @@ func (l *loader) checkPatterns(e entry, key string, patterns []string) {
 
 func (l *loader) start(mode Mode) string {
 	e, start := l.single(KeyStart)
-	if l.queueSource() {
+	if l.queueSource() || l.driver(KeySourceURL).Kind == "" { // a URL with no known scheme may be meant as a queue's
 		return start
 	}
 	if mode == Incremental {

@@ -101,6 +101,23 @@ func TestAllProblemsComeAtOnceInOrder(t *testing.T) {
 	if got := strings.Join(places, " "); got != "task.yaml:2 task.yaml:3 task.yaml:4 --set" {
 		t.Errorf("got %s:\n%v", got, err)
 	}
+
+	// Nothing is reported that follows only from a URL that could not be read.
+	const types = "\ntypes:\n  tinyint(1): boolean"
+	for _, text := range []string{
+		minimal + "sink.url: mysql://u:${UNSET}@db2/shop" + types,
+		minimal + "sink.url: ${UNSET}" + types,
+		minimal + "sink.url: [mysql://a, mysql://b]" + types,
+		"source.url: sqlite:a.db\nsink.url: mysql://db2/shop" + types,
+		"source.url: ${UNSET}\nsource.start: earliest",
+		"source.url: kafak://broker/orders\nsource.start: earliest",
+		"source.url: kafka://u:${UNSET}@broker/orders?format=dataworks\nsource.timeZone: UTC",
+	} {
+		_, err := Load(file(t, "name: n\n"+text), withQueues)
+		if invalid, ok := errors.AsType[*Error](err); !ok || len(invalid.Problems) != 1 || !strings.Contains(err.Error(), ".url ") {
+			t.Errorf("%q: got %v, want only the URL's problem", text, err)
+		}
+	}
 }
 
 func TestUnreadableFile(t *testing.T) {

@@ -15,8 +15,10 @@ import (
 )
 
 const (
-	formatOption    = "format"
-	plainFormat     = "json"
+	formatOption = "format"
+	plainFormat  = "json"
+	// unknownFormat stands for the format of a URL that could not be read. No key is refused for not going with it.
+	unknownFormat   = "?"
 	maxPartitions   = 100_000
 	defaultBadLimit = 1000
 )
@@ -129,6 +131,9 @@ func (l *loader) format(key, urlKey string, raw *string) string {
 	}
 	format := l.chooseIfGiven(key, formats...)
 	u, err := l.drivers.Parse(*raw)
+	if (*raw == "" || err != nil) && format == "" {
+		return unknownFormat
+	}
 	if err != nil || !u.Query.Has(formatOption) {
 		return cmp.Or(format, l.driver(urlKey).Format)
 	}
@@ -153,7 +158,7 @@ func (l *loader) timeZone(messageFormat string) string {
 	case name == "":
 	case !known:
 		l.reject(e, "is not a time zone").suggest("write it as Asia/Shanghai, +08:00 or UTC")
-	case messageFormat != "dataworks":
+	case messageFormat != "dataworks" && messageFormat != unknownFormat:
 		l.reject(e, "applies only to the format dataworks").suggest("leave it out, or set source.format: dataworks")
 	}
 	return name
@@ -166,7 +171,7 @@ func (l *loader) placeholder(messageFormat string) string {
 	case text == "":
 	case isHex && err != nil:
 		l.reject(e, "has no hexadecimal bytes after hex:").suggest("copy the connector's unavailable.value.placeholder")
-	case !slices.Contains([]string{"debezium", "debezium-flatten", plainFormat}, messageFormat):
+	case !slices.Contains([]string{"debezium", "debezium-flatten", plainFormat, unknownFormat}, messageFormat):
 		l.reject(e, "applies only to the formats debezium, debezium-flatten and json").suggest("leave it out")
 	}
 	return text

@@ -18,7 +18,7 @@ func (l *loader) registry(key, urlKey, messageFormat string) string {
 		l.reject(e, "must have the scheme http or https").suggest("write it as http://registry:8081")
 	case !l.driver(urlKey).TakesRegistry:
 		l.reject(e, "does not go with %s", l.scheme(urlKey)).suggest("leave it out")
-	case messageFormat != "debezium" && messageFormat != plainFormat:
+	case messageFormat != "debezium" && messageFormat != plainFormat && messageFormat != unknownFormat:
 		l.reject(e, "does not go with the format %s, which has no Avro form", messageFormat).
 			suggest("use the format debezium, or json for plain rows")
 	}

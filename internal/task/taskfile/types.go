@@ -19,9 +19,9 @@ func (l *loader) cutover() connector.CutoverOptions {
 	return connector.CutoverOptions{Role: role, DeferForeignKeys: choose(l, KeyCutoverForeignKeys, "immediate", "deferred") == "deferred"}
 }
 
-func (l *loader) types(spec *Spec) (rules []connector.TypeRule) {
+func (l *loader) types() (rules []connector.TypeRule) {
 	e, given := l.entries[KeyTypes]
-	source, sink := l.drivers.ByURL(spec.Source.URL), l.drivers.ByURL(spec.Sink.URL)
+	source, sink := l.driver(KeySourceURL), l.driver(KeySinkURL)
 	switch {
 	case !given || e.node != nil && e.node.Type() == ast.NullType || source.Kind == "" || sink.Kind == "":
 		return nil
