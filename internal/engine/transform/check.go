@@ -22,7 +22,7 @@ func (w *wrapper) Check(ctx context.Context, source connector.Plan) (problems []
 			problems = append(problems, fault.From("transforms", err))
 			continue
 		}
-		problems = append(problems, w.checkCascades(p)...)
+		problems = append(problems, w.checkCascades(p, source.Selection)...)
 		if source.PartialImages && (p.inputs != nil || p.disjoint) {
 			problems = append(problems, fault.New("table "+table.String(), "its transforms need whole rows, and the source logs partial row images").
 				WithFix("on the source, set binlog_row_image to FULL and binlog_row_value_options to ''"))
@@ -151,9 +151,13 @@ func (r *Rule) namedColumns() []string {
 }
 
 // checkCascades reports the cascading foreign keys that the sink could not perform after the transforms. A sink
-// that performs no cascades has no such problem.
-func (w *wrapper) checkCascades(child *plan) (problems []*fault.Problem) {
+// that performs no cascades has no such problem. A parent outside the selection is left to dispatch.Unfit, since no rule is
+// applied to it.
+func (w *wrapper) checkCascades(child *plan, selection connector.Selection) (problems []*fault.Problem) {
 	for _, key := range child.in.ForeignKeys {
+		if !selection.Has(key.Parent) {
+			continue
+		}
 		if _, flaw := child.mapForeignKey(key, w.set.chain(key.Parent)); flaw != "" && key.Cascades() && w.Cascades == connector.PerformsCascades {
 			problems = append(problems, brokenCascade(child, key, flaw))
 		}
@@ -164,7 +168,7 @@ func (w *wrapper) checkCascades(child *plan) (problems []*fault.Problem) {
 func brokenCascade(child *plan, key record.ForeignKey, flaw string) *fault.Problem {
 	return fault.New("table "+child.source.String(), "the sink must perform the cascades of foreign key %s from %s, which the log "+
 		"does not hold, and cannot while the transforms %s", key.Name, key.Parent, flaw).
-		WithFix("take that step out of the rule, or exclude %s from the task", child.source)
+		WithFix("take that step out of the rule, limit the rule with tables:, or exclude %s from the task", child.source)
 }
 
 func cannotMerge(a, b *plan, why string) *fault.Problem {

@@ -84,7 +84,7 @@ func (w *wrapper) mapReload(ctx context.Context, reload connector.ReloadPlan) (c
 	if err != nil {
 		return reload, err
 	}
-	if problems := w.checkCascades(p); problems != nil {
+	if problems := w.checkCascades(p, connector.Selection{}); problems != nil {
 		return reload, problems[0]
 	}
 	reload.Table, reload.Earlier = p.out, w.outputs(reload.Earlier)

@@ -65,10 +65,15 @@ func (s *Set) Changed(sink connector.Sink, checkpoint *connector.Checkpoint, sel
 			continue // Check reports the error
 		}
 		problem := fault.New("table "+state.Name.String(), "its transforms have changed, and the sink has rows that were written under the old rules")
+		undo := "put the old rules back"
+		if slices.ContainsFunc(p.columns, func(c column) bool { return c.hashed }) { // a fingerprint does not tell which part differs
+			problem.What = "its transforms or the secret of a hash mask have changed, and the sink has rows that were written under the old rules"
+			undo = "put the old rules and the old secret back (check the secret's environment variable)"
+		}
 		problem.Warning = p.keepOldRows || queue
 		if !problem.Warning {
-			problem = problem.WithFix("put the old rules back; or run once with the table in source.exclude, drop the sink's table, and " +
-				"then remove it from source.exclude; or, to leave those rows as they are, give it a rule with keepOldRows: true")
+			problem = problem.WithFix("%s; or run once with the table in source.exclude, drop the sink's table, and "+
+				"then remove it from source.exclude; or, to leave those rows as they are, give it a rule with keepOldRows: true", undo)
 		}
 		problems = append(problems, problem)
 	}

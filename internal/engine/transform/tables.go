@@ -73,7 +73,7 @@ func (w *wrapper) vetted(table *record.Table, alike bool, leaving ...record.Tabl
 	if err != nil {
 		return nil, err
 	}
-	if problems := w.checkCascades(p); problems != nil {
+	if problems := w.checkCascades(p, connector.Selection{}); problems != nil {
 		return nil, problems[0]
 	}
 	if problem := w.checkAmong(p, others, alike); problem != nil {

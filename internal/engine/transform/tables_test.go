@@ -46,6 +46,10 @@ func TestPreflight(t *testing.T) {
 			t.Errorf("got %v, want %s", problems, want)
 		}
 	}
+	childAlone := connector.Plan{FirstRun: true, Tables: tables[4:5], Selection: connector.Selection{Include: []string{"c"}}}
+	if problems := newRig(t, Rule{Filter: "id > 1"}).Check(t.Context(), childAlone); problems != nil {
+		t.Errorf("the transforms are blamed for a parent that is not in the task: %v", problems)
+	}
 }
 
 func TestOnlyValuesThatStayDistinctKeepAUniqueIndex(t *testing.T) {
@@ -176,6 +180,9 @@ func TestChangedRules(t *testing.T) {
 		r.must(err)
 		problems := r.set.Changed(r.Sink, checkpoint, connector.Selection{})
 		if len(problems) > 0 && !problems[0].Warning {
+			if strings.Contains(problems[0].What, "secret") != (rules != nil) {
+				t.Errorf("the secret must be named just if there is one: %v", problems[0])
+			}
 			return "refused"
 		}
 		_, err = r.Acquire(t.Context(), 0)
