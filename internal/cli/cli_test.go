@@ -39,9 +39,9 @@ type fakeEngine struct {
 
 func (f *fakeEngine) Check(context.Context) []*fault.Problem { return f.problems }
 
-func (f *fakeEngine) Reset(context.Context) error {
+func (f *fakeEngine) Reset(context.Context) (string, error) {
 	f.resets++
-	return nil
+	return "", nil
 }
 
 func (f *fakeEngine) Run(ctx context.Context, until bool) error {
@@ -238,6 +238,12 @@ func TestPreflight(t *testing.T) {
 	}
 	s.run = func(context.Context) error { return &task.PreflightError{Problems: s.problems} }
 	s.expect(exitFailed, "run --from "+source, want)
+	s.expect(exitOK, "status shop", "failed", "no binlog")
+	s.run = nil
+	s.expect(exitOK, "run --from "+source)
+	if later := s.expect(exitOK, "logs shop") + s.expect(exitOK, "failovers shop --json"); strings.Contains(later, "cause") {
+		t.Errorf("a failed preflight counts as a failover:\n%s", later)
+	}
 }
 
 func TestDamagedStateDoesNotStopARun(t *testing.T) {

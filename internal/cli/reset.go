@@ -16,7 +16,10 @@ func (a *app) resetCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.report(result, fmt.Sprintf("task %s is reset: its checkpoint is gone, and its next run starts over.\n"+
-			"The sink's tables are left as they are. To import into them again, drop them or set sink.onNotEmpty.\n", result.Name))
+		text := fmt.Sprintf("task %s is reset: its checkpoint is gone, and its next run starts over.\n", result.Name)
+		if result.DroppedSlot != "" {
+			text += fmt.Sprintf("Its replication slot %s is dropped, so the source keeps no more log for it.\n", result.DroppedSlot)
+		}
+		return a.report(result, text+"The sink's tables are left as they are. To import into them again, drop them or set sink.onNotEmpty.\n")
 	})
 }

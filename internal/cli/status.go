@@ -83,6 +83,7 @@ func formatStatus(view control.Status) string {
 		row("import", sumImport(status.Import).String())
 	}
 	row("tables", formatTables(status.Tables, status.PID != 0))
+	row("not copied", formatWaiting(status.Waiting))
 	row("flushes", formatFlushes(status.Flushes))
 	if status.LossyValues > 0 {
 		row("lossy values", humanize.Comma(status.LossyValues))

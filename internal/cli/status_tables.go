@@ -10,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"millrace/internal/fault"
 	"millrace/internal/lib/units"
 	"millrace/internal/metrics"
 )
@@ -48,6 +49,18 @@ func stateWord(state metrics.TableState, running bool) string {
 		return "stopped"
 	}
 	return string(state)
+}
+
+// formatWaiting says why new tables are not being copied, and what to do about each.
+func formatWaiting(problems []*fault.Problem) string {
+	var lines []string
+	for _, problem := range problems[:min(len(problems), listedTables)] {
+		lines = append(lines, printableName(problem.What), "  fix: "+printableName(problem.Fix))
+	}
+	if more := len(problems) - listedTables; more > 0 {
+		lines = append(lines, fmt.Sprintf("and %s more, which the log lists", humanize.Comma(int64(more))))
+	}
+	return strings.Join(lines, "\n")
 }
 
 // printableName quotes a name that could break a line or steer the terminal.

@@ -58,6 +58,8 @@ type SourceConfig struct {
 	Retention func(record.TableName) Retention
 	// JudgeDDL, if it is set, tells what the task's DDL policy makes of a statement, for a source that must know beforehand.
 	JudgeDDL func(*record.DDL) (ignored bool, stop error)
+	// OnWaiting, if it is set, is told why each new table cannot be followed yet. Each call replaces the last.
+	OnWaiting func([]*fault.Problem)
 	// Owner identifies this task to a SlotOwner, among tasks with the same name.
 	Owner Owner
 	// NarrowDecimals is a copy of Sink.NarrowDecimals.
@@ -189,8 +191,8 @@ type SlotOwner interface {
 	// name owns the resource.
 	Claim(ctx context.Context, checkpoint *Checkpoint) error
 	// Forget removes the resource, unless it may belong to another task. The checkpoint argument is the task's last
-	// checkpoint, or nil. Forget is idempotent.
-	Forget(ctx context.Context, checkpoint *Checkpoint) error
+	// checkpoint, or nil. Forget is idempotent. It returns the resource's name if there was one to remove.
+	Forget(ctx context.Context, checkpoint *Checkpoint) (removed string, err error)
 }
 
 // Catalog describes a source as it is now.

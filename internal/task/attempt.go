@@ -43,6 +43,8 @@ type openTask struct {
 	withRemoved connector.Store
 	// selectionOnly is set while preflight checks a new selection for a task that may be running.
 	selectionOnly bool
+	// foundCutOver is set if preflight has found that the task was cut over.
+	foundCutOver bool
 	// resumed is set if an earlier attempt of this run loaded or created a checkpoint.
 	resumed bool
 	mainDDL runningDDL

@@ -165,7 +165,8 @@ func (t *Task) ReleaseSource(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return o.releaseSource(ctx, checkpoint)
+	_, err = o.releaseSource(ctx, checkpoint)
+	return err
 }
 
 func (t *Task) wasCutOver(checkpoint *connector.Checkpoint) *fault.Problem {

@@ -40,6 +40,6 @@ func (o *openTask) claimSource(ctx context.Context, checkpoint *connector.Checkp
 }
 
 // releaseSource removes the task's replication slot. The checkpoint has just been removed from the sink.
-func (o *openTask) releaseSource(ctx context.Context, checkpoint *connector.Checkpoint) error {
+func (o *openTask) releaseSource(ctx context.Context, checkpoint *connector.Checkpoint) (droppedSlot string, err error) {
 	return o.source.SlotOwner.Forget(ctx, checkpoint)
 }

@@ -15,7 +15,11 @@ import (
 )
 
 // PreflightError holds every problem that kept a run from starting.
-type PreflightError struct{ Problems []*fault.Problem }
+type PreflightError struct {
+	Problems []*fault.Problem
+	// CutOver is set if one of them is that the task has been cut over.
+	CutOver bool
+}
 
 func (e *PreflightError) Error() string {
 	lines := []string{"preflight failed"}
@@ -50,7 +54,7 @@ func (o *openTask) preflight(ctx context.Context, sourceErr, sinkErr error) erro
 	if len(failures) == 0 || ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return &PreflightError{Problems: failures}
+	return &PreflightError{Problems: failures, CutOver: o.foundCutOver}
 }
 
 // check runs the preflight checks. After a problem it continues with every check that can still run.
@@ -70,6 +74,7 @@ func (o *openTask) check(ctx context.Context, sourceErr, sinkErr error) []*fault
 	}
 	note("sink", cmp.Or(sinkErr, loadErr))
 	if checkpoint != nil && !checkpoint.CutOver.IsZero() {
+		o.foundCutOver = true
 		return append(problems, o.wasCutOver(checkpoint))
 	}
 

@@ -53,6 +53,8 @@ type Task struct {
 	Reselections <-chan *taskfile.Spec
 	// OnFailover, if it is set, is called at each restart of the pipeline.
 	OnFailover func(metrics.Failover)
+	// OnWaiting, if it is set, is told why each new table of the source is not being copied yet.
+	OnWaiting func([]*fault.Problem)
 	// Submission is set on a server. It stays the same through restarts, edits and moves between nodes, and changes when the task
 	// is made again.
 	Submission string
@@ -66,27 +68,27 @@ type Task struct {
 	gate *limit.Gate
 }
 
-// Reset removes the task's checkpoint, and then its replication slot if the source has one.
-func (t *Task) Reset(ctx context.Context) error {
+// Reset removes the task's checkpoint, and then its replication slot if the source has one. It returns the name of a slot that it dropped.
+func (t *Task) Reset(ctx context.Context) (droppedSlot string, err error) {
 	o := &openTask{Task: t}
 	defer o.close()
 	if err := o.connectSink(ctx); err != nil {
-		return err
+		return "", err
 	}
 	checkpoint, _ := o.sink.Load(ctx) // a reset must work on a damaged checkpoint
 	o.saveMinCreationTime(ctx)
 	if err := o.forgetPartitions(ctx); err != nil {
-		return err
+		return "", err
 	}
 	if err := errors.Join(o.sink.Forget(ctx), cascade.Remove(t.Dir)); err != nil {
-		return err
+		return "", err
 	}
 	if !t.sourceDriver().HasSlot {
-		return nil
+		return "", nil
 	}
 	source, err := t.openSource(ctx, o.sink, o.badRows)
 	if err != nil {
-		return fault.New("", "the checkpoint is gone, but the source still keeps its log for the task: %v", err).
+		return "", fault.New("", "the checkpoint is gone, but the source still keeps its log for the task: %v", err).
 			WithFix("reset the task again once the source can be reached")
 	}
 	o.source = source
@@ -111,7 +113,7 @@ func (t *Task) sourceConfig(sink connector.Sink, quarantine connector.Quarantine
 		Queue: spec.Queue, Target: target, Quarantine: quarantine, ImportOnly: t.Spec.Mode == taskfile.Full, WholeRows: queue || len(t.Spec.Transforms) > 0,
 		NarrowDecimals: sink.NarrowDecimals, Owner: t.owner(), ToQueue: queue, Retention: t.retention(), Stored: storedSchemas(sink),
 		MovesRows: !queue && len(t.Spec.Transforms) == 0 && sink.DryRuns, Namer: sink.Namer,
-		JudgeDDL: t.Spec.DDL.Foresee,
+		JudgeDDL: t.Spec.DDL.Foresee, OnWaiting: t.OnWaiting,
 	}
 }
 

@@ -25,7 +25,7 @@ const storeDir = ".store"
 type Engine interface {
 	Check(ctx context.Context) []*fault.Problem
 	Run(ctx context.Context, untilCaughtUp bool) error
-	Reset(ctx context.Context) error
+	Reset(ctx context.Context) (droppedSlot string, err error)
 }
 
 // TaskFactory makes tasks from their descriptions.

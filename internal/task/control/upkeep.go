@@ -16,6 +16,8 @@ import (
 type WasReset struct {
 	Name  string `json:"name"`
 	Reset bool   `json:"reset"`
+	// DroppedSlot is the name of the source's replication slot, if the reset dropped one.
+	DroppedSlot string `json:"-"`
 }
 
 // Reset implements Upkeep.
@@ -30,8 +32,9 @@ func (l *Local) Reset(ctx context.Context) (WasReset, error) {
 	defer owner.Close()
 	log := l.w.Log
 	job, err := l.newTask(l.target, log)
+	var droppedSlot string
 	if err == nil {
-		err = l.w.EngineOf(job).Reset(ctx)
+		droppedSlot, err = l.w.EngineOf(job).Reset(ctx)
 	}
 	if err != nil {
 		return WasReset{}, err
@@ -47,7 +50,7 @@ func (l *Local) Reset(ctx context.Context) (WasReset, error) {
 	}); err != nil {
 		log.Warn("cannot clear the pause and the settings made with `millrace set`", "error", err)
 	}
-	return WasReset{l.folder.Name(), true}, nil
+	return WasReset{l.folder.Name(), true, droppedSlot}, nil
 }
 
 // Resynced names the tables that will be imported again: now if the task is running, and otherwise at its next run.

@@ -51,6 +51,10 @@ type Run struct {
 // wait that long, since it tries the task again anyway.
 const quietPatience, lockPatience = 2 * time.Second, time.Minute
 
+// errNotStarted ends the history of a run whose preflight failed. The history marks the run as failed, but finds no message from
+// which to make a failover. The log and the status have the problems.
+var errNotStarted = errors.New("")
+
 // Take locks the task's folder. Close must follow.
 func Take(ctx context.Context, config Config) (*Run, error) {
 	folder, err := statedir.Open(config.TaskFactory.StateDir, config.Spec.Name)
@@ -77,6 +81,7 @@ func (r *Run) Close() { r.owner.Close() }
 // Do runs the task until it ends or ctx does, and returns its last status. It calls started once commands can see the task.
 func (r *Run) Do(ctx context.Context, started func()) (statedir.Status, error) {
 	spec, job, log := r.Spec, r.Job, r.Log
+	restoreStatus := r.owner.RememberStatus()
 	if err := r.owner.Start(r.Input); err != nil {
 		log.Warn("cannot write to the state folder; the task goes on", "error", err)
 	}
@@ -119,19 +124,34 @@ func (r *Run) Do(ctx context.Context, started func()) (statedir.Status, error) {
 	}
 	publisher := r.owner.Publish(link, job.Env.Metrics, log)
 	selector.publisher.Store(publisher)
+	job.OnWaiting = publisher.SetWaiting
 	stopServing := r.serveRequests(publisher)
 	started()
 
 	err := fault.Guard(func() error { return r.TaskFactory.EngineOf(job).Run(ctx, r.UntilCaughtUp) })()
+	recorded, refused := err, false
 	if preflight, ok := errors.AsType[*task.PreflightError](err); ok {
 		err = fmt.Errorf("preflight failed\n%s", fault.List(preflight.Problems))
+		// A task that was cut over has finished. On a server, only the status can tell the operator why it does not start.
+		recorded, refused = errNotStarted, preflight.CutOver && !r.Shared
+	}
+	if refused {
+		recorded = nil
 	}
 
 	selector.stop()
 	stopServing()
-	recorder.Finish(err)
+	recorder.Finish(recorded)
 	overrides.Release()
 	status := publisher.Finish(err)
+	if refused {
+		if err := restoreStatus(); err != nil {
+			log.Warn("cannot restore the last run's status", "error", err)
+		}
+		slog.New(r.fileLog).Warn("run refused", "error", err)
+		alerts.Finish(nil)
+		return status, err
+	}
 	if err != nil {
 		slog.New(r.fileLog).Error("task failed", "error", err) // the caller puts it on the screen
 	} else {

@@ -167,6 +167,15 @@ func (o *Owner) ForgetStatus() error {
 	return nil
 }
 
+// RememberStatus returns a function that puts the status file back as it is now, or removes it if there is none to read.
+func (o *Owner) RememberStatus() (restore func() error) {
+	var stored storedStatus
+	if o.folder.readJSON(statusFile, &stored) != nil {
+		return o.ForgetStatus
+	}
+	return func() error { return o.folder.writeJSON(statusFile, stored) }
+}
+
 // Close releases the task's locks.
 func (o *Owner) Close() error {
 	os.Remove(o.folder.path(pidFile))

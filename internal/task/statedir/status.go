@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"millrace/internal/fault"
 	"millrace/internal/metrics"
 	"millrace/internal/task/taskfile"
 )
@@ -45,14 +46,25 @@ type Status struct {
 	UpdatedAt time.Time `json:"updatedAt,omitzero"`
 	// SilentSeconds is set when the process lives but has stopped reporting: it is frozen, or its disk is full.
 	SilentSeconds float64 `json:"silentSeconds,omitempty"`
+	// Waiting says why each new table that the source cannot follow yet is not being copied.
+	Waiting []*fault.Problem `json:"-"`
+}
+
+// storedStatus is the content of the status file, which has more than the API's status.
+type storedStatus struct {
+	Status
+	Waiting []*fault.Problem `json:"waiting,omitempty"`
 }
 
 // Status returns the task's status. If the process is gone, the task is stopped, unless it recorded a failure. If the
 // status file is missing or torn, the counters are zero.
 func (f *Folder) Status() Status {
 	running := f.Running()
-	var status Status
-	if err := f.readJSON(statusFile, &status); err != nil || status.State == "" {
+	var stored storedStatus
+	err := f.readJSON(statusFile, &stored)
+	status := stored.Status
+	status.Waiting = stored.Waiting
+	if err != nil || status.State == "" {
 		status = Status{Status: metrics.Status{State: metrics.Disconnected}, PID: f.readNumber(pidFile)}
 	}
 	if status.Tables == nil {
@@ -157,6 +169,13 @@ func (p *Publisher) follow() {
 	}
 }
 
+// SetWaiting replaces the problems of the new tables that are not being copied. The next write of the status has them.
+func (p *Publisher) SetWaiting(problems []*fault.Problem) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.last.Waiting = problems
+}
+
 // Flush writes the status now, so that the command whose request has changed it sees the change. It must not follow Finish.
 func (p *Publisher) Flush() { p.refresh(true) }
 
@@ -174,7 +193,7 @@ func (p *Publisher) refresh(always bool) {
 
 func (p *Publisher) write(figures metrics.Status) {
 	p.last.Status, p.last.UpdatedAt = figures, time.Now()
-	err := p.owner.folder.writeJSON(statusFile, p.last)
+	err := p.owner.folder.writeJSON(statusFile, storedStatus{p.last, p.last.Waiting})
 	if err != nil && !p.failing {
 		p.log.Warn("cannot write the status file; the task goes on", "error", err)
 	}

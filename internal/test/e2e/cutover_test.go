@@ -133,7 +133,11 @@ func TestPostgresMovesWhole(t *testing.T) {
 			sink.exec(t, "INSERT INTO shelf (name) VALUES ('first')")
 			p.start(t, "cutover", "--apply").expectExit(t, 0, "was cut over")
 			sink.finds(t, "SELECT nextval('shelf_id_seq')", "(15)")
+			before := p.start(t, "status").expectExit(t, 0).output()
 			p.refuses(t, "it was cut over")
+			if after := p.start(t, "status").expectExit(t, 0).output(); after != before {
+				t.Errorf("a refused run changed the status from\n%s\nto\n%s", before, after)
+			}
 		})
 	}
 }

@@ -235,7 +235,7 @@ func TestPostgresTableThatWaitsFailsEveryRunThatShouldEnd(t *testing.T) {
 	p.awaitState(t, run, "idle")
 	p.exec(t, "CREATE TABLE bare (n int); INSERT INTO bare VALUES (1)")
 	run.await(t, func() error {
-		if !run.says("a new table waits") {
+		if !run.says("a new table waits") || !p.start(t, "status").expectExit(t, 0).says("public.bare has no replica identity") {
 			return errors.New("the task has not met the table")
 		}
 		return nil
@@ -245,6 +245,9 @@ func TestPostgresTableThatWaitsFailsEveryRunThatShouldEnd(t *testing.T) {
 		p.refuses(t, "bare has no replica identity")
 	}
 	p.follows(t, "ALTER TABLE bare REPLICA IDENTITY FULL", "SELECT * FROM bare")
+	if status := p.start(t, "status").expectExit(t, 0); status.says("not copied") {
+		t.Error(status.tail())
+	}
 }
 
 func TestPostgresToastedValueWhoseRowHasGone(t *testing.T) {

@@ -18,7 +18,9 @@ func (p *fromPostgres) expectLeftAlone(t *testing.T) {
 	before := p.value(t, state)
 	namesake := &task{name: p.name, dir: t.TempDir(), keys: maps.Clone(p.keys)}
 	namesake.set("sink.url", "sqlite:other.db").refuses(t, "belongs to another task", "another name")
-	namesake.start(t, "reset").expectExit(t, 0)
+	if reset := namesake.start(t, "reset").expectExit(t, 0); reset.says("is dropped") {
+		t.Error(reset.tail())
+	}
 	if after := p.value(t, state); after != before {
 		t.Errorf("the slot and the publication were %s, and are %s", before, after)
 	}

@@ -245,7 +245,7 @@ func TestPostgresSlotThatCannotServeStopsTheTask(t *testing.T) {
 		p.refuses(t, "is gone", "millrace reset")
 		p.exec(t, "SELECT pg_create_logical_replication_slot('"+p.slot()+"', 'pgoutput')")
 		p.refuses(t, "past the task's checkpoint")
-		p.start(t, "reset").expectExit(t, 0)
+		p.start(t, "reset").expectExit(t, 0, "replication slot "+p.slot()+" is dropped")
 		if left := p.value(t, "SELECT (SELECT count(*) FROM pg_publication) + count(*) FROM pg_replication_slots WHERE database = current_database()"); left != "0" {
 			t.Errorf("reset left %s slots and publications", left)
 		}

@@ -190,11 +190,11 @@ func removeMarkers(ctx context.Context, tx pgx.Tx, o *ownership) error {
 }
 
 // Forget implements connector.SlotOwner.
-func (s *Source) Forget(ctx context.Context, checkpoint *connector.Checkpoint) error {
+func (s *Source) Forget(ctx context.Context, checkpoint *connector.Checkpoint) (removed string, err error) {
 	s.closeReplicationConn()
 	o, err := s.readOwnership(ctx)
 	if err != nil {
-		return err
+		return "", err
 	}
 	// An unclaimed slot may have been created for another task's first run, so it is dropped only if the checkpoint
 	// matches it.
@@ -207,12 +207,15 @@ func (s *Source) Forget(ctx context.Context, checkpoint *connector.Checkpoint) e
 			s.config.Log.Warn("the replication slot stays, since it is not known to be this task's", "slot", s.name,
 				"fix", "if no task needs it: SELECT pg_drop_replication_slot('"+s.name+"');")
 		}
-		return nil
+		return "", nil
 	}
 	if err := s.dropSlot(ctx); err != nil {
-		return err
+		return "", err
 	}
-	return s.Wrap("drop the publication", pgx.BeginTxFunc(ctx, s.DB, readWrite, func(tx pgx.Tx) error {
+	if o.slot != nil {
+		removed = s.name
+	}
+	return removed, s.Wrap("drop the publication", pgx.BeginTxFunc(ctx, s.DB, readWrite, func(tx pgx.Tx) error {
 		if o.publication != nil && o.publication.ours {
 			if _, err := tx.Exec(ctx, "DROP PUBLICATION IF EXISTS "+s.name); err != nil {
 				return err

@@ -63,6 +63,7 @@ func (st *stream) pollCatalog(ctx context.Context) error {
 		return err
 	}
 	l := &catalogPoll{relations: map[uint32]*catalog.Relation{}}
+	var waiting []*fault.Problem
 	for _, r := range relations {
 		problem := st.unfit(r)
 		switch {
@@ -74,7 +75,11 @@ func (st *stream) pollCatalog(ctx context.Context) error {
 			return problem
 		default: // a new table often gets its key after its rows
 			st.warnOnce("a new table waits: "+problem.What, r.Table.String(), problem.Fix)
+			waiting = append(waiting, problem)
 		}
+	}
+	if st.config.OnWaiting != nil {
+		st.config.OnWaiting(waiting)
 	}
 	for oid, name := range p.listed {
 		if l.relations[oid] == nil && !st.selection.Has(name) {
