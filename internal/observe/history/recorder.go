@@ -55,6 +55,9 @@ func (r *Recorder) Failover(failover metrics.Failover) {
 	r.logFailure(r.store.addFailover(failover))
 }
 
+// ErrNotStarted is the cause to give Finish if preflight has failed. The run then counts as failed, but not as a failover.
+var ErrNotStarted = errors.New("the run did not start")
+
 // Finish stores the last sample, and records that the run ended: with a failure, unless cause is nil. Do not defer it,
 // or a panic would be recorded as a clean end.
 func (r *Recorder) Finish(cause error) {
@@ -65,6 +68,8 @@ func (r *Recorder) Finish(cause error) {
 	last.State = metrics.Stopped
 	if cause != nil {
 		last.State = metrics.Failed
+	}
+	if cause != nil && !errors.Is(cause, ErrNotStarted) {
 		r.run.Error = units.Clip(Redact(cause.Error()), maxMessage)
 	}
 	r.add(last)

@@ -129,6 +129,7 @@ declare namespace Api {
     startedAt?: string;
     updatedAt?: string;
     silentSeconds?: number;
+    notCopied?: List<Problem>;
     nodes?: List<string>;
     perNode?: NodeShare[];
   }

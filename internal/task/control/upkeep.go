@@ -17,7 +17,7 @@ type WasReset struct {
 	Name  string `json:"name"`
 	Reset bool   `json:"reset"`
 	// DroppedSlot is the name of the source's replication slot, if the reset dropped one.
-	DroppedSlot string `json:"-"`
+	DroppedSlot string `json:"droppedSlot,omitempty"`
 }
 
 // Reset implements Upkeep.

@@ -13,6 +13,7 @@ import (
 	"millrace/internal/fault"
 	"millrace/internal/metrics"
 	"millrace/internal/observe/alert"
+	"millrace/internal/observe/history"
 	"millrace/internal/observe/tune"
 	"millrace/internal/settings"
 	"millrace/internal/task"
@@ -50,10 +51,6 @@ type Run struct {
 // How long a run waits for a command that has locked its task: in silence, and then in a process of its own. A server does not
 // wait that long, since it tries the task again anyway.
 const quietPatience, lockPatience = 2 * time.Second, time.Minute
-
-// errNotStarted ends the history of a run whose preflight failed. The history marks the run as failed, but finds no message from
-// which to make a failover. The log and the status have the problems.
-var errNotStarted = errors.New("")
 
 // Take locks the task's folder. Close must follow.
 func Take(ctx context.Context, config Config) (*Run, error) {
@@ -133,7 +130,7 @@ func (r *Run) Do(ctx context.Context, started func()) (statedir.Status, error) {
 	if preflight, ok := errors.AsType[*task.PreflightError](err); ok {
 		err = fmt.Errorf("preflight failed\n%s", fault.List(preflight.Problems))
 		// A task that was cut over has finished. On a server, only the status can tell the operator why it does not start.
-		recorded, refused = errNotStarted, preflight.CutOver && !r.Shared
+		recorded, refused = history.ErrNotStarted, preflight.CutOver && !r.Shared
 	}
 	if refused {
 		recorded = nil

@@ -169,7 +169,7 @@ func (o *Owner) ForgetStatus() error {
 
 // RememberStatus returns a function that puts the status file back as it is now, or removes it if there is none to read.
 func (o *Owner) RememberStatus() (restore func() error) {
-	var stored storedStatus
+	var stored Status
 	if o.folder.readJSON(statusFile, &stored) != nil {
 		return o.ForgetStatus
 	}

@@ -47,23 +47,15 @@ type Status struct {
 	// SilentSeconds is set when the process lives but has stopped reporting: it is frozen, or its disk is full.
 	SilentSeconds float64 `json:"silentSeconds,omitempty"`
 	// Waiting says why each new table that the source cannot follow yet is not being copied.
-	Waiting []*fault.Problem `json:"-"`
-}
-
-// storedStatus is the content of the status file, which has more than the API's status.
-type storedStatus struct {
-	Status
-	Waiting []*fault.Problem `json:"waiting,omitempty"`
+	Waiting []*fault.Problem `json:"notCopied,omitempty"`
 }
 
 // Status returns the task's status. If the process is gone, the task is stopped, unless it recorded a failure. If the
 // status file is missing or torn, the counters are zero.
 func (f *Folder) Status() Status {
 	running := f.Running()
-	var stored storedStatus
-	err := f.readJSON(statusFile, &stored)
-	status := stored.Status
-	status.Waiting = stored.Waiting
+	var status Status
+	err := f.readJSON(statusFile, &status)
 	if err != nil || status.State == "" {
 		status = Status{Status: metrics.Status{State: metrics.Disconnected}, PID: f.readNumber(pidFile)}
 	}
@@ -193,7 +185,7 @@ func (p *Publisher) refresh(always bool) {
 
 func (p *Publisher) write(figures metrics.Status) {
 	p.last.Status, p.last.UpdatedAt = figures, time.Now()
-	err := p.owner.folder.writeJSON(statusFile, storedStatus{p.last, p.last.Waiting})
+	err := p.owner.folder.writeJSON(statusFile, p.last)
 	if err != nil && !p.failing {
 		p.log.Warn("cannot write the status file; the task goes on", "error", err)
 	}

@@ -70,13 +70,16 @@ const statusOf = (name) =>
   get(taskPath(name)).catch((error) => (hasStatus(error, 404) ? undefined : Promise.reject(error)));
 
 /** Says what the state alone does not. @param {Api.Status} status @param {Api.Server} server */
-function notices({ name, state, error, retrying, willRetry, paused, silentSeconds }, server) {
+function notices({ name, state, error, retrying, willRetry, paused, silentSeconds, notCopied }, server) {
   const next = willRetry
     ? ["The server tries it again until you stop it. ", actionButton("Try now", () => start(name))]
     : "It is stopped: the server does not try it again.";
   return [
     error && notice("bad", cause(error), state === "failed" && !server.single && h("p", "", next)),
     retrying && notice("warn", cause(`Trying again after: ${retrying}`)),
+    ...(notCopied ?? []).map(({ where, what, fix }) =>
+      notice("warn", cause(`Not copied: ${where}: ${what}\n  fix: ${fix}`)),
+    ),
     paused &&
       state !== "paused" &&
       notice(
