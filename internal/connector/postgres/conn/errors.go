@@ -18,7 +18,9 @@ import (
 // The SQLSTATE codes that the connectors act on.
 const (
 	Unsupported        = "0A000"
+	NotNullViolation   = "23502"
 	UniqueViolation    = "23505"
+	CheckViolation     = "23514"
 	NoSuchStatement    = "26000"
 	NoSuchDatabase     = "3D000"
 	NoSuchSchema       = "3F000"
@@ -49,7 +51,7 @@ var transientErrors = []string{"08", readOnly, "25P03", "40", "53", InUse, LockN
 // badValueErrors lists the codes and classes that one row's values cause: bad data, NOT NULL, CHECK, an exclusion, a size
 // limit, a trigger's RAISE. A duplicate key or a missing parent is not among them: those say that the copy has
 // diverged.
-var badValueErrors = []string{"22", "23502", "23514", "23P01", "54000", "54001", "P0001", "P0004"}
+var badValueErrors = []string{"22", NotNullViolation, CheckViolation, "23P01", "54000", "54001", "P0001", "P0004"}
 
 // hologresTransient are texts by which Hologres says that it is busy, or that a table has just changed.
 var hologresTransient = []string{

@@ -45,6 +45,8 @@ type pool struct {
 	generation atomic.Int64
 	// deadlocked is when the last deadlock was, in Unix seconds.
 	deadlocked atomic.Int64
+	// violated is when a table's CHECK or NOT NULL last ended a generation, in Unix seconds.
+	violated atomic.Int64
 	// replica is set once writes must run with session_replication_role = replica.
 	replica atomic.Bool
 	// ownKeys has the names of the unique indexes that make their tables serial. A row that collides in one is a bad row.
@@ -130,7 +132,7 @@ func (p *pool) explain(table string, err error) error {
 		return fmt.Errorf("%s: %s: %w: %w", p.server.Where, operation, sqlsink.ErrNoTable, err)
 	case table == "" || p.server.Passes(err):
 	case conn.RefusesValue(err):
-		p.generation.Add(1) // the remedy is to alter the table
+		p.expectAlter(err)
 		return sqlsink.Refused(p.server.Where, operation, err)
 	case p.violatesOwnKey(err):
 		return fault.BadRow(collision{fault.New(p.server.Where, "%s: %v", operation, err).
@@ -142,6 +144,19 @@ func (p *pool) explain(table string, err error) error {
 		return fault.New(p.server.Where, "%s: %v", operation, err).WithFix(restoreOrRebuild)
 	}
 	return p.server.Wrap(operation, err)
+}
+
+// expectAlter ends the generation after a refused value, since the remedy is to alter the table. Reading the table again costs
+// more than setting a row aside. So a table's CHECK or NOT NULL, whose removal outdates no statement, does so only once a second.
+func (p *pool) expectAlter(refusal error) {
+	// A domain's constraint names no table. It does outdate statements, which cast values to the domain.
+	violation, ok := errors.AsType[*pgconn.PgError](refusal)
+	if ok && violation.TableName != "" && conn.Is(refusal, conn.NotNullViolation, conn.CheckViolation) {
+		if now := time.Now().Unix(); p.violated.Swap(now) == now {
+			return
+		}
+	}
+	p.generation.Add(1)
 }
 
 func (p *pool) violatesOwnKey(err error) bool {
