@@ -151,6 +151,9 @@ type Write struct {
 	Whole bool
 	// DryRun makes the sink roll the write back instead of committing it.
 	DryRun bool
+	// Refused, if set, receives the number of each table's rows that were set aside instead of being written. Copies of the Write
+	// share it.
+	Refused map[record.TableName]int64
 }
 
 // Reference is a foreign key, seen from its parent.
@@ -175,6 +178,8 @@ type Rows struct {
 	// SetAside is set on an Import of bad rows, which only a sink with a Reloader is given. It writes nothing, but a reload
 	// does not delete their old versions.
 	SetAside bool
+	// Refused, if set, receives the number of rows that an Import has set aside instead of writing them.
+	Refused *int64
 	// Buffer, if set, receives the rows of an Import. See Write.Buffer.
 	Buffer WriteBuffer
 }

@@ -161,6 +161,8 @@ func MergeSamples(parts []Sample) Sample {
 		sink.Execute += part.Sink.Execute
 		sink.Commit += part.Sink.Commit
 		sink.Active += part.Sink.Active
+		sink.Narrowing += part.Sink.Narrowing
+		sink.Refused = slices.Concat(sink.Refused, part.Sink.Refused)
 		flushes.TimedFlushes += part.Sink.Partitioning.TimedFlushes
 		flushes.FullFlushes += part.Sink.Partitioning.FullFlushes
 		flushes.BarrierFlushes += part.Sink.Partitioning.BarrierFlushes

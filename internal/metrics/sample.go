@@ -169,6 +169,9 @@ type SinkSample struct {
 	Execute float64 `json:"execute"`
 	Commit  float64 `json:"commit"`
 	Active  int64   `json:"active"` // workers in a write
+	// Narrowing is the part of Busy that went into finding bad rows and setting them aside. Refused counts those rows by table.
+	Narrowing float64 `json:"narrowing,omitempty"`
+	Refused   []Count `json:"refused,omitempty"`
 	// Oldest is the write that has been running the longest.
 	Oldest Route `json:"oldest,omitzero"`
 	// Routes are the tables whose finished writes took the most time. A write to several tables is split by row count.

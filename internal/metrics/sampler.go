@@ -105,6 +105,7 @@ func (s *Sampler) sink(recent interval) SinkSample {
 	return SinkSample{
 		Applied: s.count(&t.RowsApplied), Rows: recent.rows, Bytes: recent.bytes, Writes: recent.writes,
 		Busy: s.seconds(&t.working), Execute: s.seconds(&t.Execute), Commit: s.seconds(&t.Commit),
+		Narrowing: s.seconds(&t.Narrowing), Refused: largest(recent.refused, keptNames),
 		Active: int64(len(t.writes)), Oldest: t.oldestWrite(), Probe: t.sink, Partitioning: s.partitioning(recent),
 		Routes: top(slices.Collect(maps.Values(recent.routes)), keptNames, func(a, b Route) int { return cmp.Compare(b.Seconds, a.Seconds) }),
 	}

@@ -218,13 +218,17 @@ func (t *Task) ReadTables(counts []TableCount, end record.Offset, committed time
 	})
 }
 
-// WroteTables records the changes that one write of the stream has applied.
-func (t *Task) WroteTables(counts []TableCount) {
+// WroteTables records the changes that one write of the stream has dealt with. The refused ones among them were set aside, and
+// do not count as applied.
+func (t *Task) WroteTables(counts []TableCount, refused map[record.TableName]int64) {
 	t.locked(func() {
 		for _, count := range counts {
 			one := t.tables.get(count.Table)
 			one.applied += count.Changes
 			one.written = min(one.written+count.Changes, one.read) // a DROP may have reset the count of changes read
+		}
+		for name, rows := range refused {
+			t.tables.get(name).applied -= rows
 		}
 	})
 }

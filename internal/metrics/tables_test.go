@@ -56,7 +56,7 @@ func TestOnlyTheTableThatWaitsIsBehind(t *testing.T) {
 		task.Read(txn(2), time.Now())
 		task.ReadTables([]TableCount{{orders, 3}, {users, 2}}, txn(2), time.Now())
 		write := task.BeginWrite([]Route{{Table: "shop.orders", Rows: 1}}, 0)
-		task.WroteTables([]TableCount{{users, 2}})
+		task.WroteTables([]TableCount{{users, 2}}, nil)
 		done := TableStatus{"shop.users", TableStreaming, 2, 0}
 		time.Sleep(time.Second)
 		task.Listening()
@@ -72,7 +72,7 @@ func TestOnlyTheTableThatWaitsIsBehind(t *testing.T) {
 		expectTables(t, task, Streaming, 4, TableStatus{"shop.orders", TableBlocked, 0, 4}, done)
 
 		write.End(nil)
-		task.WroteTables([]TableCount{{orders, 3}})
+		task.WroteTables([]TableCount{{orders, 3}}, nil)
 		task.Durable(record.Position{Next: txn(2)}, true)
 		task.Listening()
 		done.LatencySeconds = 0
@@ -88,9 +88,9 @@ func TestTheTablesOfPartitionWorkersAreMerged(t *testing.T) {
 		worker, removeLast = task.AddPartitionWorker(partition)
 		worker.SetPhase(Streaming)
 		worker.Reached(time.Time{})
-		worker.WroteTables([]TableCount{{orders, 2}})
+		worker.WroteTables([]TableCount{{orders, 2}}, nil)
 		if partition == "1" {
-			worker.WroteTables([]TableCount{{users, 1}})
+			worker.WroteTables([]TableCount{{users, 1}}, nil)
 		}
 	}
 	removeLast()

@@ -45,6 +45,7 @@ type Task struct {
 	Barrier      Timer
 	Execute      Timer // the sink runs statements
 	Commit       Timer
+	Narrowing    Timer // a worker finds the bad rows of a refused write, and sets them aside
 
 	settings atomic.Pointer[settings.Live]
 	store    atomic.Pointer[func() *StoreSample]
@@ -80,6 +81,7 @@ type Task struct {
 
 type interval struct {
 	readers, filtered map[string]int64
+	refused           map[string]int64
 	routes            map[string]Route
 	hotKeys           map[HotKey]int64 // the map keys have Depth 0
 	rows, bytes       int64
@@ -120,6 +122,14 @@ func (t *Task) AddRead(reader string, bytes int64) {
 // AddFiltered counts bytes that were read for a table outside the task.
 func (t *Task) AddFiltered(table string, bytes int64) {
 	t.locked(func() { add(&t.recent.filtered, table, bytes) })
+}
+
+// SetAside counts a row that the sink refused, and that has been kept. That is progress, so the task is not stalled.
+func (t *Task) SetAside(table string) {
+	t.locked(func() {
+		add(&t.recent.refused, table, 1)
+		t.lag.lastMove = time.Now()
+	})
 }
 
 // AddRoute counts the time that one partition of a queue took to accept rows.

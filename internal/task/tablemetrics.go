@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -140,16 +141,17 @@ func (r *tableReporter) Write(ctx context.Context, write *connector.Write) error
 	}
 	err := r.Writer.Write(ctx, write)
 	if err == nil && !write.DryRun {
-		r.figures.WroteTables(counts)
+		r.figures.WroteTables(counts, write.Refused)
 	}
 	return err
 }
 
 // Import implements connector.Writer.
 func (r *tableReporter) Import(ctx context.Context, rows connector.Rows) error {
+	rows.Refused = cmp.Or(rows.Refused, new(int64))
 	err := r.Writer.Import(ctx, rows)
 	if err == nil {
-		r.figures.ImportedRows(rows.Table.TableName, rows.Count())
+		r.figures.ImportedRows(rows.Table.TableName, rows.Count()-int(*rows.Refused))
 	}
 	return err
 }

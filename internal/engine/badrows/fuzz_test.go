@@ -10,6 +10,7 @@ import (
 	"millrace/internal/connector"
 	"millrace/internal/engine/badrows"
 	"millrace/internal/fault"
+	"millrace/internal/metrics"
 	"millrace/internal/record"
 	"millrace/internal/test/fuzztest"
 	"millrace/internal/test/testmodel"
@@ -50,7 +51,8 @@ func (uniform) Load(context.Context) (*connector.Checkpoint, error) {
 func FuzzKeptRow(f *testing.F) {
 	dir := f.TempDir()
 	open := func(deadLetters badrows.DeadLetterStore, sink connector.Sink) (*badrows.Manager, connector.Sink) {
-		manager := must(badrows.Open(dir, deadLetters, badrows.Policy{Keep: true, Limit: 10}, connector.Env{Log: slog.New(slog.DiscardHandler)}))
+		env := connector.Env{Metrics: new(metrics.Task), Log: slog.New(slog.DiscardHandler)}
+		manager := must(badrows.Open(dir, deadLetters, badrows.Policy{Keep: true, Limit: 10}, env))
 		return manager, manager.Wrap(sink)
 	}
 	update := func(txn uint64) *connector.Write {

@@ -16,6 +16,8 @@ type item struct {
 	idle bool
 	// lenient is set if the sink may lack the row, or hold an old version of some row of the table.
 	lenient bool
+	// counted is set on what remains to be written of a change that has been counted as refused.
+	counted bool
 }
 
 type itemKind uint8

@@ -20,6 +20,8 @@ type narrowing struct {
 	ctx   context.Context
 	sink  connector.Sink
 	whole *connector.Write
+	// timed is set while the time counts as spent on bad rows.
+	timed bool
 }
 
 func (g *guard) narrowing(ctx context.Context, write *connector.Write) *narrowing {
@@ -57,6 +59,11 @@ func (n *narrowing) send(items []item, dryRun bool) error {
 // narrow finds the bad rows after the sink has refused a write. ready is the refused rows, as prepare made them from
 // items.
 func (n *narrowing) narrow(items, ready []item, refusal error) error {
+	if !n.timed {
+		n.timed = true
+		n.env.Metrics.Narrowing.Start()
+		defer func() { n.timed = false; n.env.Metrics.Narrowing.Stop() }()
+	}
 	switch {
 	case len(items) == 0:
 		return refusal
@@ -112,7 +119,7 @@ func (n *narrowing) blame(items []item, refusal error) error {
 // setAside keeps a refused row, and then commits its mark.
 func (n *narrowing) setAside(it item, refusal error) error {
 	keyless, rest := it.Table.Key() == nil, it
-	rest.idle = true
+	rest.idle, rest.counted = true, true
 	switch rekeyed := !keyless && len(it.keys()) > 1; {
 	case it.kind == ordered && it.Op != record.Insert && n.whole.Cascading(&it.Change):
 		return connector.Recopy("the sink refused a change that cascades to other rows", it.Table.TableName)
@@ -128,6 +135,9 @@ func (n *narrowing) setAside(it item, refusal error) error {
 	if err := n.transact(func() error { return n.keep(&it, refusal) }); err != nil {
 		return err
 	}
+	if !it.counted {
+		n.count(it.Table.TableName)
+	}
 	if it.kind == imported && !keyless && n.sink.Reloader != nil {
 		err := n.sink.Import(n.ctx, connector.Rows{Table: it.Table, Rows: []record.Row{it.After}, Copied: it.Origin, SetAside: true})
 		if !fault.IsBadRow(err) { // a key that the sink refuses has no old version there
@@ -138,6 +148,14 @@ func (n *narrowing) setAside(it item, refusal error) error {
 		return n.send([]item{rest}, false)
 	}
 	return n.apply([]item{rest})
+}
+
+// count reports a row that has been set aside, to the write's caller and to the metrics.
+func (n *narrowing) count(table record.TableName) {
+	if n.whole.Refused != nil {
+		n.whole.Refused[table]++
+	}
+	n.env.Metrics.SetAside(table.String())
 }
 
 func (n *narrowing) keep(it *item, refusal error) error {

@@ -88,6 +88,10 @@ func withoutHints(write *connector.Write) *connector.Write {
 
 func (g *guard) Import(ctx context.Context, rows connector.Rows) error {
 	k, write := g.manager, &connector.Write{Upserts: []connector.Rows{rows}, Buffer: rows.Buffer}
+	if rows.Refused != nil {
+		write.Refused = map[record.TableName]int64{}
+		defer func() { *rows.Refused = write.Refused[rows.Table.TableName] }()
+	}
 	k.gate.RLock()
 	defer k.gate.RUnlock()
 	if k.busy.Load() && k.concerns(write) {

@@ -115,7 +115,7 @@ func (im *Importer) admit(ctx context.Context, reserve *limit.Reserve, rows conn
 
 func (im *Importer) write(ctx context.Context, t *tableCopy, c *chunk, write *metrics.Write, rows connector.Rows, bytes int) error {
 	im.budget.Sweep(bytes)
-	rows.Buffer = t.buffer
+	rows.Buffer, rows.Refused = t.buffer, new(int64)
 	t.meter.Writing.Start()
 	err := fault.Guard(func() error { return im.Sink.Import(ctx, rows) })()
 	t.meter.Writing.Stop()
@@ -128,9 +128,9 @@ func (im *Importer) write(ctx context.Context, t *tableCopy, c *chunk, write *me
 	}
 	count := int64(rows.Count())
 	if im.Sink.Buffered != nil {
-		t.buffered.Add(count)
+		t.buffered.Add(count - *rows.Refused)
 	} else {
-		im.Metrics.RowsApplied.Add(count)
+		im.Metrics.RowsApplied.Add(count - *rows.Refused)
 	}
 	t.meter.Wrote(count, write)
 	t.rows.Add(count)

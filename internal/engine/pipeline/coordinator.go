@@ -305,10 +305,14 @@ func (c *coordinator) settle(r result) error {
 		return r.err
 	}
 	c.dispatcher.Done(r.job)
+	applied := r.job.Sources
+	for _, refused := range r.job.Refused {
+		applied -= int(refused)
+	}
 	if c.writeBuffer != nil {
-		c.writeBuffer.add(r.job.Sources)
+		c.writeBuffer.add(applied)
 	} else {
-		c.Metrics.RowsApplied.Add(int64(r.job.Sources))
+		c.Metrics.RowsApplied.Add(int64(applied))
 		c.changed = true
 	}
 	c.acknowledge(true)

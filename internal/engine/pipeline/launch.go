@@ -6,6 +6,7 @@ import (
 
 	"millrace/internal/engine/dispatch"
 	"millrace/internal/fault"
+	"millrace/internal/record"
 	"millrace/internal/settings"
 )
 
@@ -93,7 +94,7 @@ func (c *coordinator) patience(ready int, values *settings.Values) (patience tim
 func (c *coordinator) start(ctx context.Context, job *dispatch.Job) {
 	c.writes, c.writing, c.underMin, c.startedAt = c.writes+1, c.writing+job.Rows, time.Time{}, time.Now()
 	write := c.Metrics.BeginWrite(job.Routes())
-	job.Buffer = c.writeBuffer.buffer()
+	job.Buffer, job.Refused = c.writeBuffer.buffer(), map[record.TableName]int64{}
 	go func() {
 		err := fault.Guard(func() error { return c.Sink.Write(ctx, &job.Write) })()
 		write.End(err)

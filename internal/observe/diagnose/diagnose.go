@@ -94,7 +94,7 @@ const (
 type rule func(*stretch) *Finding
 
 var rules = []rule{
-	sinkDDL, sinkLockWait, sinkMissingIndex, gcPressure, hotKey, memoryThrottled, dispatcherFull,
+	sinkDDL, sinkLockWait, sinkRefusesRows, sinkMissingIndex, gcPressure, hotKey, memoryThrottled, dispatcherFull,
 	sinkSlow, filteredTraffic, largeTransaction, changeSurge, sourceRateLimit, sourceSkew, sourceSlow, slowLookups, waitsForStore,
 	sinkWorkersSaturated, smallBatches, cpuBound,
 }
@@ -105,6 +105,8 @@ type Present struct {
 	Settings settings.Values
 	// BadRows counts the rows that were set aside and need an operator.
 	BadRows int
+	// Refusal, if set, returns the error of a table's latest bad row. Samples leave that out, since it may quote the row.
+	Refusal func(table string) string
 }
 
 // tenseOf returns the tense in which to speak of a sample.
@@ -160,6 +162,12 @@ func InHindsight(window metrics.Window, present Present) Report {
 	}
 	report.Bottleneck = cmp.Or(report.Bottleneck, sideSource)
 	report.Verdict = verdict(window.Samples, stretches, &present, &report)
+	if report.Bottleneck == sideProcess && len(report.Findings) > 0 && report.Findings[0].Cause == "errors" {
+		// An error that names neither end is the process's own, but does not show that the process limits the pace.
+		if report.Bottleneck = sideNone; latest != nil && latest.ongoing() && !latest.mostly(isDisconnected) {
+			report.Bottleneck = latest.side()
+		}
+	}
 	return report
 }
 

@@ -114,7 +114,28 @@ func TestRestarts(t *testing.T) {
 	expect(t, after(metrics.CauseKill, 1, 12, 23), "")
 	expect(t, after(metrics.CauseKill, 1, 12, 13), "frequent-failover", "2 times", "2 by kill")
 	expect(t, after(metrics.CauseOutOfMemory, 1, 2), "out-of-memory", "frequent-failover")
-	expect(t, after(metrics.CausePanic, 1), "errors", "boom")
+	if got := expect(t, after(metrics.CausePanic, 1), "errors", "boom"); got.Bottleneck != sideNone {
+		t.Errorf("an error made the %s a bottleneck", got.Bottleneck)
+	}
+}
+
+func TestRefusedRowsAreNotASlowSink(t *testing.T) {
+	refusing := func(seconds float64) func(*sample) {
+		return func(x *sample) {
+			x.Sink.Narrowing, x.Sink.Refused = seconds, []metrics.Count{{Name: "shop.orders", Amount: 16}}
+		}
+	}
+	oneLongWrite := func(x *sample) { lockedUp(x); x.Sink.Probe.Lock = metrics.Lock{} }
+	window := windowOf(during(10, oneLongWrite, refusing(1)))
+	if got := expect(t, window, "bad-rows", "refusing rows of shop.orders", "one by one: 144 rows"); len(got.Findings) != 1 {
+		t.Errorf("other findings: %+v", got.Findings)
+	}
+	present := Present{Time: window.End, BadRows: 200, Refusal: func(table string) string { return table + " has a CHECK" }}
+	if text := InHindsight(window, present).Text("set"); !strings.Contains(text, "200 bad rows now; the latest error: shop.orders has a CHECK") {
+		t.Error(text)
+	}
+	expect(t, windowOf(during(10, cloggedCopy, refusing(4))), "bad-rows", "shop.orders")
+	expect(t, windowOf(during(30, sinkBound, refusing(0.1))), "sink-workers-saturated")
 }
 
 func TestErrorsOfTheBottleneckComeFirst(t *testing.T) {

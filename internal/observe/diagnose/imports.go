@@ -205,8 +205,13 @@ func importFindings(window []sample, present *Present) (findings []Finding, ongo
 		return nil, false
 	}
 	t := present.tenseOf(run.last()) || tense(!ongoing)
-	// A lock or a DDL on the sink has a rule of its own.
-	if s, slow := judgedImport(run, ongoing); slow && (s.side() != sideSink || !blocked(s.last())) {
+	switch s, slow := judgedImport(run, ongoing); {
+	case !slow, s.side() == sideSink && blocked(s.last()): // a lock or a DDL on the sink has a rule of its own
+	case s.side() == sideSink && s.settingAside():
+		found := badRows(s.series, present, t)
+		found.outsideStretch = true
+		findings = append(findings, *found)
+	default:
 		findings = append(findings, *slowImport(s, &present.Settings, t))
 	}
 	if ongoing {

@@ -45,9 +45,9 @@ func altering(x *sample) bool {
 
 func scanning(x *sample) bool { return x.Sink.Probe.Scan.Table != "" }
 
-// writesBlocked reports whether the sink's probe found a lock, a DDL or a missing index that delays writes.
+// writesBlocked reports whether the sink's probe found a lock, a DDL or a missing index that delays writes, or bad rows do.
 func (s *stretch) writesBlocked() bool {
-	return s.persistent(locked) != nil || s.persistent(altering) != nil || s.persistent(scanning) != nil
+	return s.persistent(locked) != nil || s.persistent(altering) != nil || s.persistent(scanning) != nil || s.settingAside()
 }
 
 // againstCalm returns a phrase with the usual write time before the episode, or "" if there were no writes.

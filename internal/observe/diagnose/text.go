@@ -184,6 +184,8 @@ func howFar(x *sample) string {
 
 func trend(s *stretch) string {
 	switch growth := s.growth(); {
+	case taken(s.last()) == 0 && len(refused(s.last())) > 0:
+		return "setting bad rows aside"
 	case taken(s.last()) == 0 && (growth > 0.9 || blocked(s.last())):
 		return "writing nothing"
 	case growth > 0.1:

@@ -13,7 +13,7 @@ import (
 
 // Controls returns the controls of a task on this server.
 func (h *Host) Controls(d Definition) (control.Controls, error) {
-	local, err := h.TaskFactory.Local(control.Target{Name: d.Name, Input: h.Input(d.Text)})
+	local, err := h.TaskFactory.Local(control.Target{Name: d.Name, Input: h.Input(d.Text), Created: d.Created})
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/renameio/v2"
 
@@ -30,6 +31,8 @@ type Definition struct {
 	// Submission is a random id that changes when the task is created, or keeps its checkpoint at another address. It is empty in a
 	// definition that an older release stored.
 	Submission string `json:"submission,omitempty"`
+	// Created is when the task was submitted under a name that no task had. It is zero in a definition that an older release stored.
+	Created time.Time `json:"created,omitzero"`
 	// Stopped is set by stop, or when the task finishes, and cleared by start.
 	Stopped bool `json:"stopped,omitempty"`
 	// Starts counts how often the task has been submitted or started. A running task is restarted when the count
@@ -44,7 +47,7 @@ type Definition struct {
 // Encode returns the stored form.
 func (d Definition) Encode() []byte {
 	d.Version = definitionVersion
-	text, _ := json.Marshal(d) // cannot fail: the value has only strings and numbers
+	text, _ := json.Marshal(d) // cannot fail: the value has only strings, numbers and a time
 	return text
 }
 

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"strings"
+	"time"
 
 	"millrace/internal/fault"
 	"millrace/internal/task"
@@ -139,6 +140,9 @@ func (h *Host) store(ctx context.Context, s submission, catalog Catalog) (result
 			return err
 		}
 		result.Created, result.Changed = d.Text == "", d.Text != s.text
+		if result.Created {
+			d.Created = time.Now().UTC()
+		}
 		if result.Created || s.moved {
 			d.Submission = rand.Text()
 		}

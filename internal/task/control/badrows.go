@@ -18,6 +18,17 @@ func (l *Local) deadLetters() badrows.DeadLetterStore {
 	return l.w.Connectors.DeadLetterStore(l.folder.Name(), l.dir())
 }
 
+// latestRefusal returns the error of the table's newest kept row, or "" if there is none.
+func (l *Local) latestRefusal(table string) string {
+	rows, _ := badrows.List(l.deadLetters(), false) // the BadRows method reports a store that cannot be read
+	for _, row := range slices.Backward(rows) {
+		if row.Table == table {
+			return row.Error
+		}
+	}
+	return ""
+}
+
 // BadRows implements Records.
 func (l *Local) BadRows(_ context.Context, ids []int64, values bool) ([]badrows.Row, error) {
 	rows, err := badrows.List(l.deadLetters(), values)

@@ -71,7 +71,7 @@ func (l *Local) Bundle(ctx context.Context, span Span, zip bool) ([]byte, error)
 }
 
 func (l *Local) gatherBundle(window metrics.Window) ([]bundleFile, error) {
-	store, status, report := l.folder.History(), l.folder.Status(), l.diagnose(window)
+	store, status, report := l.folder.History(), l.folder.Status(), l.diagnose(window, nil)
 	entries, logErr := store.Log(history.LogFilter{Start: window.Start, End: window.End, Level: slog.LevelDebug})
 	failovers, failoverErr := store.Failovers(time.Time{}, time.Time{})
 	run, _ := store.LastRun()

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"millrace/internal/connector"
 	"millrace/internal/engine/store"
@@ -51,6 +52,8 @@ type TaskFactory struct {
 type Target struct {
 	Name  string
 	Input taskfile.Input
+	// Created is when the task was submitted to a server, if that is known.
+	Created time.Time
 }
 
 // NewTask returns a task that has connected to nothing yet.

@@ -66,7 +66,7 @@ func (l *Local) Status(context.Context) (Status, error) {
 func (l *Local) Summary(ctx context.Context) (Summary, error) {
 	status, err := l.Status(ctx)
 	now := time.Now()
-	window, _ := l.folder.History().Read(now.Add(-recentSpan), now) // Diagnose says what cannot be read
+	window, _ := l.readHistory(now.Add(-recentSpan), now) // Diagnose says what cannot be read
 	summary := Summary{Status: status, Sparkline: []float64{}}
 	plot := history.NewPlot(window.Start, window.End, sparklinePoints)
 	var applied, cpu, seconds float64
@@ -124,14 +124,23 @@ func (l *Local) Diagnose(ctx context.Context, span Span) (Diagnosis, error) {
 	}
 	defer done()
 	window, notes, err := l.window(span)
-	return Diagnosis{l.diagnose(window), notes}, err
+	return Diagnosis{l.diagnose(window, l.latestRefusal), notes}, err
+}
+
+// readHistory leaves out what a removed task of the same name has left in the folder, unless the window ends before this task
+// was created.
+func (l *Local) readHistory(start, end time.Time) (metrics.Window, error) {
+	if created := l.target.Created; start.Before(created) && created.Before(end) {
+		start = created
+	}
+	return l.folder.History().Read(start, end)
 }
 
 func (l *Local) window(span Span) (window metrics.Window, notes []string, err error) {
 	if now := time.Now(); span.End.After(now) && span.Start.Before(now) {
 		span.End = now // samples that are still to come are not missing
 	}
-	window, err = l.folder.History().Read(span.Start, span.End)
+	window, err = l.readHistory(span.Start, span.End)
 	switch {
 	case err != nil && len(window.Samples) == 0:
 		return window, nil, fmt.Errorf("read the history: %w", err)

@@ -21,8 +21,9 @@ func (l *Local) storedSettings(written taskfile.Written) (*settings.Control, set
 	return control, overrides.RuntimeOverrides
 }
 
-// diagnose judges a window, and fits the advice to the settings that the task has now.
-func (l *Local) diagnose(window metrics.Window) diagnose.Report {
+// diagnose judges a window, and fits the advice to the settings that the task has now. refusal is nil for a report that
+// must quote no row.
+func (l *Local) diagnose(window metrics.Window, refusal func(table string) string) diagnose.Report {
 	values := l.folder.Applied().Values
 	if !l.folder.Running() || values == (settings.Values{}) {
 		control, _ := l.storedSettings(l.writtenNow())
@@ -32,7 +33,7 @@ func (l *Local) diagnose(window metrics.Window) diagnose.Report {
 		values = *control.Get()
 	}
 	badRows, _ := l.deadLetters().Count() // the BadRows method reports a store that cannot be read
-	return diagnose.InHindsight(window, diagnose.Present{Time: time.Now(), Settings: values, BadRows: badRows})
+	return diagnose.InHindsight(window, diagnose.Present{Time: time.Now(), Settings: values, BadRows: badRows, Refusal: refusal})
 }
 
 // checkMemory refuses to raise a task's pinned memory above what its server has room for.

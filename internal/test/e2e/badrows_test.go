@@ -207,3 +207,18 @@ func TestBadMessagesAndRowsTooLargeForATopicAreReplayed(t *testing.T) {
 	r.consumer.catchUp(t)
 	r.sink.expect(t, "SELECT id FROM page ORDER BY id", "2, 3, 4")
 }
+
+func TestRefusedRowsAreNotCountedAsApplied(t *testing.T) {
+	mergedAndOrdered(t, func(t *testing.T, flavor string, merge bool) {
+		task, source, _ := narrowTask(t, flavor, "INSERT INTO item VALUES (1, 'a', 1), (2, 'imported', 2)", merge)
+		run := task.set("badRows", "keep").start(t, "run")
+		task.awaitState(t, run, "idle")
+		source.exec(t, "INSERT INTO item VALUES (3, 'streamed', 3), (4, 'd', 4), (5, 'streamed', 5)")
+		run.await(t, func() error {
+			return task.start(t, "status", "--json").ended().lacks(`"badRows": 3`, `"state": "idle"`)
+		})
+		if shown := task.start(t, "status", "--json").expectExit(t, 0).output(); strings.Count(shown, `"rowsApplied": 2,`) != 2 {
+			t.Errorf("the task and its table should each count two rows: %s", shown)
+		}
+	})
+}

@@ -132,8 +132,13 @@ func TestAServerKeepsItsTasksApartAndAcrossRestarts(t *testing.T) {
 	}
 	s.do(t, "start", resting.name).expectExit(t, 0)
 	resting.awaitSame(t, s.process)
+	s.do(t, "diagnose", broken.name, "--json").expectExit(t, 0, `"cause": "errors"`)
 	s.do(t, "remove", broken.name).expectExit(t, 0)
 	s.do(t, "status", broken.name).expectExit(t, 2, "no such task")
+	s.submit(t, broken).expectExit(t, 0)
+	if found := s.do(t, "diagnose", broken.name, "--json").expectExit(t, 0); found.says(`"cause": "errors"`) {
+		t.Errorf("the new task has the errors of the removed one:\n%s", found.output())
+	}
 	s.stop(t, syscall.SIGTERM)
 }
 
