@@ -78,7 +78,7 @@ func TestMarkersFollowAnEdit(t *testing.T) {
 	if got := maskComments(t, "# hunter2\nname: a # ***2 hunter2\n#mode: hunter2 # ***3\n", HideTypedComments); got != "# ***\nname: a # ***2 ***\n# *** # ***3\n" {
 		t.Errorf("typed comments are masked as %q", got)
 	}
-	for _, draft := range []string{"name: 'a # ***2\n", "nmae: a # ***2\n", "name: [ # ***2\n", strings.Repeat("# ***1\n", 30000)} {
+	for _, draft := range []string{"name: 'a # ***2\n", "title: a # ***2\n", "name: [ # ***2\n", strings.Repeat("# ***1\n", 30000)} {
 		if _, err := Unmask(Input{Text: draft}, nil, stored, schemes); err == nil || strings.Contains(fmt.Sprint(err), "hunter2") {
 			t.Errorf("%.20q fails with %v", draft, err)
 		}

@@ -80,11 +80,11 @@ func Judge(ddl *record.DDL, sink Sink) (Progress, error) {
 	for _, e := range found {
 		all.done, all.undone, all.custom = all.done || e.done, all.undone || e.undone, all.custom || e.custom
 	}
+	if i := slices.IndexFunc(found[:], func(e evidence) bool { return e.done || e.undone }); i >= 0 && !ddl.Refused {
+		all = evidence{done: found[i].done, undone: found[i].undone, custom: found[i].custom && ddl.Swaps()}
+	}
 	if ddl.Swaps() && (all.done == all.undone || all.custom) {
 		return Untold, Recopy(ddl, "the sink does not show whether it has swapped tables or columns that look alike")
-	}
-	if i := slices.IndexFunc(found[:], func(e evidence) bool { return e.done || e.undone }); i >= 0 && !ddl.Refused && !ddl.Swaps() {
-		all = evidence{done: found[i].done, undone: found[i].undone}
 	}
 	// An operator who adds a column by hand may choose its type, which is checked before the next write.
 	switch {

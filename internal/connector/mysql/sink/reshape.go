@@ -58,6 +58,9 @@ func (s *Sink) Survey(ctx context.Context, earlier []*record.Table, renames map[
 		return nil, err
 	}
 	s.surveyed.Store(earlier[0].TableName, earlier)
+	if err := s.dropMisdirectedKeys(ctx, theirs, earlier); err != nil {
+		return nil, err
+	}
 	var clauses, leaving []string
 	for i, column := range theirs.Columns {
 		if to, renamed := renames[column.Name]; renamed && theirs.ColumnIndex(to) < 0 {
@@ -75,6 +78,34 @@ func (s *Sink) Survey(ctx context.Context, earlier []*record.Table, renames map[
 		}
 	}
 	return s.userTyped(theirs, earlier...), err
+}
+
+// dropMisdirectedKeys drops the source's cascading keys that point at another table than their parent. A key follows its parent
+// through a RENAME, and a kill can leave the sink one swap ahead of the checkpoint. Tighten adds the right key.
+func (s *Sink) dropMisdirectedKeys(ctx context.Context, theirs *record.Table, earlier []*record.Table) error {
+	for _, held := range theirs.ForeignKeys {
+		var parents []record.TableName
+		for _, table := range earlier {
+			for _, key := range table.ForeignKeys {
+				if key.Cascades() && key.OnDelete == held.OnDelete && key.OnUpdate == held.OnUpdate &&
+					slices.Equal(key.Columns, held.Columns) && slices.Equal(key.ParentColumns, held.ParentColumns) {
+					parents = append(parents, s.dialect.name(key.Parent))
+				}
+			}
+		}
+		if parents == nil || slices.Contains(parents, held.Parent) {
+			continue
+		}
+		s.forgetTables()
+		if err := s.dropForeignKey(ctx, earlier[0].TableName, held.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Sink) dropForeignKey(ctx context.Context, table record.TableName, key string) error {
+	return s.define(ctx, createSession, "ALTER TABLE "+s.dialect.Table(table)+" DROP FOREIGN KEY "+ddl.Quote(key))
 }
 
 // reshaping returns what the sink's table lacks to suit the plan. Its Held is nil if there is no such table.
@@ -180,7 +211,7 @@ func (s *Sink) releaseChildren(ctx context.Context, parent record.TableName, ret
 			theirs, err := s.describe(ctx, child)
 			for i := 0; theirs != nil && i < len(theirs.ForeignKeys) && err == nil; i++ {
 				if held := theirs.ForeignKeys[i]; held.Parent == s.dialect.name(parent) && slices.Equal(held.Columns, key.Columns) {
-					err = s.define(ctx, createSession, "ALTER TABLE "+s.dialect.Table(child.TableName)+" DROP FOREIGN KEY "+ddl.Quote(held.Name))
+					err = s.dropForeignKey(ctx, child.TableName, held.Name)
 				}
 			}
 			if err != nil {
