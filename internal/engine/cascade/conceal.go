@@ -132,7 +132,7 @@ func (x *Index) isOutdated(checkpoint *connector.Checkpoint) (bool, error) {
 			continue
 		}
 		// Preflight has passed over a table that is leaving the task, and so it may lack a secret here.
-		if lacksSecret := x.rules.checkTable(table, tables) != nil; lacksSecret {
+		if x.rules.lacksSecret(table, tables) {
 			return true, nil
 		}
 		if s, err := x.secrecyOf(table, tables); err != nil || len(l.Slots) != len(table.Columns) || !s.fits(l) {

@@ -97,6 +97,10 @@ func (r Rules) Check(tables []*record.Table) (problems []*fault.Problem) {
 	return problems
 }
 
+func (r Rules) lacksSecret(table *record.Table, others []*record.Table) bool {
+	return r.checkTable(table, others) != nil
+}
+
 func (r Rules) checkTable(table *record.Table, others []*record.Table) *fault.Problem {
 	if !hasCascades(table) {
 		return nil
