@@ -167,8 +167,11 @@ func expectRead(t *testing.T, p *playedCases) {
 	}
 }
 
-func newIcebergPlaces(t *testing.T) []icebergPlace {
-	return []icebergPlace{newIcebergFolder(t), newIcebergBucket(t)}
+func newIcebergPlaces(t *testing.T) (places []icebergPlace) {
+	for _, newPlace := range inTurn(t, []func(*testing.T) icebergPlace{newIcebergFolder, newIcebergBucket}) {
+		places = append(places, newPlace(t))
+	}
+	return places
 }
 
 func TestOutsideReadersFindMySQLsValuesInIceberg(t *testing.T) {
