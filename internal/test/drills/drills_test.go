@@ -40,6 +40,7 @@ func TestDrills(t *testing.T) {
 		{"sink-lock-wait", heldLock},
 		{"sink-missing-index", droppedKey},
 		{"sink-ddl", longAlter},
+		{"bad-rows", refusedRows},
 		{"partition-thrash", manyPartitions},
 		{"sink-down/errors", sinkDown},
 		{"import/healthy", healthyImport},

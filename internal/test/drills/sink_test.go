@@ -36,6 +36,15 @@ func (k *task) sinkLetGo() {
 	}
 }
 
+func refusedRows(t *testing.T) {
+	k := shop(t, "badRows.action=keep", "badRows.limit=100000").start()
+	k.sink.Exec(t, k.db, "ALTER TABLE orders ADD CHECK (total <= 1000)")
+	k.write(insert("orders", 2000), 200*time.Millisecond) // the sink refuses half of them
+	time.Sleep(watch)
+	k.expect("sink", "shop.orders")
+	k.sinkLetGo()
+}
+
 func heldLock(t *testing.T) {
 	k := shop(t).start()
 	k.write("UPDATE orders SET total = total + 1 WHERE id <= 10", 20*time.Millisecond)
