@@ -32,11 +32,11 @@ build:
 dist:
 	scripts/dist.sh $(VERSION)
 
-# It compiles while it downloads, and runs several jobs at a time, so that one computes while the other waits.
+# It compiles while it downloads, and runs two jobs at a time, so that one computes while the other waits.
 test:
 	go build ./... & scripts/install.sh $(SERVERS) $(LINTERS) cc && wait $$!
 	$(MAKE) -j2 lint binaries
-	scripts/in-memory.sh $(MAKE) -j3 -k test-e2e test-race test-rest
+	scripts/in-memory.sh $(MAKE) -j2 -k test-e2e test-race test-rest
 
 binaries:
 	@scripts/install.sh cc
